@@ -1,0 +1,1 @@
+//! The way to the state service: finds the leader, batches and resends.

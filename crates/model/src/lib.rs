@@ -1,0 +1,1 @@
+//! Jobs, nodes, slots and allocations as plain types.

@@ -1,0 +1,1 @@
+//! What every service shares: config, layers, metrics, tracing and shutdown.

@@ -1,0 +1,1 @@
+//! Tests on real processes, and the simulator.

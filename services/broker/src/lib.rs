@@ -1,0 +1,1 @@
+//! The broker: decides which evaluation goes next.

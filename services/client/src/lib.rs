@@ -1,0 +1,1 @@
+//! The client: runs one machine's tasks.

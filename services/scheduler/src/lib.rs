@@ -1,0 +1,1 @@
+//! The scheduler: leases evaluations and proposes plans.

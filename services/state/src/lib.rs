@@ -1,0 +1,1 @@
+//! The state service: the ledger, replicated by Raft.
