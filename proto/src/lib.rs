@@ -1,1 +1,9 @@
-//! Drover's gRPC interfaces.
+//! Drover's gRPC interfaces, generated from the .proto files beside this crate.
+
+/// What the services say to each other.
+pub mod internal {
+    tonic::include_proto!("drover.internal.v1");
+}
+
+/// Every interface, with its comments, for gRPC reflection.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));

@@ -1,1 +1,41 @@
-//! Jobs, nodes, slots and allocations as plain types.
+//! Jobs, nodes, slots and allocations as plain types, and the commands, changes and queries that carry them.
+//!
+//! Nothing here does I/O, reads a clock or draws random numbers.
+
+mod allocation;
+mod assignment;
+mod change;
+pub mod codec;
+mod command;
+mod evaluation;
+mod ids;
+pub mod job;
+mod job_record;
+mod node;
+mod plan;
+mod query;
+mod resources;
+mod role;
+mod slot;
+mod task_state;
+mod time;
+
+pub use allocation::*;
+pub use assignment::*;
+pub use change::*;
+pub use command::*;
+pub use evaluation::*;
+pub use ids::*;
+pub use job::Job;
+pub use job_record::*;
+pub use node::*;
+pub use plan::*;
+pub use query::*;
+pub use resources::*;
+pub use role::*;
+pub use slot::*;
+pub use task_state::*;
+pub use time::*;
+
+/// A short name that is cheap to clone: a namespace, a job ID, a group or a task.
+pub type Name = smol_str::SmolStr;

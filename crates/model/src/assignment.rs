@@ -1,0 +1,33 @@
+//! What the state service tells a node to run.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{AllocId, Child, Cursor, JobKey, Name, Spec, SpecId, StopReason};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Assignments {
+    pub cursor: Cursor,
+    /// Whether these are all the allocations that hold the node, or only those that changed.
+    pub complete: bool,
+    pub allocs: Vec<Assignment>,
+    /// Each specification that `allocs` point at, once.
+    pub specs: Vec<Arc<Spec>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Assignment {
+    pub id: AllocId,
+    /// For a child this differs from the ID in the specification, which is its parent's.
+    pub job: JobKey,
+    pub child: Option<Arc<Child>>,
+    pub group: Name,
+    pub index: u32,
+    /// It changes with an update in place.
+    pub spec: SpecId,
+    /// One number for each of [`Group::ports`](crate::job::Group::ports), in that order.
+    pub ports: Vec<u16>,
+    /// Once set, the node must end the allocation and say so, even if it never started it.
+    pub stop: Option<StopReason>,
+}

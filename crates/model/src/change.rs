@@ -1,0 +1,80 @@
+//! What commands do to the ledger. The same values feed its indexes, its subscribers and its snapshots.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Allocation, Evaluation, Index, JobRecord, Namespace, Node, NodeId, Reply, RequestId, Resources, Slot, Spec,
+    Timestamp,
+};
+
+/// A record as it now stands, or as it stood when it was removed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Change {
+    Put(Record),
+    Remove(Record),
+    /// Derived and never stored, so that the broker can follow free capacity without following allocations.
+    Room(Room),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Record {
+    Namespace(Arc<Namespace>),
+    Node(Arc<Node>),
+    Spec(Arc<Spec>),
+    Job(Arc<JobRecord>),
+    Slot(Arc<Slot>),
+    Alloc(Arc<Allocation>),
+    Eval(Arc<Evaluation>),
+    Receipt(Arc<Receipt>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Room {
+    pub node: NodeId,
+    /// `None` if the node takes no work.
+    pub free: Option<Resources>,
+    /// Whether work that did not fit here before might now.
+    pub grew: bool,
+}
+
+/// The remembered answer to an operator's request.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Receipt {
+    pub request: RequestId,
+    /// Of the encoded command, to notice an ID that is used again for something else.
+    pub digest: u64,
+    pub at: Timestamp,
+    pub reply: Reply,
+}
+
+/// The changes of one command, in order.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Commit {
+    pub index: Index,
+    pub changes: Vec<Change>,
+}
+
+/// The part of the change stream that one kind of subscriber needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Feed {
+    /// Enough to plan against.
+    Planning,
+    /// Evaluations and free capacity.
+    Queue,
+    /// What users can watch: jobs, allocations, evaluations and nodes.
+    Events,
+}
+
+impl Feed {
+    pub fn carries(self, change: &Change) -> bool {
+        let (Change::Put(record) | Change::Remove(record)) = change else { return self == Self::Queue };
+        match record {
+            Record::Eval(_) => true,
+            Record::Node(_) | Record::Job(_) | Record::Alloc(_) => self != Self::Queue,
+            Record::Spec(_) | Record::Slot(_) => self == Self::Planning,
+            Record::Namespace(_) | Record::Receipt(_) => false,
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! Everything that can be asked of the ledger, and what it answers.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    AllocId, AllocReport, Cursor, DispatchInput, Epoch, EvalId, Incarnation, Index, Job, JobKey, Name, NodeId,
+    NodeInfo, Plan, PlanResult, Span, SpecId, Timestamp,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Command {
+    Operator(OperatorCommand),
+    Plan(Plan),
+    Node(NodeCommand),
+    Leader(LeaderCommand),
+}
+
+/// What users ask for. The ledger remembers the results of these, so that a resend does nothing twice.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum OperatorCommand {
+    /// With `expect`, only if the job's version has that index. Zero means that the job must not exist.
+    RegisterJob {
+        job: Arc<Job>,
+        expect: Option<Index>,
+    },
+    StopJob {
+        job: JobKey,
+        purge: bool,
+    },
+    ScaleJob {
+        job: JobKey,
+        group: Name,
+        count: u32,
+        remove: Vec<Removal>,
+    },
+    /// With `force_reschedule`, failed slots are tried again at once, whatever their policy says.
+    EvaluateJob {
+        job: JobKey,
+        force_reschedule: bool,
+    },
+    Dispatch {
+        job: JobKey,
+        input: DispatchInput,
+    },
+    ForceLaunch {
+        job: JobKey,
+    },
+    /// Stops an allocation and has it replaced.
+    StopAlloc(AllocId),
+    /// Without a deadline it waits for ever. With a zero one it stops everything at once.
+    Drain {
+        node: NodeId,
+        deadline: Option<Span>,
+        meta: BTreeMap<String, String>,
+    },
+    CancelDrain {
+        node: NodeId,
+        mark_eligible: bool,
+    },
+    SetEligible {
+        node: NodeId,
+        eligible: bool,
+    },
+    PurgeNode(NodeId),
+    PutNamespace {
+        name: Name,
+        description: String,
+        meta: BTreeMap<String, String>,
+    },
+    DeleteNamespace(Name),
+    /// Collects all finished work now.
+    CollectGarbage,
+}
+
+/// Which slots a scale-down should take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Removal {
+    Alloc(AllocId),
+    Node(NodeId),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum NodeCommand {
+    /// `reports` covers every allocation that the node has a record of and whose end is not yet committed.
+    Register {
+        info: Arc<NodeInfo>,
+        reports: Vec<AllocReport>,
+    },
+    Report {
+        node: NodeId,
+        reports: Vec<AllocReport>,
+    },
+}
+
+impl NodeCommand {
+    pub fn node(&self) -> NodeId {
+        match self {
+            Self::Register { info, .. } => info.id,
+            Self::Report { node, .. } => *node,
+        }
+    }
+}
+
+/// What the leader's timers propose. Each counts only in the term in which it was decided.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum LeaderCommand {
+    /// The first command of a new cluster.
+    Bootstrap(Epoch),
+    MarkSilent(Vec<NodeId>),
+    /// `tick` and `next` were worked out from the schedule in `spec`.
+    Tick {
+        job: Incarnation,
+        spec: SpecId,
+        tick: Timestamp,
+        next: Option<Timestamp>,
+    },
+    /// Acts on the deadlines that have passed, and collects old finished work.
+    Sweep(Retention),
+}
+
+/// How long finished jobs, allocations and evaluations stay in the ledger.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Retention {
+    pub age: Span,
+    /// Past this many records, the oldest go early.
+    pub count: u64,
+}
+
+impl Default for Retention {
+    fn default() -> Self {
+        Self { age: Span::hours(1), count: 250_000 }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reply {
+    /// Where the command stands in the ledger. For a resend, where it first did.
+    pub cursor: Cursor,
+    pub result: Result<Effect, Refusal>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Effect {
+    Done,
+    /// The job that was changed or launched. There is no evaluation if nothing is to be planned yet.
+    Job {
+        key: JobKey,
+        version: u64,
+        version_index: Index,
+        eval: Option<EvalId>,
+    },
+    Evaluation(EvalId),
+    Plan(PlanResult),
+}
+
+/// Why a command changed nothing.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+pub enum Refusal {
+    #[error("{0} not found")]
+    NotFound(String),
+    #[error("{0}")]
+    Invalid(String),
+    /// It would be fine in another state of the cluster.
+    #[error("{0}")]
+    Conflict(String),
+    // Nomad's CLI recognises a failed check-and-set by the first four words.
+    #[error("Enforcing job modify index {expected}: the job is at index {actual}")]
+    JobChanged { expected: Index, actual: Index },
+    #[error("Permission denied: {0}")]
+    Forbidden(String),
+}
+
+impl From<OperatorCommand> for Command {
+    fn from(command: OperatorCommand) -> Self {
+        Self::Operator(command)
+    }
+}
+
+impl From<NodeCommand> for Command {
+    fn from(command: NodeCommand) -> Self {
+        Self::Node(command)
+    }
+}
+
+impl From<LeaderCommand> for Command {
+    fn from(command: LeaderCommand) -> Self {
+        Self::Leader(command)
+    }
+}

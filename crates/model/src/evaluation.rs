@@ -1,0 +1,160 @@
+//! A request that a job be planned, and why some of its work could not be placed.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::job::JobKind;
+use crate::{Dimension, EvalId, Incarnation, Index, JobKey, Name, Resources, Stamp, Timestamp};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Evaluation {
+    pub id: EvalId,
+    pub job: Incarnation,
+    pub key: JobKey,
+    pub kind: JobKind,
+    pub priority: u8,
+    pub trigger: Trigger,
+    pub status: EvalStatus,
+    pub previous: Option<EvalId>,
+    /// The blocked evaluation that took over what this one could not place.
+    pub blocked: Option<EvalId>,
+    pub unplaced: Vec<Unplaced>,
+    /// The index that its latest planner had seen. Room that appeared later has not been tried.
+    pub planned: Index,
+    pub stamp: Stamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum EvalStatus {
+    Pending,
+    /// Waits out a reschedule delay.
+    Delayed(Timestamp),
+    /// Waits for room.
+    Blocked,
+    Complete,
+    /// Another evaluation did its work, or the work is no longer wanted.
+    Canceled,
+}
+
+impl EvalStatus {
+    pub fn is_open(self) -> bool {
+        !matches!(self, Self::Complete | Self::Canceled)
+    }
+
+    /// Nomad's word for it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pending | Self::Delayed(_) => "pending",
+            Self::Blocked => "blocked",
+            Self::Complete => "complete",
+            Self::Canceled => "canceled",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Trigger {
+    JobRegistered,
+    JobStopped,
+    JobScaled,
+    PeriodicLaunch,
+    NodeChanged,
+    NodeDrained,
+    AllocFailed,
+    AllocStopped,
+    QueuedAllocs,
+}
+
+impl Trigger {
+    /// Nomad's word for it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::JobRegistered => "job-register",
+            Self::JobStopped => "job-deregister",
+            Self::JobScaled => "job-scaling",
+            Self::PeriodicLaunch => "periodic-job",
+            Self::NodeChanged => "node-update",
+            Self::NodeDrained => "node-drain",
+            Self::AllocFailed => "alloc-failure",
+            Self::AllocStopped => "alloc-stop",
+            Self::QueuedAllocs => "queued-allocs",
+        }
+    }
+}
+
+/// Work of one group for which no node would do, in figures.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unplaced {
+    pub group: Name,
+    pub count: u32,
+    /// What each allocation asks for.
+    pub need: Resources,
+    /// The least free room on a node that could change the answer. A replacement reuses its predecessor's.
+    pub wakes_on: Resources,
+    /// Equal for work that any node either can or can't take alike.
+    pub shape: u64,
+    /// The nodes that take work, in each of the job's datacenters.
+    pub available: BTreeMap<Name, u32>,
+    /// How many of those each constraint ruled out.
+    pub filtered: BTreeMap<String, u32>,
+    /// How many of the rest lacked each thing.
+    pub exhausted: BTreeMap<Lack, u32>,
+    pub filtered_by_class: BTreeMap<Name, u32>,
+    pub exhausted_by_class: BTreeMap<Name, u32>,
+    /// The most of each resource on any node that the constraints allow: in all, and free.
+    pub largest: Resources,
+    pub most_free: Resources,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Lack {
+    Resource(Dimension),
+    StaticPort { label: Name, port: u16 },
+    DynamicPorts,
+}
+
+/// In Nomad's words, which autoscalers match on.
+impl fmt::Display for Lack {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Resource(dimension) => f.write_str(dimension.name()),
+            Self::StaticPort { label, port } => write!(f, "network: reserved port collision {label}={port}"),
+            Self::DynamicPorts => f.write_str("network: dynamic port selection failed"),
+        }
+    }
+}
+
+impl Unplaced {
+    /// Why it waits, a sentence for each cause.
+    pub fn reasons(&self) -> Vec<String> {
+        if self.available.is_empty() {
+            return vec!["no node in the job's datacenters is ready and eligible".to_owned()];
+        }
+        let total: u32 = self.available.values().sum();
+        let filtered = self.filtered.iter().map(|(rule, nodes)| format!("{rule} rules out {nodes} of {total} nodes"));
+        filtered.chain(self.exhausted.iter().map(|(lack, &nodes)| self.describe(lack, nodes, total))).collect()
+    }
+
+    fn describe(&self, lack: &Lack, nodes: u32, total: u32) -> String {
+        match *lack {
+            Lack::Resource(d) => {
+                let (need, unit, name) = (self.need.get(d), d.unit(), d.name());
+                let (largest, free) = (self.largest.get(d), self.most_free.get(d));
+                if need > largest {
+                    format!("needs {need} {unit} of {name}; the largest node has {largest} {unit}")
+                } else {
+                    format!(
+                        "needs {need} {unit} of {name}, which {nodes} of {total} nodes lack; \
+                         the most free on one is {free} {unit}"
+                    )
+                }
+            }
+            Lack::StaticPort { ref label, port } => {
+                format!("port {port} ({label}) is taken on {nodes} of {total} nodes")
+            }
+            Lack::DynamicPorts => format!("too few dynamic ports are free on {nodes} of {total} nodes"),
+        }
+    }
+}

@@ -1,0 +1,28 @@
+//! Jobs that launch children: on a schedule, or when dispatched.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Periodic {
+    pub enabled: bool,
+    pub crons: Vec<String>,
+    /// An IANA name, such as `UTC` or `America/New_York`.
+    pub time_zone: String,
+    pub prohibit_overlap: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Parameterized {
+    pub payload: PayloadRule,
+    pub meta_required: Vec<String>,
+    pub meta_optional: Vec<String>,
+    /// Further children wait, and start in the order in which they were dispatched.
+    pub max_concurrent: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum PayloadRule {
+    Optional,
+    Required,
+    Forbidden,
+}

@@ -1,0 +1,131 @@
+//! What the ledger knows about a job, beyond its specification.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::{EvalId, Incarnation, Index, Job, JobKey, Name, Revision, SpecId, Stamp, Timestamp};
+
+/// A specification as it was submitted. Versions, children and allocations point at it and never hold a copy.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Spec {
+    pub id: SpecId,
+    pub job: Arc<Job>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct JobRecord {
+    pub incarnation: Incarnation,
+    pub key: JobKey,
+    pub version: Version,
+    /// The latest few versions before this one, oldest first.
+    pub earlier: Vec<Version>,
+    /// Users no longer see the job. It stays only until its allocations have let go of their nodes.
+    pub purged: bool,
+    pub status: JobStatus,
+    pub child: Option<Arc<Child>>,
+    pub revision: Revision,
+    /// The index of the latest thing that a planner must have seen for the job's evaluation to end.
+    pub triggered: Index,
+    pub evals: OpenEvals,
+    /// The latest tick of a periodic job that was launched or skipped.
+    pub last_tick: Option<Timestamp>,
+    pub next_tick: Option<Timestamp>,
+    /// When a drain can next move some of the job's allocations.
+    pub migrate_at: Option<Timestamp>,
+    pub stamp: Stamp,
+}
+
+impl JobRecord {
+    pub fn is_stopped(&self) -> bool {
+        self.version.stopped
+    }
+
+    pub fn parent(&self) -> Option<JobKey> {
+        self.child.as_ref().map(|child| JobKey::new(self.key.namespace.clone(), child.parent.clone()))
+    }
+
+    /// Whether the job only launches children, and has no allocations of its own.
+    pub fn is_parent(&self, spec: &Job) -> bool {
+        self.child.is_none() && spec.launches_children()
+    }
+
+    /// Newest first.
+    pub fn versions(&self) -> impl Iterator<Item = &Version> {
+        std::iter::once(&self.version).chain(self.earlier.iter().rev())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Version {
+    pub number: u64,
+    pub spec: SpecId,
+    pub stopped: bool,
+    /// What Nomad calls the job modify index.
+    pub index: Index,
+    pub submitted_at: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum JobStatus {
+    /// A dispatched child that waits its turn under `max_concurrent`.
+    Held,
+    /// It has work to do, and no allocation at the moment.
+    Pending,
+    Running,
+    Dead,
+}
+
+/// A job has at most one open evaluation of each kind, however often it is triggered.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OpenEvals {
+    pub pending: Option<EvalId>,
+    pub blocked: Option<EvalId>,
+    pub delayed: Option<EvalId>,
+}
+
+impl OpenEvals {
+    pub fn iter(&self) -> impl Iterator<Item = EvalId> + use<> {
+        [self.pending, self.blocked, self.delayed].into_iter().flatten()
+    }
+}
+
+/// How a launched job differs from its parent, whose specification it shares.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Child {
+    pub parent: Name,
+    pub origin: Origin,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Origin {
+    Periodic,
+    Dispatch(DispatchInput),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DispatchInput {
+    /// Laid over the parent's meta.
+    pub meta: BTreeMap<String, String>,
+    pub payload: Bytes,
+    pub idempotency_token: Option<String>,
+}
+
+impl Child {
+    pub fn input(&self) -> Option<&DispatchInput> {
+        match &self.origin {
+            Origin::Periodic => None,
+            Origin::Dispatch(input) => Some(input),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Namespace {
+    pub name: Name,
+    pub description: String,
+    pub meta: BTreeMap<String, String>,
+    pub stamp: Stamp,
+}

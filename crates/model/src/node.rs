@@ -1,0 +1,105 @@
+//! The machines of the fleet.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Index, Name, NodeId, Resources, Stamp, Timestamp};
+
+/// What a node says of itself.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NodeInfo {
+    pub id: NodeId,
+    pub name: Name,
+    pub datacenter: Name,
+    pub class: Name,
+    /// Where its tasks' ports can be reached.
+    pub address: IpAddr,
+    /// Keys that start with `unique.` differ from node to node. So do such keys in `meta`.
+    pub attributes: BTreeMap<String, String>,
+    pub meta: BTreeMap<String, String>,
+    pub drivers: BTreeMap<String, DriverHealth>,
+    pub total: Resources,
+    /// The part of `total` that is kept for the machine itself.
+    pub reserved: Resources,
+    pub reserved_ports: BTreeSet<u16>,
+    pub dynamic_ports: RangeInclusive<u16>,
+}
+
+impl NodeInfo {
+    /// What allocations may use.
+    pub fn capacity(&self) -> Resources {
+        self.total - self.reserved
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DriverHealth {
+    pub healthy: bool,
+    pub description: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum NodeStatus {
+    Ready,
+    /// Silent, with allocations whose `disconnect` block still waits for it.
+    Disconnected,
+    Down,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Node {
+    pub info: Arc<NodeInfo>,
+    /// The index of its latest registration. What was concluded about the node before that no longer holds.
+    pub registered: Index,
+    pub status: NodeStatus,
+    pub status_since: Timestamp,
+    pub eligible: bool,
+    /// The drain that is under way, or else the last one.
+    pub drain: Option<Drain>,
+    /// The latest few, oldest first.
+    pub events: Vec<NodeEvent>,
+    pub stamp: Stamp,
+}
+
+impl Node {
+    pub fn id(&self) -> NodeId {
+        self.info.id
+    }
+
+    pub fn active_drain(&self) -> Option<&Drain> {
+        self.drain.as_ref().filter(|drain| drain.end.is_none())
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.active_drain().is_some()
+    }
+
+    pub fn takes_work(&self) -> bool {
+        self.status == NodeStatus::Ready && self.eligible
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Drain {
+    pub started_at: Timestamp,
+    /// When whatever is left is stopped. A forced drain has its start here.
+    pub deadline: Option<Timestamp>,
+    pub meta: BTreeMap<String, String>,
+    pub end: Option<DrainEnd>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum DrainEnd {
+    Completed(Timestamp),
+    Canceled(Timestamp),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NodeEvent {
+    pub time: Timestamp,
+    pub message: String,
+}

@@ -1,0 +1,130 @@
+//! Reads of the ledger.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    AllocId, Allocation, Epoch, EvalId, Evaluation, Incarnation, Index, JobKey, JobRecord, Name, Namespace, Node,
+    NodeId, Resources, Slot, Spec, SpecId,
+};
+
+/// A `namespace` of `None` means all of them. An ID's `prefix` may be the whole ID, or empty.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Query {
+    Namespaces {
+        prefix: Name,
+    },
+    /// With a summary of each.
+    Jobs {
+        namespace: Option<Name>,
+        prefix: Name,
+    },
+    /// With the specification of every version that is kept, and its open evaluations.
+    Job {
+        key: JobKey,
+        with: JobParts,
+    },
+    Allocs {
+        namespace: Option<Name>,
+        prefix: Name,
+    },
+    Alloc(AllocId),
+    /// `status` is one of [`EvalStatus::name`](crate::EvalStatus::name).
+    Evals {
+        namespace: Option<Name>,
+        prefix: Name,
+        job: Option<Name>,
+        status: Option<Name>,
+    },
+    Eval {
+        id: EvalId,
+        with_allocs: bool,
+    },
+    /// Those whose ID starts with `prefix`, or else whose name is `prefix`.
+    Nodes {
+        prefix: Name,
+    },
+    Node {
+        id: NodeId,
+        with_allocs: bool,
+    },
+}
+
+/// The parts of a job that take time in proportion to its size.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct JobParts {
+    pub summary: bool,
+    pub slots: bool,
+    pub allocs: bool,
+    pub evals: bool,
+}
+
+/// The records that answer a query, all from one moment. What is not found is left out.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Excerpt {
+    pub epoch: Epoch,
+    /// The answer has not changed since this index. A blocking query waits for it to grow.
+    pub index: Index,
+    pub namespaces: Vec<Arc<Namespace>>,
+    /// By namespace, then ID.
+    pub jobs: Vec<Arc<JobRecord>>,
+    pub summaries: BTreeMap<Incarnation, JobSummary>,
+    pub slots: Vec<Arc<Slot>>,
+    pub allocs: Vec<Arc<Allocation>>,
+    pub evals: Vec<Arc<Evaluation>>,
+    pub nodes: Vec<Arc<Node>>,
+    /// What allocations hold on each of `nodes`.
+    pub usage: BTreeMap<NodeId, Resources>,
+    pub referenced: Referenced,
+}
+
+/// What the jobs and allocations of an excerpt point at.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Referenced {
+    pub specs: BTreeMap<SpecId, Arc<Spec>>,
+    /// The job of every allocation.
+    pub jobs: BTreeMap<Incarnation, Arc<JobRecord>>,
+    /// The node of every allocation, unless it was purged.
+    pub nodes: BTreeMap<NodeId, NodeLabel>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NodeLabel {
+    pub name: Name,
+    pub address: std::net::IpAddr,
+}
+
+/// Counted from the same indexes that listings read, at the moment of the read.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct JobSummary {
+    pub groups: BTreeMap<Name, GroupSummary>,
+    pub children: ChildrenSummary,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GroupSummary {
+    /// Slots that wait for a node.
+    pub queued: u64,
+    /// Slots that wait out a reschedule delay.
+    pub delayed: u64,
+    /// Slots whose batch work succeeded.
+    pub done: u64,
+    /// Slots that failed with no retry left.
+    pub exhausted: u64,
+    // The rest count allocations, by status.
+    pub starting: u64,
+    pub running: u64,
+    pub unknown: u64,
+    pub complete: u64,
+    pub failed: u64,
+    pub lost: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ChildrenSummary {
+    pub pending: u64,
+    pub running: u64,
+    pub dead: u64,
+}

@@ -1,0 +1,65 @@
+//! Who makes an internal call, and what each may do.
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::{Command, NodeId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    State,
+    Broker,
+    Scheduler,
+    Gateway,
+    Node(NodeId),
+}
+
+impl Role {
+    pub fn may_propose(self, command: &Command) -> bool {
+        match command {
+            Command::Operator(_) => self == Self::Gateway,
+            Command::Plan(_) => self == Self::Scheduler,
+            Command::Node(command) => self == Self::Node(command.node()),
+            // These never come over the network: the leader proposes them to itself.
+            Command::Leader(_) => false,
+        }
+    }
+
+    /// A node sees only its own assignments.
+    pub fn may_read_ledger(self) -> bool {
+        !matches!(self, Self::Node(_))
+    }
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::State => f.write_str("state"),
+            Self::Broker => f.write_str("broker"),
+            Self::Scheduler => f.write_str("scheduler"),
+            Self::Gateway => f.write_str("gateway"),
+            Self::Node(id) => write!(f, "node/{id}"),
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0:?} is not a role")]
+pub struct UnknownRole(String);
+
+impl FromStr for Role {
+    type Err = UnknownRole;
+
+    fn from_str(text: &str) -> Result<Self, UnknownRole> {
+        match text {
+            "state" => Ok(Self::State),
+            "broker" => Ok(Self::Broker),
+            "scheduler" => Ok(Self::Scheduler),
+            "gateway" => Ok(Self::Gateway),
+            _ => match text.strip_prefix("node/").and_then(|id| id.parse().ok()) {
+                Some(id) => Ok(Self::Node(id)),
+                None => Err(UnknownRole(text.to_owned())),
+            },
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! A group's work is a set of slots. Allocations come and go; the slot remembers what they amounted to.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{AllocId, Incarnation, Name, NodeId, Span, Timestamp};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct SlotKey {
+    pub job: Incarnation,
+    pub group: Name,
+    pub index: u32,
+}
+
+/// A slot comes into being with its first allocation, and lasts until its group no longer has room for it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Slot {
+    pub key: SlotKey,
+    pub state: SlotState,
+    /// The latest allocation. Once it has ended, garbage collection may take its record.
+    pub current: AllocId,
+    /// A predecessor that may still run beside `current`: it is cut off, or being drained with `start_first`.
+    pub overlap: Option<AllocId>,
+    /// The replacements that still count against the reschedule policy, oldest first.
+    pub retries: Vec<Retry>,
+    /// A drain is moving this slot, and its new allocation is not healthy yet.
+    pub migrating: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum SlotState {
+    /// `current` has not ended. Even if it was asked to stop, nothing else starts here until it has.
+    Filled,
+    /// It needs an allocation, at no cost to its retries.
+    Vacant,
+    /// `current` failed on `node`. The next allocation spends a retry, and is not placed before `due`.
+    Retrying { node: NodeId, delay: Span, due: Timestamp },
+    /// Its batch work succeeded.
+    Done,
+    /// It failed with no retry left, and stays so until a new job version or a forced reschedule.
+    Exhausted,
+    /// No longer wanted. Its index is not used again until `current` has ended.
+    Retiring,
+}
+
+impl SlotState {
+    /// From when an allocation may be placed here, if one is needed.
+    pub fn opens_at(self) -> Option<Timestamp> {
+        match self {
+            Self::Vacant => Some(Timestamp::default()),
+            Self::Retrying { due, .. } => Some(due),
+            Self::Filled | Self::Done | Self::Exhausted | Self::Retiring => None,
+        }
+    }
+}
+
+/// One replacement of a failed allocation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Retry {
+    pub at: Timestamp,
+    pub failed: AllocId,
+    pub node: NodeId,
+    pub delay: Span,
+}
