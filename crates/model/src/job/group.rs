@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Constraint, Disconnect, Migrate, Network, Port, ReschedulePolicy, Task};
+use super::{
+    Affinity, Constraint, Consul, Disconnect, Migrate, Network, Port, ReschedulePolicy, RestartPolicy, Service, Spread,
+    Task, Update, Volume, is_unset,
+};
 use crate::{Name, Resources, Span};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -12,21 +15,96 @@ pub struct Group {
     pub name: Name,
     pub count: u32,
     /// Keep the indexes at `0..count`, even where that stops an allocation that could have stayed.
+    #[serde(default, skip_serializing_if = "is_unset")]
     pub dense_indexes: bool,
+    #[serde(default, skip_serializing_if = "is_unset")]
     pub constraints: Vec<Constraint>,
+    #[serde(default, skip_serializing_if = "is_unset")]
     pub meta: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "is_unset")]
     pub networks: Vec<Network>,
     pub ephemeral_disk: EphemeralDisk,
     pub reschedule: ReschedulePolicy,
     pub migrate: Migrate,
+    #[serde(default, skip_serializing_if = "is_unset")]
     pub disconnect: Disconnect,
+    #[serde(default, skip_serializing_if = "is_unset")]
     pub max_run_duration: Option<Span>,
+    #[serde(default, skip_serializing_if = "is_unset")]
     pub tasks: Vec<Task>,
+    /// Already laid under each task's own, which is the one that counts.
+    pub restart: RestartPolicy,
+    /// The job's settings, with the group's over them. `None` if neither has an `update` block.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub update: Option<Update>,
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub scaling: Option<Scaling>,
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub affinities: Vec<Affinity>,
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub spreads: Vec<Spread>,
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub services: Vec<Service>,
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub volumes: Vec<Volume>,
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub consul: Option<Consul>,
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub shutdown_delay: Span,
+}
+
+impl Default for Group {
+    fn default() -> Self {
+        Self {
+            name: Name::default(),
+            count: 1,
+            dense_indexes: false,
+            constraints: Vec::new(),
+            meta: BTreeMap::new(),
+            networks: Vec::new(),
+            ephemeral_disk: EphemeralDisk::default(),
+            reschedule: ReschedulePolicy::default(),
+            migrate: Migrate::default(),
+            disconnect: Disconnect::default(),
+            max_run_duration: None,
+            tasks: Vec::new(),
+            restart: RestartPolicy::default(),
+            update: None,
+            scaling: None,
+            affinities: Vec::new(),
+            spreads: Vec::new(),
+            services: Vec::new(),
+            volumes: Vec::new(),
+            consul: None,
+            shutdown_delay: Span::ZERO,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EphemeralDisk {
     pub size_mb: u64,
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub sticky: bool,
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub migrate: bool,
+}
+
+impl Default for EphemeralDisk {
+    fn default() -> Self {
+        Self { size_mb: 300, sticky: false, migrate: false }
+    }
+}
+
+/// The counts that a group may be scaled to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Scaling {
+    pub min: u32,
+    pub max: u32,
+    /// Whether an autoscaler should act on `policy`. The limits hold either way.
+    pub enabled: bool,
+    /// Read only by an autoscaler.
+    pub policy: BTreeMap<String, serde_json::Value>,
 }
 
 /// A port, and the task that asks for it in the old style, if it is not the group that does.

@@ -11,7 +11,13 @@ pub struct Periodic {
     pub prohibit_overlap: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+impl Default for Periodic {
+    fn default() -> Self {
+        Self { enabled: true, crons: Vec::new(), time_zone: "UTC".into(), prohibit_overlap: false }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Parameterized {
     pub payload: PayloadRule,
     pub meta_required: Vec<String>,
@@ -20,8 +26,9 @@ pub struct Parameterized {
     pub max_concurrent: Option<u32>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum PayloadRule {
+    #[default]
     Optional,
     Required,
     Forbidden,

@@ -1,12 +1,20 @@
 //! A job's specification, with every default filled in.
+//!
+//! `Default` is what a service job gets for saying nothing. Empty and absent settings are left out of the encoding.
 
 mod change;
 mod constraint;
+mod files;
 mod group;
 mod launch;
 mod network;
 mod policy;
+mod preference;
+mod service;
 mod task;
+mod ui;
+mod update;
+mod workload;
 
 use std::collections::BTreeMap;
 
@@ -14,13 +22,19 @@ use serde::{Deserialize, Serialize};
 
 pub use change::*;
 pub use constraint::*;
+pub use files::*;
 pub use group::*;
 pub use launch::*;
 pub use network::*;
 pub use policy::*;
+pub use preference::*;
+pub use service::*;
 pub use task::*;
+pub use ui::*;
+pub use update::*;
+pub use workload::*;
 
-use crate::{JobKey, Name};
+use crate::{DEFAULT_NAMESPACE, JobKey, Name};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Job {
@@ -31,12 +45,68 @@ pub struct Job {
     pub kind: JobKind,
     pub priority: u8,
     /// A `*` in one stands for any text.
+    #[serde(default, skip_serializing_if = "is_unset")]
     pub datacenters: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_unset")]
     pub constraints: Vec<Constraint>,
+    #[serde(default, skip_serializing_if = "is_unset")]
     pub meta: BTreeMap<String, String>,
+    #[serde(default, skip_serializing_if = "is_unset")]
     pub periodic: Option<Periodic>,
+    #[serde(default, skip_serializing_if = "is_unset")]
     pub parameterized: Option<Parameterized>,
+    #[serde(default, skip_serializing_if = "is_unset")]
     pub groups: Vec<Group>,
+    /// Without one, the pool named `default`.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub node_pool: Option<String>,
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub all_at_once: bool,
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub affinities: Vec<Affinity>,
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub spreads: Vec<Spread>,
+    /// Already laid under each group's own.
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub update: Option<Update>,
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub multiregion: Option<Opaque>,
+    #[serde(default, skip_serializing_if = "is_unset")]
+    pub ui: Option<Ui>,
+}
+
+impl Default for Job {
+    fn default() -> Self {
+        Self {
+            id: Name::default(),
+            name: String::new(),
+            namespace: Name::new_static(DEFAULT_NAMESPACE),
+            region: "global".into(),
+            kind: JobKind::Service,
+            priority: 50,
+            datacenters: vec!["*".into()],
+            constraints: Vec::new(),
+            meta: BTreeMap::new(),
+            periodic: None,
+            parameterized: None,
+            groups: Vec::new(),
+            node_pool: None,
+            all_at_once: false,
+            affinities: Vec::new(),
+            spreads: Vec::new(),
+            update: None,
+            multiregion: None,
+            ui: None,
+        }
+    }
+}
+
+/// A block that only another system can act on, such as Consul Connect or a CSI plugin, kept as Nomad's JSON.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Opaque(pub serde_json::Value);
+
+fn is_unset<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -83,7 +153,13 @@ impl Job {
         }
         let mut job = self.clone();
         let found = job.groups.iter_mut().find(|candidate| candidate.name == group);
-        found.ok_or_else(|| format!("job {:?} has no group {group:?}", self.id))?.count = count;
+        let found = found.ok_or_else(|| format!("job {:?} has no group {group:?}", self.id))?;
+        if let Some(Scaling { min, max, .. }) = found.scaling
+            && !(min..=max).contains(&count)
+        {
+            return Err(format!("count {count} is outside the scaling limits of group {group:?}, {min} to {max}"));
+        }
+        found.count = count;
         Ok(job)
     }
 }
