@@ -1,0 +1,85 @@
+//! Accepts connections, and speaks HTTP/1 or cleartext HTTP/2 on each.
+
+use std::io;
+use std::pin::pin;
+use std::time::Duration;
+
+use axum::Router;
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::server::conn::auto::Builder;
+use hyper_util::server::graceful::GracefulShutdown;
+use hyper_util::service::TowerToHyperService;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+
+/// How long requests have to finish at shutdown. Whatever is still open then is cut.
+const SHUTDOWN_GRACE: Duration = Duration::from_millis(500);
+/// A quiet HTTP/2 connection is pinged this often, and closed if the answer takes longer than [`PING_TIMEOUT`].
+pub const PING_INTERVAL: Duration = Duration::from_secs(5);
+pub const PING_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long an HTTP/1 connection may take to send its next request's headers.
+const HEADER_TIMEOUT: Duration = Duration::from_secs(120);
+pub const STREAM_WINDOW_BYTES: u32 = 2 << 20;
+/// Many times a stream's, so that a stream that nobody reads does not hold up its neighbours.
+pub const CONNECTION_WINDOW_BYTES: u32 = 64 << 20;
+pub const MAX_FRAME_BYTES: u32 = 256 << 10;
+/// Callers cancel everything at once when the leader changes, which must not look like an attack.
+const MAX_PENDING_RESETS: usize = 16_384;
+/// Enough for a fleet that reconnects all at once. The kernel may lower it.
+const BACKLOG: i32 = 4096;
+const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+
+/// Connections inherit these options from the listener.
+pub fn prepare(listener: &std::net::TcpListener) -> io::Result<()> {
+    rustix::net::sockopt::set_tcp_nodelay(listener, true)?;
+    rustix::net::sockopt::set_socket_keepalive(listener, true)?;
+    rustix::net::listen(listener, BACKLOG)?;
+    listener.set_nonblocking(true)
+}
+
+pub async fn serve(listener: std::net::TcpListener, router: Router, stop: impl Future<Output = ()>) -> io::Result<()> {
+    let listener = TcpListener::from_std(listener)?;
+    let protocols = protocols();
+    let graceful = GracefulShutdown::new();
+    let mut connections = JoinSet::new();
+    let mut stop = pin!(stop);
+    loop {
+        tokio::select! {
+            () = &mut stop => break,
+            Some(_) = connections.join_next() => {}
+            accepted = listener.accept() => match accepted {
+                Ok((socket, _)) => {
+                    let service = TowerToHyperService::new(router.clone());
+                    let connection = protocols.serve_connection_with_upgrades(TokioIo::new(socket), service);
+                    connections.spawn(graceful.watch(connection.into_owned()));
+                }
+                Err(error) => {
+                    tracing::warn!("can't accept a connection: {error}");
+                    tokio::time::sleep(ACCEPT_RETRY).await;
+                }
+            },
+        }
+    }
+    drop(listener);
+    let _ = tokio::time::timeout(SHUTDOWN_GRACE, graceful.shutdown()).await;
+    connections.shutdown().await;
+    Ok(())
+}
+
+fn protocols() -> Builder<TokioExecutor> {
+    let mut builder = Builder::new(TokioExecutor::new());
+    builder.http1().timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
+    builder
+        .http2()
+        .timer(TokioTimer::new())
+        .auto_date_header(false)
+        .keep_alive_interval(PING_INTERVAL)
+        .keep_alive_timeout(PING_TIMEOUT)
+        .initial_stream_window_size(STREAM_WINDOW_BYTES)
+        .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
+        .max_frame_size(MAX_FRAME_BYTES)
+        .max_pending_accept_reset_streams(MAX_PENDING_RESETS)
+        // The limit layer refuses what is too much. A limit here would make the caller queue without a word.
+        .max_concurrent_streams(None);
+    builder
+}

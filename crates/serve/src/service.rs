@@ -1,0 +1,154 @@
+//! The life of a service: its port, its log, its runtime and its shutdown.
+
+use std::io::{self, IsTerminal};
+use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use axum::Router;
+use axum::response::IntoResponse;
+use axum::routing::get;
+use http::StatusCode;
+use http::header::CONTENT_TYPE;
+use prometheus::core::Collector;
+use prometheus::{Registry, TEXT_FORMAT, TextEncoder};
+use tokio::runtime::Builder;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+use tonic::service::Routes;
+use tonic_health::ServingStatus;
+use tonic_health::pb::health_server::HealthServer;
+use tonic_health::server::{HealthReporter, HealthService};
+use tracing::Level;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use crate::{Common, layers, listener};
+
+/// A service that has its port and is about to serve.
+pub struct Service {
+    /// What `/metrics` shows.
+    pub registry: Registry,
+    /// Cancelled by SIGINT or SIGTERM. Streams and long polls should end when it is.
+    pub shutdown: CancellationToken,
+    /// Says "serving" unless the service says otherwise.
+    pub health: HealthReporter,
+    /// With the real port, if port 0 was asked for.
+    pub address: SocketAddr,
+    listener: TcpListener,
+    max_requests: usize,
+}
+
+/// Runs `body` as this process's service, until it returns. A second signal does not wait for that.
+pub fn run(
+    name: &str,
+    common: &Common,
+    default_port: u16,
+    body: impl AsyncFnOnce(Service) -> Result<()>,
+) -> Result<()> {
+    let service = Service::bind(common, default_port)?;
+    start_logging(common.log_level);
+    let runtime = match common.threads() {
+        1 => Builder::new_current_thread().enable_all().build(),
+        threads => Builder::new_multi_thread().worker_threads(threads).enable_all().build(),
+    }?;
+    let result = runtime.block_on(async {
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let mut terminate = signal(SignalKind::terminate())?;
+        let shutdown = service.shutdown.clone();
+        let mut body = std::pin::pin!(body(service));
+        loop {
+            tokio::select! {
+                result = &mut body => return result,
+                _ = interrupt.recv() => {}
+                _ = terminate.recv() => {}
+            }
+            if shutdown.is_cancelled() {
+                bail!("{name} was stopped before it had shut down");
+            }
+            tracing::info!("{name} is shutting down");
+            shutdown.cancel();
+        }
+    });
+    runtime.shutdown_background();
+    result
+}
+
+/// Libraries are heard only at `trace`: each service reports their failures in its own terms.
+fn start_logging(level: LevelFilter) {
+    let libraries = if level == Level::TRACE { LevelFilter::DEBUG } else { LevelFilter::OFF };
+    let lines = tracing_subscriber::fmt::layer().with_writer(io::stderr).with_ansi(io::stderr().is_terminal());
+    let filter = Targets::new().with_target("drover", level).with_default(libraries);
+    // It fails only if the process has a subscriber already, which then serves.
+    let _ = tracing_subscriber::registry().with(filter).with(lines.with_target(level == Level::TRACE)).try_init();
+}
+
+/// Adds a metric to `registry` and hands it back. It panics on a bad or repeated name, which is a bug.
+pub fn register<M: Collector + Clone + 'static>(registry: &Registry, metric: prometheus::Result<M>) -> M {
+    let metric = metric.expect("a metric has a valid name");
+    registry.register(Box::new(metric.clone())).expect("a metric is registered once");
+    metric
+}
+
+impl Service {
+    /// Takes the port. [`run`] does this, so only a test that has its own runtime needs to.
+    pub fn bind(common: &Common, default_port: u16) -> Result<Self> {
+        let wanted = common.listen.clone().unwrap_or_else(|| format!("127.0.0.1:{default_port}"));
+        let failed = |error: io::Error| anyhow!("can't listen on {wanted}: {error}");
+        let addresses: Vec<_> = wanted.to_socket_addrs().map_err(failed)?.collect();
+        ensure!(
+            common.allow_insecure || addresses.iter().all(|address| address.ip().is_loopback()),
+            "{wanted} is not a loopback address, and anyone who can reach it could run anything on the cluster: \
+             pass --allow-insecure if the network is trusted"
+        );
+        let listener = TcpListener::bind(&addresses[..]).map_err(failed)?;
+        listener::prepare(&listener).map_err(failed)?;
+        Ok(Self {
+            registry: Registry::new(),
+            shutdown: CancellationToken::new(),
+            health: HealthReporter::new(),
+            address: listener.local_addr().map_err(failed)?,
+            listener,
+            max_requests: common.max_requests.get() as usize,
+        })
+    }
+
+    /// Serves `router` until shutdown, beside `/metrics`, health and reflection.
+    pub async fn serve(self, router: Router) -> Result<()> {
+        let shutdown = self.shutdown.clone();
+        self.serve_until(router, shutdown.cancelled()).await
+    }
+
+    /// For a service that must go on answering while it winds down.
+    pub async fn serve_until(self, router: Router, stop: impl Future<Output = ()>) -> Result<()> {
+        let router = with_reflection(router).context("can't describe the gRPC interfaces")?;
+        let guarded = layers::wrap(router, &self.registry, self.max_requests);
+        // These two stay outside the limits: they matter most when the service is overloaded.
+        let health = HealthServer::new(HealthService::from_health_reporter(self.health.clone()));
+        let registry = self.registry;
+        let outer = Router::new().route("/metrics", get(async move || render(&registry))).fallback_service(guarded);
+        let router = Routes::from(outer).add_service(health).prepare().into_axum_router();
+
+        tracing::info!("listening on {}", self.address);
+        let stop = async {
+            stop.await;
+            self.health.set_service_status("", ServingStatus::NotServing).await;
+        };
+        Ok(listener::serve(self.listener, router, stop).await?)
+    }
+}
+
+fn with_reflection(router: Router) -> Result<Router> {
+    let describe = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(drover_proto::DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    let routes = Routes::from(router).add_service(describe().build_v1()?).add_service(describe().build_v1alpha()?);
+    Ok(routes.prepare().into_axum_router())
+}
+
+fn render(registry: &Registry) -> Result<impl IntoResponse + use<>, StatusCode> {
+    let text = TextEncoder::new().encode_to_string(&registry.gather());
+    Ok(([(CONTENT_TYPE, TEXT_FORMAT)], text.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?))
+}
