@@ -1,13 +1,13 @@
 //! The machines of the fleet.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Index, Name, NodeId, Resources, Stamp, Timestamp};
+use crate::{AllocId, Index, Name, NodeId, Resources, Stamp, Timestamp};
 
 /// What a node says of itself.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,6 +30,24 @@ pub struct NodeInfo {
 }
 
 impl NodeInfo {
+    /// A node in `dc1`, on loopback, with no attributes, drivers or capacity.
+    pub fn bare(id: NodeId, name: Name) -> Self {
+        Self {
+            id,
+            name,
+            datacenter: "dc1".into(),
+            class: Name::default(),
+            address: Ipv4Addr::LOCALHOST.into(),
+            attributes: BTreeMap::new(),
+            meta: BTreeMap::new(),
+            drivers: BTreeMap::new(),
+            total: Resources::default(),
+            reserved: Resources::default(),
+            reserved_ports: BTreeSet::new(),
+            dynamic_ports: 20_000..=32_000,
+        }
+    }
+
     /// What allocations may use.
     pub fn capacity(&self) -> Resources {
         self.total - self.reserved
@@ -58,6 +76,8 @@ pub struct Node {
     pub status: NodeStatus,
     pub status_since: Timestamp,
     pub eligible: bool,
+    /// Allocations that it runs and the ledger has no record of. What they hold is unknown, so it takes no work.
+    pub strays: BTreeSet<AllocId>,
     /// The drain that is under way, or else the last one.
     pub drain: Option<Drain>,
     /// The latest few, oldest first.
@@ -79,7 +99,7 @@ impl Node {
     }
 
     pub fn takes_work(&self) -> bool {
-        self.status == NodeStatus::Ready && self.eligible
+        self.status == NodeStatus::Ready && self.eligible && self.strays.is_empty()
     }
 }
 
@@ -88,6 +108,8 @@ pub struct Drain {
     pub started_at: Timestamp,
     /// When whatever is left is stopped. A forced drain has its start here.
     pub deadline: Option<Timestamp>,
+    /// The deadline has passed, and what was left has been asked to stop.
+    pub expired: bool,
     pub meta: BTreeMap<String, String>,
     pub end: Option<DrainEnd>,
 }

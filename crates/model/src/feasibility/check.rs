@@ -1,0 +1,193 @@
+//! One constraint, ready to be tried on nodes.
+
+use std::borrow::Cow;
+use std::cmp::Ordering;
+
+use regex::{Regex, RegexBuilder};
+
+use super::version::{Dialect, Requirement};
+use crate::NodeInfo;
+use crate::job::{Constraint, Operator};
+
+const NODE_REFERENCES: [&str; 5] = ["node.unique.id", "node.unique.name", "node.datacenter", "node.class", "node.pool"];
+/// Room for an alternation of a thousand node IDs.
+const MAX_COMPILED_REGEX_BYTES: usize = 4 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Check {
+    left: Operand,
+    operator: Operator,
+    right: Operand,
+    /// The right side, where it is a literal that must be parsed.
+    pattern: Option<Pattern>,
+}
+
+#[derive(Clone, Debug)]
+enum Operand {
+    Literal(String),
+    Reference(String),
+}
+
+#[derive(Clone, Debug)]
+enum Pattern {
+    Regex(Regex),
+    Version(Requirement),
+}
+
+impl Check {
+    pub fn compile(constraint: &Constraint) -> Result<Self, String> {
+        let (left, right) = (Operand::parse(&constraint.attribute)?, Operand::parse(&constraint.value)?);
+        let pattern = match &right {
+            Operand::Literal(text) => Pattern::parse(constraint.operator, text)?,
+            Operand::Reference(_) => None,
+        };
+        Ok(Self { left, operator: constraint.operator, right, pattern })
+    }
+
+    pub fn holds(&self, node: &NodeInfo) -> bool {
+        let (left, right) = (self.left.resolve(node), self.right.resolve(node));
+        let both = |test: &dyn Fn(&str, &str) -> bool| matches!((&left, &right), (Some(l), Some(r)) if test(l, r));
+        match self.operator {
+            Operator::IsSet => left.is_some(),
+            Operator::IsNotSet => left.is_none(),
+            Operator::Equal => both(&|l, r| l == r),
+            Operator::NotEqual => left != right,
+            Operator::Less => both(&|l, r| compare(l, r).is_lt()),
+            Operator::LessOrEqual => both(&|l, r| compare(l, r).is_le()),
+            Operator::Greater => both(&|l, r| compare(l, r).is_gt()),
+            Operator::GreaterOrEqual => both(&|l, r| compare(l, r).is_ge()),
+            Operator::SetContains => both(&|l, r| members(r).all(|wanted| members(l).any(|has| has == wanted))),
+            Operator::SetContainsAny => both(&|l, r| members(r).any(|wanted| members(l).any(|has| has == wanted))),
+            Operator::Regexp | Operator::Version | Operator::Semver => both(&|l, r| match &self.pattern {
+                Some(pattern) => pattern.matches(l),
+                None => matches!(Pattern::parse(self.operator, r), Ok(Some(pattern)) if pattern.matches(l)),
+            }),
+            // These depend on the job's other allocations, not on the node alone.
+            Operator::DistinctHosts | Operator::DistinctProperty => true,
+        }
+    }
+
+    pub(super) fn reads_unique(&self) -> bool {
+        let is_unique = |name: &str| name.split_once('.').is_some_and(|(_, key)| key.starts_with("unique."));
+        [&self.left, &self.right].into_iter().any(|side| matches!(side, Operand::Reference(name) if is_unique(name)))
+    }
+}
+
+impl Operand {
+    fn parse(text: &str) -> Result<Self, String> {
+        let Some(rest) = text.strip_prefix("${") else { return Ok(Self::Literal(text.to_owned())) };
+        let known =
+            |name: &&str| NODE_REFERENCES.contains(name) || name.starts_with("attr.") || name.starts_with("meta.");
+        let name = rest.strip_suffix('}').filter(known).ok_or_else(|| {
+            format!("{text:?} is nothing that a node has: use attr.NAME, meta.NAME, {}", NODE_REFERENCES.join(", "))
+        })?;
+        Ok(Self::Reference(name.to_owned()))
+    }
+
+    fn resolve<'a>(&'a self, node: &'a NodeInfo) -> Option<Cow<'a, str>> {
+        match self {
+            Self::Literal(text) => Some(text.into()),
+            Self::Reference(name) => node.lookup(name),
+        }
+    }
+}
+
+impl Pattern {
+    fn parse(operator: Operator, text: &str) -> Result<Option<Self>, String> {
+        Ok(Some(match operator {
+            Operator::Regexp => {
+                let regex = RegexBuilder::new(text).size_limit(MAX_COMPILED_REGEX_BYTES).build();
+                Self::Regex(regex.map_err(|error| {
+                    // The library draws the expression over several lines, and ends with the cause.
+                    let error = error.to_string();
+                    let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+                    format!("{text:?} is not a regular expression: {cause}")
+                })?)
+            }
+            Operator::Version => Self::Version(Requirement::parse(text, Dialect::Loose)?),
+            Operator::Semver => Self::Version(Requirement::parse(text, Dialect::Semver)?),
+            _ => return Ok(None),
+        }))
+    }
+
+    fn matches(&self, text: &str) -> bool {
+        match self {
+            Self::Regex(regex) => regex.is_match(text),
+            Self::Version(requirement) => requirement.matches(text),
+        }
+    }
+}
+
+/// As numbers if both are, and otherwise as text.
+fn compare(left: &str, right: &str) -> Ordering {
+    if let (Ok(left), Ok(right)) = (left.parse::<i64>(), right.parse::<i64>()) {
+        return left.cmp(&right);
+    }
+    let numbers = left.parse::<f64>().ok().zip(right.parse::<f64>().ok());
+    numbers.and_then(|(left, right)| left.partial_cmp(&right)).unwrap_or_else(|| left.cmp(right))
+}
+
+fn members(list: &str) -> impl Iterator<Item = &str> {
+    list.split(',').map(str::trim)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::job::Operator::*;
+
+    fn compile(attribute: &str, operator: Operator, value: &str) -> Result<Check, String> {
+        Check::compile(&Constraint { attribute: attribute.to_owned(), operator, value: value.to_owned() })
+    }
+
+    #[test]
+    fn every_operator() {
+        let meta = [("n", "10"), ("s", "abc"), ("set", "a, b,c"), ("v", "1.4.2"), ("pre", "2.0.0-beta1"), ("p", "^a")];
+        let node = NodeInfo {
+            meta: meta.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect(),
+            ..NodeInfo::bare(crate::NodeId::MIN, "node-1".into())
+        };
+        for (attribute, operator, value, holds) in [
+            ("${node.unique.name}", Equal, "node-1", true),
+            ("${meta.none}", Equal, "", false),
+            ("${meta.none}", NotEqual, "x", true),
+            ("${meta.s}", NotEqual, "abc", false),
+            ("${meta.n}", Greater, "9", true),
+            ("${meta.n}", Less, "10.5", true),
+            ("${meta.n}", LessOrEqual, "10", true),
+            ("${meta.s}", GreaterOrEqual, "abd", false),
+            ("${meta.none}", Less, "z", false),
+            ("${meta.s}", Regexp, "b.$", true),
+            ("${meta.s}", Regexp, "^b", false),
+            ("${meta.s}", Regexp, "${meta.p}", true),
+            ("${meta.set}", SetContains, "c,b", true),
+            ("${meta.set}", SetContains, "a,d", false),
+            ("${meta.set}", SetContainsAny, "d, b", true),
+            ("${meta.set}", SetContainsAny, "d", false),
+            ("${meta.s}", IsSet, "", true),
+            ("${meta.none}", IsSet, "", false),
+            ("${meta.none}", IsNotSet, "", true),
+            ("${meta.v}", Version, ">= 1.4, < 1.10", true),
+            ("${meta.v}", Version, "1.4.2.0", true),
+            ("${meta.v}", Version, "!= 1.4.2", false),
+            ("${meta.v}", Version, "~> 1.2", true),
+            ("${meta.v}", Version, "~> 1.2.0", false),
+            ("${meta.s}", Version, "> 0", false),
+            ("${meta.pre}", Version, ">= 1.0", false),
+            ("${meta.pre}", Version, ">= 2.0.0-alpha", true),
+            ("${meta.pre}", Semver, ">= 1.0.0", true),
+            ("${meta.pre}", Semver, ">= 2.0.0", false),
+        ] {
+            let check = compile(attribute, operator, value).unwrap();
+            assert_eq!(check.holds(&node), holds, "{attribute} {} {value}", operator.name());
+        }
+    }
+
+    #[test]
+    fn mistakes_are_named() {
+        let error = compile("${meta.a}", Regexp, "(a").unwrap_err();
+        assert_eq!(error, "\"(a\" is not a regular expression: unclosed group");
+        assert!(compile("${node.name}", Equal, "a").unwrap_err().contains("node.unique.name"));
+        assert!(compile("${meta.a}", Version, ">= one").unwrap_err().contains("not a version requirement"));
+    }
+}

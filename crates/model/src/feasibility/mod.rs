@@ -1,0 +1,119 @@
+//! Whether a node may run a group at all, leaving aside how full it is.
+
+mod check;
+mod version;
+
+use std::borrow::Cow;
+
+pub use check::Check;
+
+use crate::NodeInfo;
+use crate::job::{Constraint, Group, Job, Operator};
+
+/// A group's datacenters and constraints, compiled.
+///
+/// Regular expressions may match differently from one build to the next, so the ledger never uses these as it applies
+/// a command. The leader does beforehand, and its findings are replicated.
+#[derive(Debug)]
+pub struct Rules<'a> {
+    datacenters: &'a [String],
+    /// A constraint that does not compile rules out every node. Validation keeps such jobs out.
+    checks: Vec<(&'a Constraint, Option<Check>)>,
+}
+
+impl<'a> Rules<'a> {
+    pub fn new(job: &'a Job, group: &'a Group) -> Self {
+        let checks = constraints(job, group).map(|constraint| (constraint, Check::compile(constraint).ok()));
+        Self { datacenters: &job.datacenters, checks: checks.collect() }
+    }
+
+    pub fn covers_datacenter(&self, datacenter: &str) -> bool {
+        self.datacenters.iter().any(|pattern| wildcard_matches(pattern, datacenter))
+    }
+
+    /// The first constraint that `node` does not meet.
+    pub fn unmet(&self, node: &NodeInfo) -> Option<&'a Constraint> {
+        let meets = |check: &Option<Check>| check.as_ref().is_some_and(|check| check.holds(node));
+        self.checks.iter().find(|(_, check)| !meets(check)).map(|(constraint, _)| *constraint)
+    }
+
+    pub fn allow(&self, node: &NodeInfo) -> bool {
+        self.covers_datacenter(&node.datacenter) && self.unmet(node).is_none()
+    }
+
+    /// Whether nodes that differ only in what is unique to each are judged alike.
+    pub fn are_by_class(&self) -> bool {
+        self.checks.iter().all(|(_, check)| !check.as_ref().is_some_and(Check::reads_unique))
+    }
+}
+
+/// The constraints on a group's nodes: the job's, its own and its tasks'.
+pub fn constraints<'a>(job: &'a Job, group: &'a Group) -> impl Iterator<Item = &'a Constraint> {
+    job.constraints.iter().chain(&group.constraints).chain(group.tasks.iter().flat_map(|task| &task.constraints))
+}
+
+/// The first of the group's drivers that does not work on `node`.
+pub fn missing_driver<'a>(group: &'a Group, node: &NodeInfo) -> Option<&'a str> {
+    let works = |driver: &str| node.drivers.get(driver).is_some_and(|health| health.healthy);
+    group.tasks.iter().map(|task| task.driver.as_str()).find(|driver| !works(driver))
+}
+
+/// Which allocations `distinct_hosts` keeps off a node that a group's allocation is on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exclusion {
+    Job,
+    Group,
+}
+
+impl Exclusion {
+    pub fn of(job: &Job, group: &Group) -> Option<Self> {
+        let asks = |rules: &[Constraint]| {
+            let is_off = |value: &str| value == "0" || value.eq_ignore_ascii_case("false");
+            rules.iter().any(|rule| rule.operator == Operator::DistinctHosts && !is_off(&rule.value))
+        };
+        if asks(&job.constraints) { Some(Self::Job) } else { asks(&group.constraints).then_some(Self::Group) }
+    }
+
+    pub fn separates(self, group: &str, other_group: &str) -> bool {
+        self == Self::Job || group == other_group
+    }
+}
+
+impl NodeInfo {
+    /// The value of what a job file writes between `${` and `}`, such as `attr.kernel.name`.
+    pub fn lookup(&self, reference: &str) -> Option<Cow<'_, str>> {
+        let value = match reference.split_once('.')? {
+            ("node", "unique.id") => return Some(self.id.to_string().into()),
+            ("node", "unique.name") => self.name.as_str(),
+            ("node", "datacenter") => &self.datacenter,
+            ("node", "class") => &self.class,
+            ("node", "pool") => "default",
+            ("attr", key) => self.attributes.get(key)?,
+            ("meta", key) => self.meta.get(key)?,
+            _ => return None,
+        };
+        Some(value.into())
+    }
+}
+
+fn wildcard_matches(pattern: &str, text: &str) -> bool {
+    let Some((first, rest)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let between = text.strip_prefix(first).and_then(|text| text.strip_suffix(last));
+    between.and_then(|text| middle.split('*').try_fold(text, |text, part| Some(text.split_once(part)?.1))).is_some()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn datacenter_wildcards() {
+        for (pattern, matches) in [("*", true), ("us-*", true), ("*-1", true), ("u*ea*1", true), ("us-east-1", true)]
+            .into_iter()
+            .chain([("us", false), ("eu-*", false), ("u*west*", false), ("us-east-1*1", false)])
+        {
+            assert_eq!(wildcard_matches(pattern, "us-east-1"), matches, "{pattern}");
+        }
+    }
+}
