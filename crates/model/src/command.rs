@@ -76,7 +76,7 @@ pub enum OperatorCommand {
 }
 
 /// Which slots a scale-down should take.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Removal {
     Alloc(AllocId),
     Node(NodeId),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+use crate::job::JobKind;
 use crate::{EvalId, Incarnation, Index, Job, JobKey, Name, Revision, SpecId, Stamp, Timestamp};
 
 /// A specification as it was submitted. Versions, children and allocations point at it and never hold a copy.
@@ -19,6 +20,8 @@ pub struct Spec {
 pub struct JobRecord {
     pub incarnation: Incarnation,
     pub key: JobKey,
+    /// The same in every version.
+    pub kind: JobKind,
     pub version: Version,
     /// The latest few versions before this one, oldest first.
     pub earlier: Vec<Version>,

@@ -1,5 +1,7 @@
 //! A group's work is a set of slots. Allocations come and go; the slot remembers what they amounted to.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{AllocId, Incarnation, Name, NodeId, Span, Timestamp};
@@ -24,6 +26,12 @@ pub struct Slot {
     pub retries: Vec<Retry>,
     /// A drain is moving this slot, and its new allocation is not healthy yet.
     pub migrating: bool,
+}
+
+impl Slot {
+    pub fn filled(key: SlotKey, first: AllocId) -> Self {
+        Self { key, state: SlotState::Filled, current: first, overlap: None, retries: Vec::new(), migrating: false }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,4 +68,10 @@ pub struct Retry {
     pub failed: AllocId,
     pub node: NodeId,
     pub delay: Span,
+}
+
+/// The indexes that stay unused below a used one, once a group whose slots are `used` has grown to `count`.
+pub fn index_gaps(used: &BTreeSet<u32>, count: u32) -> Vec<u32> {
+    let free = (0..used.last().copied().unwrap_or(0)).filter(|index| !used.contains(index));
+    free.skip((count as usize).saturating_sub(used.len())).collect()
 }

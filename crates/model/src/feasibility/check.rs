@@ -66,11 +66,6 @@ impl Check {
             Operator::DistinctHosts | Operator::DistinctProperty => true,
         }
     }
-
-    pub(super) fn reads_unique(&self) -> bool {
-        let is_unique = |name: &str| name.split_once('.').is_some_and(|(_, key)| key.starts_with("unique."));
-        [&self.left, &self.right].into_iter().any(|side| matches!(side, Operand::Reference(name) if is_unique(name)))
-    }
 }
 
 impl Operand {

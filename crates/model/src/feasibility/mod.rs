@@ -40,11 +40,6 @@ impl<'a> Rules<'a> {
     pub fn allow(&self, node: &NodeInfo) -> bool {
         self.covers_datacenter(&node.datacenter) && self.unmet(node).is_none()
     }
-
-    /// Whether nodes that differ only in what is unique to each are judged alike.
-    pub fn are_by_class(&self) -> bool {
-        self.checks.iter().all(|(_, check)| !check.as_ref().is_some_and(Check::reads_unique))
-    }
 }
 
 /// The constraints on a group's nodes: the job's, its own and its tasks'.

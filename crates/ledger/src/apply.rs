@@ -1,0 +1,118 @@
+//! The way in for commands: their index, their time, and the receipts that make a resend harmless.
+
+use std::sync::Arc;
+
+use drover_model::{
+    AllocId, Command, Commit, Effect, LeaderCommand, NodeCommand, NodeId, OperatorCommand, Receipt, Record, Refusal,
+    Reply, RequestId, Span, Timestamp,
+};
+
+use crate::tx::Tx;
+use crate::{Findings, Ledger};
+
+/// How long the result of an operator's request is remembered.
+pub const RECEIPT_WINDOW: Span = Span::minutes(5);
+/// Past this many, the oldest receipts go early.
+const MAX_RECEIPTS: usize = 1_000_000;
+/// More than the one that a command adds, so that a backlog clears.
+const RECEIPTS_DROPPED_PER_COMMAND: usize = 4;
+
+#[derive(Clone, Debug)]
+pub struct Order {
+    pub request: RequestId,
+    /// A hash of the command as its caller encoded it.
+    pub digest: u64,
+    pub command: Command,
+    pub findings: Findings,
+}
+
+#[derive(Debug)]
+pub struct Applied {
+    pub reply: Reply,
+    pub commit: Commit,
+    /// The assignments that were made or changed, which their nodes must be told of.
+    pub reassigned: Vec<(NodeId, AllocId)>,
+}
+
+impl Ledger {
+    /// `now` is the leader's time, as it was replicated with the command.
+    pub fn apply(&mut self, order: Order, now: Timestamp) -> Applied {
+        self.header.cursor.index = self.index().next();
+        self.header.time = self.time().max(now);
+        let mut tx = Tx::new(self, order.request);
+        let reply = tx.answer(order);
+        tx.settle();
+        tx.drop_old_receipts(RECEIPTS_DROPPED_PER_COMMAND);
+        let (index, reassigned) = (tx.index(), std::mem::take(&mut tx.reassigned));
+        Applied { reply, commit: Commit { index, changes: tx.into_changes() }, reassigned }
+    }
+}
+
+impl Tx<'_> {
+    /// Only operators' commands need receipts: plans are fenced, and reports are numbered.
+    fn answer(&mut self, Order { request, digest, command, findings }: Order) -> Reply {
+        let result = match command {
+            Command::Operator(command) => return self.answer_once(request, digest, command, &findings),
+            Command::Plan(plan) => Ok(Effect::Plan(self.apply_plan(&plan, &findings))),
+            Command::Node(NodeCommand::Register { info, reports }) => Ok(self.register_node(info, reports)),
+            Command::Node(NodeCommand::Report { node, reports }) => self.report(node, reports),
+            Command::Leader(command) => Ok(self.lead(command, &findings)),
+        };
+        Reply { cursor: self.cursor(), result }
+    }
+
+    fn answer_once(&mut self, request: RequestId, digest: u64, command: OperatorCommand, findings: &Findings) -> Reply {
+        match self.tables.receipts.get(&request) {
+            Some(receipt) if receipt.digest == digest => receipt.reply.clone(),
+            Some(_) => {
+                let refusal = Refusal::Conflict("this request ID was already used for a different request".to_owned());
+                Reply { cursor: self.cursor(), result: Err(refusal) }
+            }
+            None => {
+                let reply = Reply { result: self.operate(command, findings), cursor: self.cursor() };
+                self.put(Record::Receipt(Arc::new(Receipt { request, digest, at: self.now, reply: reply.clone() })));
+                reply
+            }
+        }
+    }
+
+    fn operate(&mut self, command: OperatorCommand, findings: &Findings) -> Result<Effect, Refusal> {
+        match command {
+            OperatorCommand::RegisterJob { job, expect } => self.register_job(job, expect, findings.next_tick),
+            OperatorCommand::StopJob { job, purge } => self.stop_job(&job, purge),
+            OperatorCommand::ScaleJob { job, group, count, remove } => self.scale_job(&job, &group, count, &remove),
+            OperatorCommand::EvaluateJob { job, force_reschedule } => self.evaluate_job(&job, force_reschedule),
+            OperatorCommand::Dispatch { job, input } => self.dispatch(&job, input),
+            OperatorCommand::ForceLaunch { job } => self.force_launch(&job),
+            OperatorCommand::StopAlloc(id) => self.stop_on_request(id),
+            OperatorCommand::Drain { node, deadline, meta } => self.start_drain(node, deadline, meta),
+            OperatorCommand::CancelDrain { node, mark_eligible } => self.cancel_drain(node, mark_eligible),
+            OperatorCommand::SetEligible { node, eligible } => self.set_eligible(node, eligible),
+            OperatorCommand::PurgeNode(node) => self.require_node(node).map(|_| self.purge_node(node)),
+            OperatorCommand::PutNamespace { name, description, meta } => {
+                Ok(self.put_namespace(name, description, meta))
+            }
+            OperatorCommand::DeleteNamespace(name) => self.delete_namespace(&name),
+            OperatorCommand::CollectGarbage => Ok(self.collect_now()),
+        }
+    }
+
+    fn lead(&mut self, command: LeaderCommand, findings: &Findings) -> Effect {
+        match command {
+            LeaderCommand::Bootstrap(epoch) => self.bootstrap(epoch),
+            LeaderCommand::MarkSilent(nodes) => nodes.into_iter().for_each(|node| self.mark_silent(node, findings.at)),
+            LeaderCommand::Tick { job, spec, tick, next } => self.tick(job, spec, tick, next),
+            LeaderCommand::Sweep(retention) => self.sweep(retention),
+        }
+        Effect::Done
+    }
+
+    pub(crate) fn drop_old_receipts(&mut self, limit: usize) {
+        for _ in 0..limit {
+            let crowded = self.indexes.receipts.len() > MAX_RECEIPTS;
+            let oldest = self.indexes.receipts.first().filter(|(at, _)| crowded || *at + RECEIPT_WINDOW <= self.now);
+            let Some(receipt) = oldest.and_then(|(_, request)| self.tables.receipts.get(request)) else { return };
+            self.remove(Record::Receipt(receipt.clone()));
+        }
+    }
+}

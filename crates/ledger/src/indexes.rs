@@ -1,0 +1,286 @@
+//! Everything that is derived from the records. Each entry follows from one record alone, so none can drift.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use drover_model::{
+    AllocId, Allocation, EvalId, Evaluation, Incarnation, Index, JobKey, JobRecord, JobStatus, Node, NodeId,
+    NodeStatus, Record, RequestId, SlotKey, Span, SpecId, Tenancy, Timestamp,
+};
+
+use crate::Usage;
+
+/// A node that stays down this long is purged, which frees what its lost allocations hold.
+const DOWN_NODE_KEPT: Span = Span::hours(24);
+
+#[derive(Default)]
+pub(crate) struct Indexes {
+    /// The jobs that users see.
+    pub jobs_by_key: BTreeMap<JobKey, Incarnation>,
+    /// By the parent's name, not its incarnation: children outlive a purged parent and count for its successor.
+    pub children: BTreeMap<JobKey, Children>,
+    pub dispatch_tokens: BTreeMap<(JobKey, String), Incarnation>,
+    pub job_allocs: BTreeSet<(Incarnation, Standing, AllocId)>,
+    pub node_allocs: BTreeSet<(NodeId, Standing, AllocId)>,
+    pub usage: BTreeMap<NodeId, Usage>,
+    pub job_evals: BTreeSet<(Incarnation, EvalId)>,
+    pub open_evals: BTreeSet<EvalId>,
+    pub migrating: BTreeSet<SlotKey>,
+    /// How many versions and allocations point at each specification.
+    pub spec_users: BTreeMap<SpecId, u64>,
+    pub deadlines: BTreeSet<(Timestamp, Deadline)>,
+    pub ticks: BTreeSet<(Timestamp, Incarnation)>,
+    pub finished: BTreeSet<(Timestamp, Finished)>,
+    pub receipts: BTreeSet<(Timestamp, RequestId)>,
+    pub changed: Changed,
+}
+
+#[derive(Default)]
+pub(crate) struct Children {
+    pub held: BTreeSet<Incarnation>,
+    pub pending: BTreeSet<Incarnation>,
+    pub running: BTreeSet<Incarnation>,
+    pub dead: BTreeSet<Incarnation>,
+    /// Purged, so in no listing, but their tasks have not ended.
+    pub leaving: BTreeSet<Incarnation>,
+    pub changed: Index,
+}
+
+impl Children {
+    /// Those that have been let start and have not ended.
+    pub fn active(&self) -> usize {
+        self.pending.len() + self.running.len() + self.leaving.len()
+    }
+
+    fn is_empty(&self) -> bool {
+        self.active() + self.held.len() + self.dead.len() == 0
+    }
+}
+
+/// In the order that an allocation passes through them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Standing {
+    Live,
+    /// It has an outcome, and its resources are not free yet.
+    Lingering,
+    Released,
+}
+
+impl Standing {
+    fn of(alloc: &Allocation) -> Self {
+        match alloc.tenancy {
+            Tenancy::Released => Self::Released,
+            _ if alloc.is_live() => Self::Live,
+            _ => Self::Lingering,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Deadline {
+    Drain(NodeId),
+    DownNode(NodeId),
+    Migration(Incarnation),
+    Lost(AllocId),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Finished {
+    Job(Incarnation),
+    Alloc(AllocId),
+    Eval(EvalId),
+}
+
+/// When each part of the ledger last changed, for blocking queries. `apply` never reads this: after a restore it is
+/// only an upper bound, and differs between replicas.
+#[derive(Default)]
+pub(crate) struct Changed {
+    pub namespaces: Index,
+    pub nodes: Index,
+    pub jobs: Index,
+    pub allocs: Index,
+    pub evals: Index,
+    /// Anything of the job: its record, slots, allocations or evaluations.
+    pub job: BTreeMap<Incarnation, Index>,
+    /// The node's record or its allocations.
+    pub node: BTreeMap<NodeId, Index>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Edit {
+    Add,
+    Drop,
+}
+
+impl Edit {
+    fn set<T: Ord>(self, set: &mut BTreeSet<T>, entry: T) {
+        match self {
+            Self::Add => set.insert(entry),
+            Self::Drop => set.remove(&entry),
+        };
+    }
+
+    fn map<K: Ord, V>(self, map: &mut BTreeMap<K, V>, key: K, value: V) {
+        match self {
+            Self::Add => map.insert(key, value),
+            Self::Drop => map.remove(&key),
+        };
+    }
+}
+
+impl Indexes {
+    pub fn starting_at(at: Index) -> Self {
+        let changed = Changed { namespaces: at, nodes: at, jobs: at, allocs: at, evals: at, ..Changed::default() };
+        Self { changed, ..Self::default() }
+    }
+
+    pub fn update(&mut self, old: Option<&Record>, new: Option<&Record>, at: Index) {
+        if !matches!((old, new), (Some(Record::Alloc(old)), Some(Record::Alloc(new))) if is_indexed_alike(old, new)) {
+            old.into_iter().for_each(|old| self.edit(Edit::Drop, old, at));
+            new.into_iter().for_each(|new| self.edit(Edit::Add, new, at));
+        }
+        if let Some(record) = new.or(old) {
+            self.changed.note(record, if new.is_some() { Edit::Add } else { Edit::Drop }, at);
+        }
+    }
+
+    fn edit(&mut self, edit: Edit, record: &Record, at: Index) {
+        match record {
+            Record::Namespace(_) | Record::Spec(_) => {}
+            Record::Node(node) => self.edit_node(edit, node),
+            Record::Job(job) => self.edit_job(edit, job, at),
+            Record::Slot(slot) if slot.migrating => edit.set(&mut self.migrating, slot.key.clone()),
+            Record::Slot(_) => {}
+            Record::Alloc(alloc) => self.edit_alloc(edit, alloc),
+            Record::Eval(eval) => self.edit_eval(edit, eval),
+            Record::Receipt(receipt) => edit.set(&mut self.receipts, (receipt.at, receipt.request)),
+        }
+    }
+
+    fn edit_node(&mut self, edit: Edit, node: &Node) {
+        if let Some(deadline) = node.active_drain().filter(|drain| !drain.expired).and_then(|drain| drain.deadline) {
+            edit.set(&mut self.deadlines, (deadline, Deadline::Drain(node.id())));
+        }
+        if node.status == NodeStatus::Down {
+            edit.set(&mut self.deadlines, (node.status_since + DOWN_NODE_KEPT, Deadline::DownNode(node.id())));
+        }
+    }
+
+    fn edit_job(&mut self, edit: Edit, job: &JobRecord, at: Index) {
+        let id = job.incarnation;
+        job.versions().for_each(|version| self.edit_spec_users(edit, version.spec));
+        if let Some(parent) = job.parent() {
+            self.edit_child(edit, parent, job, at);
+        }
+        if let Some(time) = job.migrate_at {
+            edit.set(&mut self.deadlines, (time, Deadline::Migration(id)));
+        }
+        if job.purged {
+            return;
+        }
+        edit.map(&mut self.jobs_by_key, job.key.clone(), id);
+        if let Some(tick) = job.next_tick {
+            edit.set(&mut self.ticks, (tick, id));
+        }
+        // A service whose slots all failed stays, for a forced reschedule or a new version to revive.
+        if job.status == JobStatus::Dead && (job.is_stopped() || job.kind.runs_to_completion()) {
+            edit.set(&mut self.finished, (job.stamp.modified_at, Finished::Job(id)));
+        }
+    }
+
+    fn edit_child(&mut self, edit: Edit, parent: JobKey, job: &JobRecord, at: Index) {
+        let token = job.child.as_ref().and_then(|child| child.input()?.idempotency_token.clone());
+        if let Some(token) = token.filter(|_| !job.purged) {
+            edit.map(&mut self.dispatch_tokens, (parent.clone(), token), job.incarnation);
+        }
+        if job.purged && job.status == JobStatus::Dead {
+            return;
+        }
+        let children = self.children.entry(parent.clone()).or_default();
+        children.changed = at;
+        let set = match job.status {
+            _ if job.purged => &mut children.leaving,
+            JobStatus::Held => &mut children.held,
+            JobStatus::Pending => &mut children.pending,
+            JobStatus::Running => &mut children.running,
+            JobStatus::Dead => &mut children.dead,
+        };
+        edit.set(set, job.incarnation);
+        if children.is_empty() {
+            self.children.remove(&parent);
+        }
+    }
+
+    fn edit_alloc(&mut self, edit: Edit, alloc: &Allocation) {
+        let standing = Standing::of(alloc);
+        edit.set(&mut self.job_allocs, (alloc.slot.job, standing, alloc.id));
+        edit.set(&mut self.node_allocs, (alloc.node, standing, alloc.id));
+        self.edit_spec_users(edit, alloc.spec);
+        if standing == Standing::Released {
+            return edit.set(&mut self.finished, (alloc.stamp.modified_at, Finished::Alloc(alloc.id)));
+        }
+        if let Some(time) = alloc.cut_off.and_then(|cut_off| cut_off.lost_at) {
+            edit.set(&mut self.deadlines, (time, Deadline::Lost(alloc.id)));
+        }
+        let usage = self.usage.entry(alloc.node).or_default();
+        match edit {
+            Edit::Add => usage.add(alloc.resources, &alloc.ports),
+            Edit::Drop => usage.subtract(alloc.resources, &alloc.ports),
+        }
+        if *usage == Usage::default() {
+            self.usage.remove(&alloc.node);
+        }
+    }
+
+    fn edit_eval(&mut self, edit: Edit, eval: &Evaluation) {
+        edit.set(&mut self.job_evals, (eval.job, eval.id));
+        if eval.status.is_open() {
+            edit.set(&mut self.open_evals, eval.id);
+        } else {
+            edit.set(&mut self.finished, (eval.stamp.modified_at, Finished::Eval(eval.id)));
+        }
+    }
+
+    fn edit_spec_users(&mut self, edit: Edit, spec: SpecId) {
+        let users = self.spec_users.entry(spec).or_default();
+        *users = if edit == Edit::Add { *users + 1 } else { users.saturating_sub(1) };
+        if *users == 0 {
+            self.spec_users.remove(&spec);
+        }
+    }
+}
+
+/// Most updates of an allocation are reports of progress, which move it in no index.
+fn is_indexed_alike(old: &Allocation, new: &Allocation) -> bool {
+    old.is_live() && new.is_live() && old.spec == new.spec && old.cut_off == new.cut_off
+}
+
+impl Changed {
+    fn note(&mut self, record: &Record, edit: Edit, at: Index) {
+        match record {
+            Record::Spec(_) | Record::Receipt(_) => {}
+            Record::Namespace(_) => self.namespaces = at,
+            Record::Node(node) => {
+                self.nodes = at;
+                edit.map(&mut self.node, node.id(), at);
+            }
+            Record::Job(job) => {
+                self.jobs = at;
+                edit.map(&mut self.job, job.incarnation, at);
+            }
+            Record::Slot(slot) => self.note_within(slot.key.job, at),
+            Record::Alloc(alloc) => {
+                self.allocs = at;
+                self.note_within(alloc.slot.job, at);
+                self.node.entry(alloc.node).and_modify(|changed| *changed = at);
+            }
+            Record::Eval(eval) => {
+                self.evals = at;
+                self.note_within(eval.job, at);
+            }
+        }
+    }
+
+    fn note_within(&mut self, job: Incarnation, at: Index) {
+        self.job.entry(job).and_modify(|changed| *changed = at);
+    }
+}

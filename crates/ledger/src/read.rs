@@ -1,0 +1,221 @@
+//! Answers to queries, and what each node is to run.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use drover_model::{
+    AllocId, AllocStatus, Allocation, Assignment, Assignments, ChildrenSummary, EvalId, EvalStatus, Evaluation,
+    Excerpt, GroupSummary, Incarnation, Index, JobKey, JobParts, JobRecord, JobSummary, Name, Node, NodeId, NodeLabel,
+    Query, Referenced, SlotState, SpecId, Tenancy,
+};
+use imbl::OrdMap;
+
+use crate::Ledger;
+use crate::lookup::{ALL, UNRELEASED};
+
+impl Ledger {
+    pub fn read(&self, query: &Query) -> Excerpt {
+        let mut out = Excerpt { epoch: self.cursor().epoch, index: self.changed_at(query), ..Excerpt::default() };
+        let within = |namespace: &Option<Name>, key: &JobKey| namespace.as_ref().is_none_or(|n| *n == key.namespace);
+        match query {
+            Query::Namespaces { prefix } => {
+                out.namespaces
+                    .extend(self.tables.namespaces.values().filter(|n| n.name.starts_with(&**prefix)).cloned());
+            }
+            Query::Jobs { namespace, prefix } => {
+                out.jobs.extend(self.jobs_in(namespace.as_ref(), prefix).cloned());
+                out.summaries.extend(out.jobs.iter().map(|job| (job.incarnation, self.summary(job))));
+            }
+            Query::Job { key, with } => {
+                self.job_named(key).into_iter().for_each(|job| self.read_job(job, *with, &mut out))
+            }
+            Query::Allocs { namespace, prefix } => {
+                let listed =
+                    |alloc: &&Arc<Allocation>| self.job(alloc.slot.job).is_some_and(|j| within(namespace, &j.key));
+                out.allocs.extend(among(&self.tables.allocs, AllocId::with_prefix(prefix)).filter(listed).cloned());
+            }
+            Query::Alloc(id) => out.allocs.extend(self.alloc(*id).cloned()),
+            Query::Evals { namespace, prefix, job, status } => {
+                let listed = |eval: &&Arc<Evaluation>| {
+                    within(namespace, &eval.key)
+                        && job.as_ref().is_none_or(|job| *job == eval.key.id)
+                        && status.as_ref().is_none_or(|status| status == eval.status.name())
+                };
+                out.evals.extend(self.evals_among(prefix, status.as_deref()).filter(listed).cloned());
+            }
+            Query::Eval { id, with_allocs } => {
+                out.evals.extend(self.eval(*id).cloned());
+                let allocs =
+                    self.eval(*id).filter(|_| *with_allocs).into_iter().flat_map(|e| self.job_allocs(e.job, ALL));
+                out.allocs.extend(allocs.filter(|alloc| alloc.eval == *id).cloned());
+            }
+            Query::Nodes { prefix } => out.nodes = self.nodes_called(prefix),
+            Query::Node { id, with_allocs } => {
+                out.nodes.extend(self.node(*id).cloned());
+                out.allocs.extend(with_allocs.then(|| self.node_allocs(*id, ALL)).into_iter().flatten().cloned());
+            }
+        }
+        out.usage.extend(out.nodes.iter().map(|node| (node.id(), self.usage(node.id()).resources)));
+        out.referenced = self.referenced_by(&out, matches!(query, Query::Job { .. }));
+        out
+    }
+
+    /// An index since which the answer to `query` has not changed.
+    pub fn changed_at(&self, query: &Query) -> Index {
+        let changed = &self.indexes.changed;
+        let of_job = |job: Incarnation| changed.job.get(&job).copied();
+        let index = match query {
+            Query::Namespaces { .. } => changed.namespaces,
+            Query::Jobs { .. } => changed.jobs.max(changed.allocs),
+            Query::Job { key, with } => self.job_named(key).map_or(changed.jobs, |job| {
+                // With no children left there is no record of when the last one went.
+                let is_parent = self.spec(job.version.spec).is_some_and(|spec| job.is_parent(spec));
+                let children = self.indexes.children.get(key).map_or(changed.jobs, |children| children.changed);
+                of_job(job.incarnation).max((with.summary && is_parent).then_some(children)).unwrap_or_default()
+            }),
+            Query::Allocs { .. } => changed.allocs,
+            Query::Alloc(id) => self.alloc(*id).map_or(changed.allocs, |alloc| alloc.stamp.modified),
+            Query::Evals { .. } => changed.evals,
+            Query::Eval { id, with_allocs } => match self.eval(*id) {
+                Some(eval) if *with_allocs => of_job(eval.job).unwrap_or(changed.jobs).max(eval.stamp.modified),
+                Some(eval) => eval.stamp.modified,
+                None => changed.evals,
+            },
+            Query::Nodes { .. } => changed.nodes,
+            Query::Node { id, .. } => changed.node.get(id).copied().unwrap_or(changed.nodes),
+        };
+        // To a caller, index zero means "don't wait".
+        index.max(Index(1))
+    }
+
+    /// Every allocation that may have processes on the node, or is to have.
+    pub fn assignments(&self, node: NodeId) -> Assignments {
+        Assignments { complete: true, ..self.assignments_of(self.node_allocs(node, UNRELEASED).map(|alloc| alloc.id)) }
+    }
+
+    pub fn assignments_of(&self, ids: impl IntoIterator<Item = AllocId>) -> Assignments {
+        let assign = |alloc: &Arc<Allocation>| {
+            let job = self.job(alloc.slot.job).filter(|_| alloc.tenancy == Tenancy::Holding)?;
+            Some(Assignment {
+                id: alloc.id,
+                job: job.key.clone(),
+                child: job.child.clone(),
+                group: alloc.slot.group.clone(),
+                index: alloc.slot.index,
+                spec: alloc.spec,
+                ports: alloc.ports.clone(),
+                stop: alloc.stop,
+            })
+        };
+        let allocs: Vec<_> = ids.into_iter().filter_map(|id| self.alloc(id).and_then(assign)).collect();
+        let specs = self.specs_named(allocs.iter().map(|alloc| alloc.spec)).into_values().collect();
+        Assignments { cursor: self.cursor(), complete: false, allocs, specs }
+    }
+
+    /// By namespace, then ID.
+    pub(crate) fn jobs_in(&self, namespace: Option<&Name>, prefix: &str) -> impl Iterator<Item = &Arc<JobRecord>> {
+        let namespaces = self.tables.namespaces.keys().filter(move |name| namespace.is_none_or(|only| only == *name));
+        namespaces.flat_map(move |namespace| {
+            let from = self.indexes.jobs_by_key.range(JobKey::new(namespace.clone(), prefix)..);
+            let matching = from.take_while(move |(key, _)| key.namespace == *namespace && key.id.starts_with(prefix));
+            matching.filter_map(|(_, &id)| self.job(id))
+        })
+    }
+
+    fn read_job(&self, job: &Arc<JobRecord>, with: JobParts, out: &mut Excerpt) {
+        let id = job.incarnation;
+        out.jobs.push(job.clone());
+        out.summaries.extend(with.summary.then(|| (id, self.summary(job))));
+        if with.slots {
+            out.slots.extend(self.slots(id).cloned());
+        }
+        if with.allocs {
+            out.allocs.extend(self.job_allocs(id, ALL).cloned());
+        }
+        if with.evals {
+            out.evals.extend(self.job_evals(id).cloned());
+        } else {
+            out.evals.extend(job.evals.iter().filter_map(|eval| self.eval(eval)).cloned());
+        }
+    }
+
+    /// Open evaluations are few among many, and have an index of their own.
+    fn evals_among(&self, prefix: &str, status: Option<&str>) -> Box<dyn Iterator<Item = &Arc<Evaluation>> + '_> {
+        let range = EvalId::with_prefix(prefix);
+        if [EvalStatus::Pending, EvalStatus::Blocked].iter().any(|open| Some(open.name()) == status) {
+            let open = range.into_iter().flat_map(|range| self.indexes.open_evals.range(range));
+            Box::new(open.filter_map(|&id| self.eval(id)))
+        } else {
+            Box::new(among(&self.tables.evals, range))
+        }
+    }
+
+    fn nodes_called(&self, prefix: &str) -> Vec<Arc<Node>> {
+        let by_id: Vec<_> = among(&self.tables.nodes, NodeId::with_prefix(prefix)).cloned().collect();
+        if by_id.is_empty() { self.nodes().filter(|node| node.info.name == prefix).cloned().collect() } else { by_id }
+    }
+
+    fn summary(&self, job: &JobRecord) -> JobSummary {
+        let mut groups = BTreeMap::<Name, GroupSummary>::new();
+        if let Some(spec) = self.spec(job.version.spec) {
+            let has_work = !job.is_stopped() && !job.is_parent(spec);
+            for group in &spec.groups {
+                groups.entry(group.name.clone()).or_default().queued = if has_work { group.count.into() } else { 0 };
+            }
+        }
+        for slot in self.slots(job.incarnation) {
+            let group = groups.entry(slot.key.group.clone()).or_default();
+            match slot.state {
+                SlotState::Vacant | SlotState::Retiring => continue,
+                SlotState::Retrying { due, .. } if due <= self.time() => continue,
+                SlotState::Retrying { .. } => group.delayed += 1,
+                SlotState::Done => group.done += 1,
+                SlotState::Exhausted => group.exhausted += 1,
+                SlotState::Filled => {}
+            }
+            group.queued = group.queued.saturating_sub(1);
+        }
+        for alloc in self.job_allocs(job.incarnation, ALL) {
+            let group = groups.entry(alloc.slot.group.clone()).or_default();
+            *match alloc.status(job.kind) {
+                AllocStatus::Pending => &mut group.starting,
+                AllocStatus::Running => &mut group.running,
+                AllocStatus::Unknown => &mut group.unknown,
+                AllocStatus::Complete => &mut group.complete,
+                AllocStatus::Failed => &mut group.failed,
+                AllocStatus::Lost => &mut group.lost,
+            } += 1;
+        }
+        let children = self.indexes.children.get(&job.key).map(|children| ChildrenSummary {
+            pending: (children.held.len() + children.pending.len()) as u64,
+            running: children.running.len() as u64,
+            dead: children.dead.len() as u64,
+        });
+        JobSummary { groups, children: children.unwrap_or_default() }
+    }
+
+    fn referenced_by(&self, excerpt: &Excerpt, all_versions: bool) -> Referenced {
+        let allocs = || excerpt.allocs.iter();
+        let versions =
+            excerpt.jobs.iter().flat_map(|job| job.versions().take(if all_versions { usize::MAX } else { 1 }));
+        let label =
+            |node: &Arc<Node>| (node.id(), NodeLabel { name: node.info.name.clone(), address: node.info.address });
+        Referenced {
+            specs: self.specs_named(versions.map(|version| version.spec).chain(allocs().map(|alloc| alloc.spec))),
+            jobs: allocs()
+                .filter_map(|alloc| self.job(alloc.slot.job))
+                .map(|job| (job.incarnation, job.clone()))
+                .collect(),
+            nodes: allocs().filter_map(|alloc| self.node(alloc.node)).map(label).collect(),
+        }
+    }
+
+    fn specs_named(&self, ids: impl Iterator<Item = SpecId>) -> BTreeMap<SpecId, Arc<drover_model::Spec>> {
+        ids.filter_map(|id| Some((id, self.tables.specs.get(&id)?.clone()))).collect()
+    }
+}
+
+fn among<K: Ord + Clone, V>(table: &OrdMap<K, V>, keys: Option<RangeInclusive<K>>) -> impl Iterator<Item = &V> {
+    keys.into_iter().flat_map(|keys| table.range(keys)).map(|(_, value)| value)
+}

@@ -1,0 +1,225 @@
+//! What a job's slots need in order to match its specification: everything but where new allocations go.
+//!
+//! The planner calls this to learn what to do, and the ledger calls it again to see that a plan does nothing else.
+//! That is how "a change disturbs only the allocations that it must" holds against any scheduler.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+
+use drover_model::job::{Group, replacement_cause};
+use drover_model::{
+    AllocId, Allocation, Exclusion, Incarnation, Job, JobRecord, JobStatus, Name, NodeId, Slot, SlotKey, SlotState,
+    SpecId, Tenancy, Timestamp,
+};
+
+use crate::Ledger;
+use crate::renewal::Renewal;
+
+/// A job as it should be.
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    /// Whose slots these are. `None` for a job that does not exist yet.
+    pub job: Option<Incarnation>,
+    pub spec: &'a Job,
+    /// `None` for a specification that is only being previewed.
+    pub spec_id: Option<SpecId>,
+}
+
+#[derive(Debug, Default)]
+pub struct GroupWork {
+    pub retire: BTreeMap<u32, RetireCause>,
+    pub update: BTreeSet<u32>,
+    pub replace: BTreeMap<u32, ReplaceCause>,
+    pub open: BTreeMap<u32, Opening>,
+    /// When the next reschedule delay runs out.
+    pub next_due: Option<Timestamp>,
+}
+
+/// In the order in which a scale-down takes slots.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum RetireCause {
+    GroupRemoved,
+    BeyondDenseIndexes,
+    NodeNotAllowed,
+    NodeDraining,
+    NoAllocation,
+    NotRunning,
+    HighestIndex,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReplaceCause {
+    NodeNotAllowed,
+    /// The part of the job file that changed.
+    Changed(&'static str),
+}
+
+/// A slot that needs an allocation now.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Opening {
+    /// Where its last allocation failed.
+    pub avoid: Option<NodeId>,
+    /// Its last allocation, if that one's room is kept for it.
+    pub reserved: Option<AllocId>,
+}
+
+/// A slot, and its allocation if that runs and is meant to.
+#[derive(Clone, Copy)]
+struct Seat<'a> {
+    slot: &'a Slot,
+    wanted: Option<&'a Allocation>,
+}
+
+impl Ledger {
+    /// `None` if the job is to have no allocations of its own at present.
+    pub fn subject<'a>(&'a self, job: &JobRecord) -> Option<Subject<'a>> {
+        let spec = self.spec(job.version.spec)?;
+        let runs = !job.is_stopped() && !job.is_parent(spec) && job.status != JobStatus::Held;
+        runs.then_some(Subject { job: Some(job.incarnation), spec, spec_id: Some(job.version.spec) })
+    }
+
+    /// `allows` says whether a group's rules allow a node. It is asked only about allocations of older versions: a
+    /// change on a node never displaces the work that is there.
+    pub fn reconcile(
+        &self,
+        subject: Subject<'_>,
+        now: Timestamp,
+        allows: &dyn Fn(&str, NodeId) -> bool,
+    ) -> BTreeMap<Name, GroupWork> {
+        let mut seats: BTreeMap<&Name, Vec<Seat>> = subject.spec.groups.iter().map(|g| (&g.name, Vec::new())).collect();
+        for slot in subject.job.into_iter().flat_map(|job| self.slots(job)) {
+            let current = self.alloc(slot.current).filter(|_| slot.state == SlotState::Filled);
+            let wanted = current.map(|alloc| &**alloc).filter(|alloc| alloc.is_wanted());
+            seats.entry(&slot.key.group).or_default().push(Seat { slot, wanted });
+        }
+        let wanted = || seats.values().flatten().filter_map(|seat| seat.wanted);
+
+        let unwelcome = misfits(subject, wanted(), allows);
+        let mut work: BTreeMap<Name, GroupWork> = BTreeMap::new();
+        for (&name, seats) in &seats {
+            let retire = self.surplus(subject.spec.group(name), seats, &unwelcome);
+            work.insert(name.clone(), GroupWork { retire, ..GroupWork::default() });
+        }
+
+        // Retiring one of two allocations that share a node may leave the other welcome there after all.
+        let stays = |key: &SlotKey| work.get(&key.group).is_some_and(|work| !work.retire.contains_key(&key.index));
+        let unwelcome = misfits(subject, wanted().filter(|alloc| stays(&alloc.slot)), allows);
+        for group in &subject.spec.groups {
+            if let (Some(seats), Some(work)) = (seats.get(&group.name), work.get_mut(&group.name)) {
+                self.find_outdated(subject, seats, &unwelcome, work);
+                self.find_openings(subject, group, seats, now, work);
+            }
+        }
+        work
+    }
+
+    fn surplus(
+        &self,
+        group: Option<&Group>,
+        seats: &[Seat],
+        unwelcome: &BTreeSet<AllocId>,
+    ) -> BTreeMap<u32, RetireCause> {
+        let active = seats.iter().filter(|seat| seat.slot.state != SlotState::Retiring);
+        let indexes = active.clone().map(|seat| seat.slot.key.index);
+        let Some(group) = group else { return indexes.map(|index| (index, RetireCause::GroupRemoved)).collect() };
+        if group.dense_indexes {
+            return indexes.filter(|&i| i >= group.count).map(|i| (i, RetireCause::BeyondDenseIndexes)).collect();
+        }
+        let surplus = indexes.count().saturating_sub(group.count as usize);
+        if surplus == 0 {
+            return BTreeMap::new();
+        }
+        let mut order: Vec<_> = active.map(|seat| (self.rank(seat, unwelcome), Reverse(seat.slot.key.index))).collect();
+        order.sort_unstable();
+        order.into_iter().take(surplus).map(|(cause, Reverse(index))| (index, cause)).collect()
+    }
+
+    fn rank(&self, seat: &Seat, unwelcome: &BTreeSet<AllocId>) -> RetireCause {
+        match seat.wanted {
+            Some(alloc) if unwelcome.contains(&alloc.id) => RetireCause::NodeNotAllowed,
+            Some(alloc) if self.is_draining(alloc.node) => RetireCause::NodeDraining,
+            Some(alloc) if alloc.running_since.is_none() || alloc.cut_off.is_some() => RetireCause::NotRunning,
+            Some(_) => RetireCause::HighestIndex,
+            None if seat.slot.state == SlotState::Done => RetireCause::HighestIndex,
+            None => RetireCause::NoAllocation,
+        }
+    }
+
+    fn find_outdated(&self, subject: Subject, seats: &[Seat], unwelcome: &BTreeSet<AllocId>, work: &mut GroupWork) {
+        let mut causes = BTreeMap::new();
+        for alloc in seats.iter().filter_map(|seat| seat.wanted) {
+            let SlotKey { group, index, .. } = &alloc.slot;
+            if Some(alloc.spec) == subject.spec_id || work.retire.contains_key(index) {
+                continue;
+            }
+            let changed = *causes
+                .entry(alloc.spec)
+                .or_insert_with(|| self.spec(alloc.spec).and_then(|old| replacement_cause(old, subject.spec, group)));
+            let misfit = unwelcome.contains(&alloc.id).then_some(ReplaceCause::NodeNotAllowed);
+            if let Some(cause) = changed.map(ReplaceCause::Changed).or(misfit) {
+                work.replace.insert(*index, cause);
+            } else {
+                work.update.insert(*index);
+            }
+        }
+    }
+
+    fn find_openings(&self, subject: Subject, group: &Group, seats: &[Seat], now: Timestamp, work: &mut GroupWork) {
+        // A version that is only previewed has not had its effect on the slots yet.
+        let stored = subject.job.filter(|_| subject.spec_id.is_none()).and_then(|job| self.current_spec(job));
+        let renewal = stored.map(|stored| Renewal::of(stored, subject.spec, group));
+        let (mut kept, mut leaving) = (BTreeSet::new(), BTreeSet::new());
+        for &Seat { slot, .. } in seats {
+            let index = slot.key.index;
+            if slot.state == SlotState::Retiring || work.retire.contains_key(&index) {
+                leaving.insert(index);
+                continue;
+            }
+            kept.insert(index);
+            match renewal.and_then(|renewal| renewal.state(slot)).unwrap_or(slot.state).opens_at() {
+                Some(due) if due > now => work.next_due = Some(work.next_due.map_or(due, |next| next.min(due))),
+                Some(_) => drop(work.open.insert(index, self.opening(slot))),
+                None => {}
+            }
+        }
+        // Growth takes the lowest free indexes. One whose last holder is still stopping is waited for, not skipped.
+        let growth =
+            (0..=u32::MAX).filter(|i| !kept.contains(i)).take((group.count as usize).saturating_sub(kept.len()));
+        work.open.extend(growth.filter(|i| !leaving.contains(i)).map(|index| (index, Opening::default())));
+    }
+
+    fn opening(&self, slot: &Slot) -> Opening {
+        Opening {
+            avoid: if let SlotState::Retrying { node, .. } = slot.state { Some(node) } else { None },
+            reserved: self.alloc(slot.current).filter(|last| last.tenancy == Tenancy::Reserved).map(|last| last.id),
+        }
+    }
+}
+
+/// The allocations of older versions that the new one does not allow where they are.
+fn misfits<'a>(
+    subject: Subject,
+    allocs: impl Iterator<Item = &'a Allocation>,
+    allows: &dyn Fn(&str, NodeId) -> bool,
+) -> BTreeSet<AllocId> {
+    let (current, outdated): (Vec<_>, Vec<_>) = allocs.partition(|alloc| Some(alloc.spec) == subject.spec_id);
+    if outdated.is_empty() {
+        return BTreeSet::new();
+    }
+    // Under distinct_hosts, the first to claim a node keeps it.
+    let mut claimed = BTreeSet::new();
+    let mut claim = |alloc: &'a Allocation| {
+        let group = subject.spec.group(&alloc.slot.group);
+        group.and_then(|group| Exclusion::of(subject.spec, group)).is_none_or(|exclusion| {
+            claimed.insert((alloc.node, (exclusion == Exclusion::Group).then_some(&alloc.slot.group)))
+        })
+    };
+    for alloc in current {
+        claim(alloc);
+    }
+    outdated
+        .into_iter()
+        .filter(|alloc| !(allows(&alloc.slot.group, alloc.node) && claim(alloc)))
+        .map(|a| a.id)
+        .collect()
+}

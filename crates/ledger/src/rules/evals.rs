@@ -1,0 +1,123 @@
+//! Opening and ending evaluations. A job with work to plan always has an open one, so that no work is stranded.
+
+use std::sync::Arc;
+
+use drover_model::{
+    EvalId, EvalStatus, Evaluation, Incarnation, Index, OpenEvals, Record, Timestamp, Trigger, Unplaced,
+};
+
+use crate::tx::Tx;
+
+impl Tx<'_> {
+    /// Has the job planned again, unless it is to have no allocations. Triggers share one pending evaluation.
+    pub(crate) fn trigger(&mut self, id: Incarnation, trigger: Trigger) -> Option<EvalId> {
+        let (index, job) = (self.index(), self.job(id)?);
+        self.subject(job)?;
+        let pending = match job.evals.pending {
+            Some(pending) if job.triggered == index => return Some(pending),
+            Some(pending) => pending,
+            None => self.add_eval(id, trigger, EvalStatus::Pending, |_| {})?,
+        };
+        self.edit_job(id, |job| (job.triggered, job.evals.pending) = (index, Some(pending)));
+        Some(pending)
+    }
+
+    pub(crate) fn completed_eval(&mut self, id: Incarnation, trigger: Trigger) -> Option<EvalId> {
+        self.add_eval(id, trigger, EvalStatus::Complete, |_| {})
+    }
+
+    pub(crate) fn cancel_evals(&mut self, id: Incarnation) {
+        for eval in self.open_evals(id).iter() {
+            self.edit_eval(eval, |eval| eval.status = EvalStatus::Canceled);
+        }
+        self.edit_job(id, |job| job.evals = OpenEvals::default());
+    }
+
+    pub(crate) fn reprioritize_evals(&mut self, id: Incarnation, priority: u8) {
+        for eval in self.open_evals(id).iter() {
+            if self.eval(eval).is_some_and(|eval| eval.priority != priority) {
+                self.edit_eval(eval, |eval| eval.priority = priority);
+            }
+        }
+    }
+
+    /// A plan has done all that can be done now. What it could not place is left to the job's one blocked evaluation,
+    /// and what is not yet due to its one delayed evaluation.
+    pub(crate) fn end_evals(&mut self, id: Incarnation, seen: Index, unplaced: &[Unplaced], due: Option<Timestamp>) {
+        let open = self.open_evals(id);
+        let previous = open.pending.or(open.delayed);
+        let explain = |eval: &mut Evaluation| (eval.unplaced, eval.planned) = (unplaced.to_vec(), seen);
+
+        let blocked = match (open.blocked, unplaced.is_empty()) {
+            (None, true) => None,
+            (None, false) => self.add_eval(id, Trigger::QueuedAllocs, EvalStatus::Blocked, |eval| {
+                explain(eval);
+                eval.previous = previous;
+            }),
+            (Some(blocked), false) => {
+                self.edit_eval(blocked, explain);
+                Some(blocked)
+            }
+            (Some(blocked), true) => {
+                self.edit_eval(blocked, |eval| {
+                    explain(eval);
+                    eval.status = if open.pending.is_some() { EvalStatus::Canceled } else { EvalStatus::Complete };
+                });
+                None
+            }
+        };
+
+        let waits_until = |eval: &EvalId| self.eval(*eval).map(|eval| eval.status) == due.map(EvalStatus::Delayed);
+        let still_delayed = open.delayed.filter(waits_until);
+        for ended in open.pending.into_iter().chain(open.delayed.filter(|_| still_delayed.is_none())) {
+            self.edit_eval(ended, |eval| {
+                explain(eval);
+                (eval.status, eval.blocked) = (EvalStatus::Complete, blocked);
+            });
+        }
+        let delayed = still_delayed.or_else(|| {
+            self.add_eval(id, Trigger::AllocFailed, EvalStatus::Delayed(due?), |eval| eval.previous = previous)
+        });
+        self.edit_job(id, |job| job.evals = OpenEvals { pending: None, blocked, delayed });
+    }
+
+    fn open_evals(&self, id: Incarnation) -> OpenEvals {
+        self.job(id).map(|job| job.evals).unwrap_or_default()
+    }
+
+    fn add_eval(
+        &mut self,
+        job: Incarnation,
+        trigger: Trigger,
+        status: EvalStatus,
+        fill: impl FnOnce(&mut Evaluation),
+    ) -> Option<EvalId> {
+        let id = EvalId(self.mint());
+        let spec = self.current_spec(job)?;
+        let mut eval = Evaluation {
+            id,
+            job,
+            key: self.job(job)?.key.clone(),
+            kind: spec.kind,
+            priority: spec.priority,
+            trigger,
+            status,
+            previous: None,
+            blocked: None,
+            unplaced: Vec::new(),
+            planned: Index::default(),
+            stamp: self.stamp(),
+        };
+        fill(&mut eval);
+        self.put(Record::Eval(Arc::new(eval)));
+        Some(id)
+    }
+
+    fn edit_eval(&mut self, id: EvalId, edit: impl FnOnce(&mut Evaluation)) {
+        if let Some(mut eval) = self.eval(id).map(|eval| Evaluation::clone(eval)) {
+            edit(&mut eval);
+            eval.stamp.touch(self.index(), self.now);
+            self.put(Record::Eval(Arc::new(eval)));
+        }
+    }
+}

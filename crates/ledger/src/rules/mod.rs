@@ -1,0 +1,14 @@
+//! What each command does. Every module adds methods to [`Tx`](crate::tx::Tx).
+
+mod collect;
+mod disconnect;
+mod drain;
+mod evals;
+mod jobs;
+mod launch;
+mod namespaces;
+mod nodes;
+mod plan;
+mod retry;
+mod settle;
+mod slots;

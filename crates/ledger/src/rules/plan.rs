@@ -1,0 +1,188 @@
+//! Fenced plans. A step applies only if the ledger finds by itself that it is called for, and that it fits.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use drover_model::job::Group;
+use drover_model::{
+    AllocId, Allocation, EvalId, Exclusion, GroupPlan, Incarnation, Job, Name, NodeId, Placement, Plan, PlanResult,
+    Slot, SlotKey, SlotState, StopReason, Tenancy, Unplaced, Version, missing_driver,
+};
+
+use crate::lookup::{LINGERING, UNRELEASED};
+use crate::tx::Tx;
+use crate::{Findings, GroupWork, Opening};
+
+/// What is the same for every step of a plan.
+struct Context<'a> {
+    job: Incarnation,
+    spec: &'a Job,
+    version: Version,
+    eval: EvalId,
+    findings: &'a Findings,
+}
+
+impl Context<'_> {
+    fn slot(&self, group: &Name, index: u32) -> SlotKey {
+        SlotKey { job: self.job, group: group.clone(), index }
+    }
+}
+
+impl Tx<'_> {
+    pub(crate) fn apply_plan(&mut self, plan: &Plan, findings: &Findings) -> PlanResult {
+        self.try_plan(plan, findings).unwrap_or(PlanResult::Stale)
+    }
+
+    fn try_plan(&mut self, plan: &Plan, findings: &Findings) -> Option<PlanResult> {
+        let job = self.job(plan.job)?.clone();
+        let is_fresh = job.revision == plan.revision && findings.revision == Some(job.revision);
+        if !is_fresh || plan.seen > findings.at || !job.evals.iter().any(|open| open == plan.eval) {
+            return None;
+        }
+        let mut work = self.reconcile(self.subject(&job)?, self.now, &|group, node| findings.allows(group, node));
+        let spec = self.spec(job.version.spec)?.clone();
+        let context = Context { job: plan.job, spec: &spec, version: job.version, eval: plan.eval, findings };
+
+        let mut taken = 0;
+        for steps in &plan.groups {
+            taken += work.get_mut(&steps.group).map_or(0, |work| self.take_steps(&context, steps, work));
+        }
+        self.edit_job(plan.job, |job| job.revision = job.revision.next());
+        if taken < plan.steps() {
+            return Some(PlanResult::Partial { refused: (plan.steps() - taken) as u32 });
+        }
+
+        // A step can itself call for another plan, so the trigger is read again.
+        let has_seen_all = plan.seen >= self.job(plan.job)?.triggered;
+        let Some(unplaced) = explained(plan, &work).filter(|_| has_seen_all) else {
+            return Some(PlanResult::Unfinished);
+        };
+        let reserved = self.job_allocs(plan.job, LINGERING).filter(|alloc| alloc.tenancy == Tenancy::Reserved);
+        reserved.map(|alloc| alloc.id).collect::<Vec<_>>().into_iter().for_each(|id| self.release(id));
+        unplaced.iter().for_each(|unplaced| self.give_up_starting_first(plan.job, &unplaced.group));
+        self.end_evals(plan.job, plan.seen, &unplaced, work.values().filter_map(|work| work.next_due).min());
+        Some(PlanResult::Settled)
+    }
+
+    /// Strikes each step that is taken off `work`, so that none is taken twice. Returns how many were.
+    fn take_steps(&mut self, context: &Context, steps: &GroupPlan, work: &mut GroupWork) -> usize {
+        let slot = |index| context.slot(&steps.group, index);
+        let mut taken = 0;
+        for &index in steps.retire.iter().filter(|index| work.retire.remove(index).is_some()) {
+            self.retire(&slot(index), StopReason::ScaledDown);
+            taken += 1;
+        }
+        for &index in steps.update.iter().filter(|index| work.update.remove(index)) {
+            self.update_in_place(&slot(index), context.version);
+            taken += 1;
+        }
+        for &index in steps.replace.iter().filter(|index| work.replace.remove(index).is_some()) {
+            if let Some(current) = self.slot(&slot(index)).map(|slot| slot.current) {
+                self.ask_to_stop(current, StopReason::Updated);
+            }
+            taken += 1;
+        }
+        let Some(group) = context.spec.group(&steps.group).filter(|_| !steps.place.is_empty()) else { return taken };
+        let mut occupied = self.occupied_hosts(context, group);
+        for placement in &steps.place {
+            let Some(&opening) = work.open.get(&placement.index) else { continue };
+            if self.fits(context, group, placement, opening)
+                && occupied.as_mut().is_none_or(|occupied| occupied.insert(placement.node))
+            {
+                work.open.remove(&placement.index);
+                opening.reserved.into_iter().for_each(|id| self.release(id));
+                self.place(context, group, placement);
+                taken += 1;
+            }
+        }
+        taken
+    }
+
+    /// The nodes that `distinct_hosts` closes to the group, if it has that constraint.
+    fn occupied_hosts(&self, context: &Context, group: &Group) -> Option<BTreeSet<NodeId>> {
+        let exclusion = Exclusion::of(context.spec, group)?;
+        let holders = self.job_allocs(context.job, UNRELEASED).filter(|alloc| alloc.tenancy == Tenancy::Holding);
+        Some(holders.filter(|alloc| exclusion.separates(&group.name, &alloc.slot.group)).map(|a| a.node).collect())
+    }
+
+    fn fits(&self, context: &Context, group: &Group, placement: &Placement, opening: Opening) -> bool {
+        let Some(node) = self.node(placement.node) else { return false };
+        let was_judged = node.registered <= context.findings.at;
+        let is_allowed = was_judged && context.findings.allows(&group.name, node.id());
+        if !node.takes_work() || !is_allowed || missing_driver(group, &node.info).is_some() {
+            return false;
+        }
+        match opening.reserved.and_then(|id| self.alloc(id)).filter(|last| last.node == node.id()) {
+            Some(last) => {
+                let mut usage = self.usage(node.id()).clone();
+                usage.subtract(last.resources, &last.ports);
+                usage.admits(&node.info, group, &placement.ports)
+            }
+            None => self.usage(node.id()).admits(&node.info, group, &placement.ports),
+        }
+    }
+
+    fn place(&mut self, context: &Context, group: &Group, placement: &Placement) {
+        let (id, key) = (AllocId(self.mint()), context.slot(&group.name, placement.index));
+        let before = self.copy_slot(&key);
+        let previous = before.as_ref().map(|slot| slot.current);
+        let slot = match before {
+            Some(slot) => {
+                let retries = self.retries_once_refilled(&slot, &group.reschedule);
+                Slot { state: SlotState::Filled, current: id, retries, ..slot }
+            }
+            None => Slot::filled(key.clone(), id),
+        };
+        if let Some(previous) = previous {
+            self.edit_alloc(previous, |alloc| alloc.next = Some(id));
+        }
+        self.put_alloc(Allocation {
+            id,
+            slot: key,
+            spec: context.version.spec,
+            version: context.version.number,
+            node: placement.node,
+            eval: context.eval,
+            resources: group.resources(),
+            ports: placement.ports.clone(),
+            previous,
+            next: None,
+            retries: slot.retries.clone(),
+            stop: None,
+            outcome: None,
+            tenancy: Tenancy::Holding,
+            running_since: None,
+            cut_off: None,
+            reported: 0,
+            tasks: Vec::new(),
+            stamp: self.stamp(),
+        });
+        self.put_slot(slot);
+        self.note_room(placement.node, false);
+        self.reassigned.push((placement.node, id));
+    }
+
+    fn update_in_place(&mut self, key: &SlotKey, version: Version) {
+        if let Some(mut alloc) = self.slot(key).and_then(|slot| self.copy_alloc(slot.current)) {
+            self.unsettled.specs.insert(alloc.spec);
+            self.reassigned.push((alloc.node, alloc.id));
+            (alloc.spec, alloc.version) = (version.spec, version.number);
+            self.put_alloc(alloc);
+        }
+    }
+}
+
+/// The plan's account of the work that is left, or `None` if some of it has no excuse. The counts are the ledger's.
+fn explained(plan: &Plan, left: &BTreeMap<Name, GroupWork>) -> Option<Vec<Unplaced>> {
+    let mut unplaced = Vec::new();
+    for (group, work) in left {
+        if !work.retire.is_empty() || !work.update.is_empty() {
+            return None;
+        }
+        let count = (work.open.len() + work.replace.len()) as u32;
+        if count > 0 {
+            let why = plan.groups.iter().find(|steps| steps.group == *group)?.unplaced.clone()?;
+            unplaced.push(Unplaced { group: group.clone(), count, ..why });
+        }
+    }
+    Some(unplaced)
+}

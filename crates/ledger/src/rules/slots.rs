@@ -1,0 +1,148 @@
+//! How an allocation is asked to stop, how it ends, and what that makes of its slot.
+
+use drover_model::job::replacement_cause;
+use drover_model::{
+    AllocId, Allocation, Effect, Outcome, Record, Refusal, Slot, SlotKey, SlotState, StopReason, Tenancy, Trigger,
+};
+
+use crate::tx::Tx;
+
+/// Whether an allocation's processes are known to be gone.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Exit {
+    Confirmed,
+    Presumed,
+}
+
+impl Tx<'_> {
+    /// The first reason stands. Nothing is freed, and the slot stays filled, until the allocation has ended.
+    pub(crate) fn ask_to_stop(&mut self, id: AllocId, reason: StopReason) {
+        let Some(mut alloc) = self.copy_alloc(id).filter(Allocation::is_wanted) else { return };
+        alloc.stop = Some(reason);
+        self.reassigned.push((alloc.node, id));
+        // There is no point in waiting for a silent node to bring back what is no longer wanted.
+        if alloc.cut_off.is_some() && self.may_run_twice(&alloc) {
+            self.lose(alloc, Exit::Presumed);
+        } else {
+            self.put_alloc(alloc);
+        }
+    }
+
+    pub(crate) fn stop_on_request(&mut self, id: AllocId) -> Result<Effect, Refusal> {
+        let alloc = self.copy_alloc(id).ok_or_else(|| Refusal::NotFound(format!("allocation {id}")))?;
+        let job = alloc.slot.job;
+        if let Some(outcome) = alloc.outcome {
+            return Err(Refusal::Conflict(format!("allocation {} has already ended: {outcome}", id.short())));
+        } else if alloc.cut_off.is_some() {
+            // The operator vouches for what the cluster can't know.
+            self.lose(Allocation { stop: alloc.stop.or(Some(StopReason::Requested)), ..alloc }, Exit::Presumed);
+        } else {
+            self.ask_to_stop(id, StopReason::Requested);
+        }
+        let eval = self.trigger(job, Trigger::AllocStopped).or_else(|| self.completed_eval(job, Trigger::AllocStopped));
+        Ok(eval.map_or(Effect::Done, Effect::Evaluation))
+    }
+
+    /// Takes the slot out of its group. It is kept for as long as an allocation of it is live.
+    pub(crate) fn retire(&mut self, key: &SlotKey, reason: StopReason) {
+        let Some(slot) = self.copy_slot(key).filter(|slot| slot.state != SlotState::Retiring) else { return };
+        let (current, overlap) = (slot.current, slot.overlap);
+        if self.alloc(current).is_some_and(|last| last.tenancy == Tenancy::Reserved) {
+            self.release(current);
+        }
+        self.keep_while_live(Slot { state: SlotState::Retiring, migrating: false, ..slot });
+        [Some(current), overlap].into_iter().flatten().for_each(|id| self.ask_to_stop(id, reason));
+    }
+
+    /// Returns whether the slot was kept.
+    fn keep_while_live(&mut self, slot: Slot) -> bool {
+        let is_live = slot.overlap.is_some() || self.alloc(slot.current).is_some_and(|alloc| alloc.is_live());
+        if is_live {
+            self.put_slot(slot);
+        } else {
+            self.remove(Record::Slot(slot.into()));
+        }
+        is_live
+    }
+
+    pub(crate) fn release(&mut self, id: AllocId) {
+        if let Some(alloc) = self.copy_alloc(id) {
+            self.note_room(alloc.node, true);
+            self.put_alloc(Allocation { tenancy: Tenancy::Released, ..alloc });
+        }
+    }
+
+    /// If its node returns and still runs it, it is told to stop.
+    pub(crate) fn lose(&mut self, alloc: Allocation, exit: Exit) {
+        self.reassigned.push((alloc.node, alloc.id));
+        self.end(Allocation { stop: alloc.stop.or(Some(StopReason::NodeLost)), ..alloc }, Outcome::Lost, exit);
+    }
+
+    /// Gives a live allocation its one outcome.
+    pub(crate) fn end(&mut self, mut alloc: Allocation, outcome: Outcome, exit: Exit) {
+        let slot = self.copy_slot(&alloc.slot);
+        let awaits_successor = alloc.stop == Some(StopReason::Updated)
+            && slot.as_ref().is_some_and(|slot| slot.state == SlotState::Filled && slot.current == alloc.id);
+        (alloc.outcome, alloc.cut_off) = (Some(outcome), None);
+        alloc.tenancy = match exit {
+            Exit::Presumed => Tenancy::Holding,
+            Exit::Confirmed if awaits_successor => Tenancy::Reserved,
+            Exit::Confirmed => Tenancy::Released,
+        };
+        self.note_room(alloc.node, alloc.tenancy == Tenancy::Released);
+        self.put_alloc(alloc.clone());
+        if slot.is_some_and(|slot| self.vacate(slot, &alloc, outcome)) || awaits_successor {
+            let trigger = match (outcome, alloc.stop) {
+                (Outcome::Failed(_), _) => Trigger::AllocFailed,
+                (Outcome::Lost, _) => Trigger::NodeChanged,
+                (_, Some(StopReason::Drained)) => Trigger::NodeDrained,
+                _ => Trigger::AllocStopped,
+            };
+            self.trigger(alloc.slot.job, trigger);
+        }
+    }
+
+    /// Returns whether the job now has something to plan.
+    fn vacate(&mut self, mut slot: Slot, ended: &Allocation, outcome: Outcome) -> bool {
+        slot.overlap = slot.overlap.filter(|&id| id != ended.id);
+        if slot.state == SlotState::Retiring {
+            let key = slot.key.clone();
+            return !self.keep_while_live(slot) && self.may_grow_into(&key);
+        }
+        let state = self.state_after(&slot, ended, outcome);
+        if state == SlotState::Done {
+            // Whichever of the slot's two allocations finishes the work, the other is no longer needed.
+            let other = [Some(slot.current), slot.overlap].into_iter().flatten().find(|&id| id != ended.id);
+            let overlap = other.filter(|&id| self.alloc(id).is_some_and(|other| other.is_live()));
+            let had_work = slot.state.opens_at().is_some();
+            self.put_slot(Slot { state, current: ended.id, overlap, ..slot });
+            overlap.into_iter().for_each(|id| self.ask_to_stop(id, StopReason::Superseded));
+            return had_work;
+        }
+        let is_current = slot.current == ended.id;
+        self.put_slot(Slot { state: if is_current { state } else { slot.state }, ..slot });
+        is_current && state.opens_at().is_some()
+    }
+
+    fn state_after(&self, slot: &Slot, ended: &Allocation, outcome: Outcome) -> SlotState {
+        let (Some(old), Some(new)) = (self.spec(ended.spec), self.current_spec(slot.key.job)) else {
+            return SlotState::Vacant;
+        };
+        let is_same_work = std::sync::Arc::ptr_eq(old, new) || replacement_cause(old, new, &slot.key.group).is_none();
+        match (outcome, new.group(&slot.key.group)) {
+            // What an older version achieved, or failed to, says nothing about the new one.
+            _ if !is_same_work => SlotState::Vacant,
+            (Outcome::Succeeded, _) if new.kind.runs_to_completion() => SlotState::Done,
+            // A service has no work that it could finish.
+            (Outcome::Succeeded | Outcome::Failed(_), Some(group)) => {
+                self.after_failure(slot, ended, &group.reschedule)
+            }
+            _ => SlotState::Vacant,
+        }
+    }
+
+    /// Whether growth could have been waiting for this index: it takes the lowest free ones, so none past the count.
+    fn may_grow_into(&self, key: &SlotKey) -> bool {
+        self.current_spec(key.job).and_then(|spec| spec.group(&key.group)).is_some_and(|group| key.index < group.count)
+    }
+}

@@ -1,0 +1,58 @@
+//! A ledger as a header and a sequence of records: for snapshots, and for subscribers that start afresh.
+
+use drover_model::{Change, Cursor, Timestamp};
+use serde::{Deserialize, Serialize};
+
+use crate::Ledger;
+use crate::indexes::Indexes;
+use crate::tables::Tables;
+
+/// The newest behaviour of `apply` that this build knows. A cluster keeps to the version that its header names, so
+/// that replicas of different builds stay alike.
+pub const CLUSTER_VERSION: u32 = 1;
+
+/// What the ledger holds beside its records.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Header {
+    pub cursor: Cursor,
+    pub time: Timestamp,
+    pub cluster_version: u32,
+    /// A forced collection covers the work that had finished by then, even if that takes many commands.
+    pub collect_until: Option<Timestamp>,
+}
+
+/// The ledger at one moment. Taking it costs nothing, and writes go on beside it.
+pub struct Frozen {
+    header: Header,
+    tables: Tables,
+}
+
+impl Frozen {
+    pub fn header(&self) -> Header {
+        self.header
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = Change> {
+        self.tables.records().map(Change::Put)
+    }
+}
+
+impl Ledger {
+    pub fn freeze(&self) -> Frozen {
+        Frozen { header: self.header, tables: self.tables.clone() }
+    }
+
+    /// An empty ledger that is to be given a frozen one's records.
+    pub fn restoring(header: Header) -> Self {
+        Self { header, tables: Tables::default(), indexes: Indexes::starting_at(header.cursor.index) }
+    }
+
+    /// A mirror that is to be given the records of a reset.
+    pub fn mirroring(cursor: Cursor) -> Self {
+        Self::restoring(Header { cursor, ..Header::default() })
+    }
+
+    pub fn restore(&mut self, change: &Change) {
+        self.write(change);
+    }
+}

@@ -1,0 +1,64 @@
+//! The records themselves. The maps are persistent, so a snapshot takes its frozen view by cloning them.
+
+use std::sync::Arc;
+
+use drover_model::{
+    AllocId, Allocation, EvalId, Evaluation, Incarnation, JobRecord, Name, Namespace, Node, NodeId, Receipt, Record,
+    RequestId, Slot, SlotKey, Spec, SpecId,
+};
+use imbl::OrdMap;
+
+#[derive(Clone, Default)]
+pub(crate) struct Tables {
+    pub namespaces: OrdMap<Name, Arc<Namespace>>,
+    pub nodes: OrdMap<NodeId, Arc<Node>>,
+    pub specs: OrdMap<SpecId, Arc<Spec>>,
+    pub jobs: OrdMap<Incarnation, Arc<JobRecord>>,
+    pub slots: OrdMap<SlotKey, Arc<Slot>>,
+    pub allocs: OrdMap<AllocId, Arc<Allocation>>,
+    pub evals: OrdMap<EvalId, Arc<Evaluation>>,
+    pub receipts: OrdMap<RequestId, Arc<Receipt>>,
+}
+
+impl Tables {
+    /// Returns the record that was there.
+    pub fn put(&mut self, record: &Record) -> Option<Record> {
+        match record.clone() {
+            Record::Namespace(new) => self.namespaces.insert(new.name.clone(), new).map(Record::Namespace),
+            Record::Node(new) => self.nodes.insert(new.id(), new).map(Record::Node),
+            Record::Spec(new) => self.specs.insert(new.id, new).map(Record::Spec),
+            Record::Job(new) => self.jobs.insert(new.incarnation, new).map(Record::Job),
+            Record::Slot(new) => self.slots.insert(new.key.clone(), new).map(Record::Slot),
+            Record::Alloc(new) => self.allocs.insert(new.id, new).map(Record::Alloc),
+            Record::Eval(new) => self.evals.insert(new.id, new).map(Record::Eval),
+            Record::Receipt(new) => self.receipts.insert(new.request, new).map(Record::Receipt),
+        }
+    }
+
+    /// Returns the record that was there.
+    pub fn remove(&mut self, record: &Record) -> Option<Record> {
+        match record {
+            Record::Namespace(old) => self.namespaces.remove(&old.name).map(Record::Namespace),
+            Record::Node(old) => self.nodes.remove(&old.id()).map(Record::Node),
+            Record::Spec(old) => self.specs.remove(&old.id).map(Record::Spec),
+            Record::Job(old) => self.jobs.remove(&old.incarnation).map(Record::Job),
+            Record::Slot(old) => self.slots.remove(&old.key).map(Record::Slot),
+            Record::Alloc(old) => self.allocs.remove(&old.id).map(Record::Alloc),
+            Record::Eval(old) => self.evals.remove(&old.id).map(Record::Eval),
+            Record::Receipt(old) => self.receipts.remove(&old.request).map(Record::Receipt),
+        }
+    }
+
+    /// Every record, each after those that it points at.
+    pub fn records(&self) -> impl Iterator<Item = Record> {
+        let Self { namespaces, nodes, specs, jobs, slots, allocs, evals, receipts } = self;
+        (namespaces.values().cloned().map(Record::Namespace))
+            .chain(nodes.values().cloned().map(Record::Node))
+            .chain(specs.values().cloned().map(Record::Spec))
+            .chain(jobs.values().cloned().map(Record::Job))
+            .chain(allocs.values().cloned().map(Record::Alloc))
+            .chain(slots.values().cloned().map(Record::Slot))
+            .chain(evals.values().cloned().map(Record::Eval))
+            .chain(receipts.values().cloned().map(Record::Receipt))
+    }
+}

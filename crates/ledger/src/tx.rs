@@ -1,0 +1,168 @@
+//! One command's writes. Each takes effect at once, so rules check everything before they write anything.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Deref;
+use std::sync::Arc;
+
+use drover_model::{
+    AllocId, Allocation, Change, Incarnation, JobKey, JobRecord, Node, NodeEvent, NodeId, Record, Refusal, RequestId,
+    Slot, SlotKey, SpecId, Stamp, Timestamp,
+};
+use uuid::Uuid;
+use xxhash_rust::xxh3::xxh3_128_with_seed;
+
+use crate::{Header, Ledger};
+
+const NODE_EVENTS_KEPT: usize = 10;
+
+pub(crate) struct Tx<'a> {
+    ledger: &'a mut Ledger,
+    pub now: Timestamp,
+    request: RequestId,
+    minted: u64,
+    changes: Vec<Change>,
+    /// Where each job's record is in `changes`. It is written many times in a command, and only the last is sent.
+    job_changes: BTreeMap<Incarnation, usize>,
+    pub reassigned: Vec<(NodeId, AllocId)>,
+    pub unsettled: Unsettled,
+}
+
+/// What must be looked at again before the command ends.
+#[derive(Default)]
+pub(crate) struct Unsettled {
+    pub jobs: BTreeSet<Incarnation>,
+    /// Jobs that a drain may be able to move more of.
+    pub migrations: BTreeSet<Incarnation>,
+    /// Parents that may be able to let another child start.
+    pub parents: BTreeSet<JobKey>,
+    /// Whether each one's room grew.
+    pub nodes: BTreeMap<NodeId, bool>,
+    /// Specifications that lost a user.
+    pub specs: BTreeSet<SpecId>,
+}
+
+impl Deref for Tx<'_> {
+    type Target = Ledger;
+
+    fn deref(&self) -> &Ledger {
+        self.ledger
+    }
+}
+
+impl<'a> Tx<'a> {
+    pub fn new(ledger: &'a mut Ledger, request: RequestId) -> Self {
+        Self {
+            now: ledger.time(),
+            ledger,
+            request,
+            minted: 0,
+            changes: Vec::new(),
+            job_changes: BTreeMap::new(),
+            reassigned: Vec::new(),
+            unsettled: Unsettled::default(),
+        }
+    }
+
+    pub fn into_changes(self) -> Vec<Change> {
+        self.changes
+    }
+
+    pub fn header_mut(&mut self) -> &mut Header {
+        &mut self.ledger.header
+    }
+
+    pub fn stamp(&self) -> Stamp {
+        Stamp::new(self.index(), self.now)
+    }
+
+    /// A new ID that looks random, and is the same on every replica.
+    pub fn mint(&mut self) -> Uuid {
+        self.minted += 1;
+        let input = (self.request.0.as_u128() ^ u128::from(self.minted)).to_le_bytes();
+        uuid::Builder::from_random_bytes(xxh3_128_with_seed(&input, self.index().0).to_le_bytes()).into_uuid()
+    }
+
+    pub fn emit(&mut self, change: Change) {
+        self.ledger.write(&change);
+        if let Change::Put(Record::Job(job)) = &change {
+            let at = *self.job_changes.entry(job.incarnation).or_insert(self.changes.len());
+            if let Some(earlier) = self.changes.get_mut(at) {
+                *earlier = change;
+                return;
+            }
+        }
+        self.changes.push(change);
+    }
+
+    pub fn put(&mut self, record: Record) {
+        self.emit(Change::Put(record));
+    }
+
+    pub fn remove(&mut self, record: Record) {
+        match &record {
+            Record::Job(job) => self.unsettled.specs.extend(job.versions().map(|version| version.spec)),
+            Record::Alloc(alloc) => self.unsettled.specs.extend([alloc.spec]),
+            _ => {}
+        }
+        self.emit(Change::Remove(record));
+    }
+
+    pub fn put_job(&mut self, mut job: JobRecord) {
+        job.stamp.touch(self.index(), self.now);
+        self.unsettled.jobs.insert(job.incarnation);
+        self.put(Record::Job(Arc::new(job)));
+    }
+
+    pub fn put_alloc(&mut self, mut alloc: Allocation) {
+        alloc.stamp.touch(self.index(), self.now);
+        self.unsettled.jobs.insert(alloc.slot.job);
+        self.put(Record::Alloc(Arc::new(alloc)));
+    }
+
+    pub fn put_slot(&mut self, slot: Slot) {
+        self.put(Record::Slot(Arc::new(slot)));
+    }
+
+    /// `event` says what happened, for the node's own short history.
+    pub fn put_node(&mut self, mut node: Node, event: impl Into<String>) {
+        node.stamp.touch(self.index(), self.now);
+        node.events.push(NodeEvent { time: self.now, message: event.into() });
+        node.events.drain(..node.events.len().saturating_sub(NODE_EVENTS_KEPT));
+        self.note_room(node.id(), node.takes_work());
+        self.put(Record::Node(Arc::new(node)));
+    }
+
+    pub fn note_room(&mut self, node: NodeId, grew: bool) {
+        *self.unsettled.nodes.entry(node).or_default() |= grew;
+    }
+
+    pub fn edit_job(&mut self, id: Incarnation, edit: impl FnOnce(&mut JobRecord)) {
+        if let Some(mut job) = self.job(id).map(|job| JobRecord::clone(job)) {
+            edit(&mut job);
+            self.put_job(job);
+        }
+    }
+
+    pub fn edit_alloc(&mut self, id: AllocId, edit: impl FnOnce(&mut Allocation)) {
+        if let Some(mut alloc) = self.copy_alloc(id) {
+            edit(&mut alloc);
+            self.put_alloc(alloc);
+        }
+    }
+
+    pub fn copy_alloc(&self, id: AllocId) -> Option<Allocation> {
+        self.alloc(id).map(|alloc| Allocation::clone(alloc))
+    }
+
+    pub fn copy_slot(&self, key: &SlotKey) -> Option<Slot> {
+        self.slot(key).map(|slot| Slot::clone(slot))
+    }
+
+    pub fn copy_slots(&self, job: Incarnation) -> Vec<Slot> {
+        self.slots(job).map(|slot| Slot::clone(slot)).collect()
+    }
+
+    pub fn require_node(&self, id: NodeId) -> Result<Node, Refusal> {
+        self.node(id).map(|node| Node::clone(node)).ok_or_else(|| Refusal::NotFound(format!("node {id}")))
+    }
+}

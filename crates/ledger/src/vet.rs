@@ -1,0 +1,138 @@
+//! What the leader works out before it proposes a command: limits, and whatever needs a regular expression or a time
+//! zone. Those could differ between builds, so their results are replicated and `apply` never repeats them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use drover_model::job::Schedule;
+use drover_model::{
+    AllocReport, Command, Index, Job, Name, NodeCommand, NodeId, NodeInfo, OperatorCommand, Plan, Refusal, Revision,
+    Rules, TaskState, Timestamp,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::Ledger;
+use crate::lookup::LIVE;
+
+const MAX_PAYLOAD_BYTES: usize = 16 << 10;
+const MAX_META_BYTES: usize = 64 << 10;
+const MAX_NODE_ATTRIBUTE_BYTES: usize = 256 << 10;
+const MAX_NAME_BYTES: usize = 128;
+const MAX_TEXT_BYTES: usize = 1024;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Findings {
+    /// The index of the ledger that these were drawn from.
+    pub at: Index,
+    /// For a plan: the job's revision then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<Revision>,
+    /// For a plan: by group, the nodes that its rules don't allow, among those that the plan names and those that
+    /// run an allocation of an older version.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub disallowed: BTreeMap<Name, BTreeSet<NodeId>>,
+    /// For a periodic job: its first tick.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next_tick: Option<Timestamp>,
+}
+
+impl Findings {
+    pub(crate) fn allows(&self, group: &str, node: NodeId) -> bool {
+        self.disallowed.get(group).is_none_or(|nodes| !nodes.contains(&node))
+    }
+}
+
+impl Ledger {
+    /// A refusal here follows from the command alone, so it needs no place in the log.
+    pub fn vet(&self, command: &Command, now: Timestamp) -> Result<Findings, Refusal> {
+        let mut findings = Findings { at: self.index(), ..Findings::default() };
+        match command {
+            Command::Operator(OperatorCommand::RegisterJob { job, .. }) => {
+                findings.next_tick = first_tick(job, now.max(self.time()))?;
+            }
+            Command::Operator(command) => check_operator_limits(command)?,
+            Command::Plan(plan) => {
+                at_most("steps in a plan", plan.steps(), Plan::MAX_STEPS)?;
+                self.judge_nodes(plan, &mut findings);
+            }
+            Command::Node(NodeCommand::Register { info, reports }) => {
+                check_node(info)?;
+                check_reports(reports)?;
+            }
+            Command::Node(NodeCommand::Report { reports, .. }) => check_reports(reports)?,
+            Command::Leader(_) => {}
+        }
+        Ok(findings)
+    }
+
+    fn judge_nodes(&self, plan: &Plan, findings: &mut Findings) {
+        let Some(job) = self.job(plan.job).filter(|job| job.revision == plan.revision) else { return };
+        let Some(spec) = self.spec(job.version.spec) else { return };
+        findings.revision = Some(job.revision);
+
+        let mut asked = BTreeMap::<&Name, BTreeSet<NodeId>>::new();
+        for alloc in self.job_allocs(plan.job, LIVE).filter(|alloc| alloc.spec != job.version.spec) {
+            asked.entry(&alloc.slot.group).or_default().insert(alloc.node);
+        }
+        for steps in &plan.groups {
+            asked.entry(&steps.group).or_default().extend(steps.place.iter().map(|placement| placement.node));
+        }
+        for (name, mut nodes) in asked {
+            let Some(group) = spec.group(name).filter(|_| !nodes.is_empty()) else { continue };
+            let rules = Rules::new(spec, group);
+            nodes.retain(|&id| !self.node(id).is_some_and(|node| rules.allow(&node.info)));
+            if !nodes.is_empty() {
+                findings.disallowed.insert(name.clone(), nodes);
+            }
+        }
+    }
+}
+
+fn first_tick(job: &Job, now: Timestamp) -> Result<Option<Timestamp>, Refusal> {
+    let Some(periodic) = job.periodic.as_ref().filter(|periodic| periodic.enabled) else { return Ok(None) };
+    Ok(Schedule::new(periodic).map_err(Refusal::Invalid)?.next_after(now))
+}
+
+fn check_operator_limits(command: &OperatorCommand) -> Result<(), Refusal> {
+    match command {
+        OperatorCommand::Dispatch { input, .. } => {
+            at_most("bytes of payload", input.payload.len(), MAX_PAYLOAD_BYTES)?;
+            let token = input.idempotency_token.as_deref().unwrap_or_default();
+            at_most("bytes in the idempotency token", token.len(), MAX_TEXT_BYTES)?;
+            at_most("bytes of meta", size(&input.meta), MAX_META_BYTES)
+        }
+        OperatorCommand::Drain { meta, .. } => at_most("bytes of meta", size(meta), MAX_META_BYTES),
+        OperatorCommand::PutNamespace { name, description, meta } => {
+            if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
+                return Err(Refusal::Invalid(format!("namespace {name:?} must be letters, digits and dashes")));
+            }
+            at_most("bytes in the namespace's name", name.len(), MAX_NAME_BYTES)?;
+            at_most("bytes of description", description.len(), MAX_TEXT_BYTES)?;
+            at_most("bytes of meta", size(meta), MAX_META_BYTES)
+        }
+        _ => Ok(()),
+    }
+}
+
+fn check_node(info: &NodeInfo) -> Result<(), Refusal> {
+    if info.name.is_empty() || info.datacenter.is_empty() {
+        return Err(Refusal::Invalid("a node needs a name and a datacenter".to_owned()));
+    }
+    for (what, name) in [("name", &info.name), ("datacenter", &info.datacenter), ("class", &info.class)] {
+        at_most(&format!("bytes in the node's {what}"), name.len(), MAX_NAME_BYTES)?;
+    }
+    at_most("bytes of node attributes", size(&info.attributes), MAX_NODE_ATTRIBUTE_BYTES)?;
+    at_most("bytes of node meta", size(&info.meta), MAX_META_BYTES)
+}
+
+fn check_reports(reports: &[AllocReport]) -> Result<(), Refusal> {
+    let mut tasks = reports.iter().flat_map(|report| &report.tasks);
+    tasks.try_for_each(|task| at_most("events of a task", task.events.len(), TaskState::MAX_EVENTS))
+}
+
+fn size(map: &BTreeMap<String, String>) -> usize {
+    map.iter().map(|(key, value)| key.len() + value.len()).sum()
+}
+
+fn at_most(what: &str, count: usize, limit: usize) -> Result<(), Refusal> {
+    if count > limit { Err(Refusal::Invalid(format!("{count} {what} is above the limit of {limit}"))) } else { Ok(()) }
+}
