@@ -1,1 +1,34 @@
-//! Turns an evaluation into a plan.
+//! Turns an evaluation into a plan: the ledger says what a job's slots need, and this decides where it goes.
+//!
+//! A plan is a function of the view, the job, the time and a seed. It is only a proposal: the view may be stale, and
+//! the ledger checks every step again.
+
+mod explain;
+mod fleet;
+mod placer;
+mod preview;
+mod round;
+mod score;
+mod site;
+
+use drover_ledger::Ledger;
+use drover_model::Timestamp;
+
+pub use preview::preview;
+pub use round::Round;
+
+use fleet::Fleet;
+
+/// Holds only what can be worked out again: which nodes each shape of work may use.
+#[derive(Default)]
+pub struct Planner {
+    fleet: Fleet,
+}
+
+impl Planner {
+    /// Starts a batch of plans, each of which leaves alone the room that those before it take.
+    pub fn round<'a>(&'a mut self, view: &'a Ledger, now: Timestamp, seed: u64) -> Round<'a> {
+        self.fleet.refresh(view);
+        Round::new(view, &mut self.fleet, now, seed)
+    }
+}

@@ -1,0 +1,77 @@
+//! The nodes that take work, and which of them each shape of work may use.
+//!
+//! Constraints are judged once for each shape, and again only when some node's record changes. A stream of similar
+//! jobs therefore costs no constraint checks at all.
+
+use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use drover_ledger::Ledger;
+use drover_model::job::Group;
+use drover_model::{Cursor, Job, Name, NodeId, NodeInfo, Query, Rules, Unplaced, constraints, missing_driver};
+use xxhash_rust::xxh3::Xxh3Default;
+
+use crate::explain::count_filtered;
+
+const MAX_POOLS: usize = 1024;
+
+/// A node's position in [`Fleet::nodes`].
+pub(crate) type Position = usize;
+
+#[derive(Default)]
+pub(crate) struct Fleet {
+    as_of: Cursor,
+    /// By ID.
+    pub nodes: Vec<Arc<NodeInfo>>,
+    pools: BTreeMap<u64, Arc<Pool>>,
+}
+
+/// The nodes that one set of datacenters, constraints and drivers allows.
+pub(crate) struct Pool {
+    /// A hash of that set.
+    pub key: u64,
+    /// In order.
+    pub members: Vec<Position>,
+    /// Says how many nodes there were, and what ruled out the others.
+    pub account: Unplaced,
+}
+
+impl Fleet {
+    pub fn refresh(&mut self, view: &Ledger) {
+        let as_of = Cursor { index: view.changed_at(&Query::Nodes { prefix: Name::default() }), ..view.cursor() };
+        if as_of != self.as_of {
+            let nodes = view.nodes().filter(|node| node.takes_work()).map(|node| node.info.clone()).collect();
+            *self = Self { as_of, nodes, pools: BTreeMap::new() };
+        }
+    }
+
+    pub fn position(&self, node: NodeId) -> Option<Position> {
+        self.nodes.binary_search_by_key(&node, |info| info.id).ok()
+    }
+
+    pub fn pool(&mut self, job: &Job, group: &Group) -> Arc<Pool> {
+        let mut hasher = Xxh3Default::new();
+        let drivers: Vec<_> = group.tasks.iter().map(|task| &task.driver).collect();
+        (&job.datacenters, constraints(job, group).collect::<Vec<_>>(), drivers).hash(&mut hasher);
+        let key = hasher.finish();
+        if self.pools.len() >= MAX_POOLS && !self.pools.contains_key(&key) {
+            self.pools.clear();
+        }
+        self.pools.entry(key).or_insert_with(|| Arc::new(judge(key, &self.nodes, job, group))).clone()
+    }
+}
+
+fn judge(key: u64, nodes: &[Arc<NodeInfo>], job: &Job, group: &Group) -> Pool {
+    let rules = Rules::new(job, group);
+    let mut pool = Pool { key, members: Vec::new(), account: Unplaced::default() };
+    for (position, node) in nodes.iter().enumerate().filter(|(_, node)| rules.covers_datacenter(&node.datacenter)) {
+        *pool.account.available.entry(node.datacenter.clone()).or_default() += 1;
+        let missing = missing_driver(group, node).map(|driver| format!("missing driver {driver}"));
+        match missing.or_else(|| rules.unmet(node).map(ToString::to_string)) {
+            Some(rule) => count_filtered(&mut pool.account, node, rule),
+            None => pool.members.push(position),
+        }
+    }
+    pool
+}
