@@ -107,6 +107,12 @@ pub struct Scaling {
     pub policy: BTreeMap<String, serde_json::Value>,
 }
 
+impl Default for Scaling {
+    fn default() -> Self {
+        Self { min: 0, max: 0, enabled: true, policy: BTreeMap::new() }
+    }
+}
+
 /// A port, and the task that asks for it in the old style, if it is not the group that does.
 #[derive(Clone, Copy, Debug)]
 pub struct PortAsk<'a> {

@@ -104,7 +104,7 @@ impl Default for Job {
 }
 
 /// A block that only another system can act on, such as Consul Connect or a CSI plugin, kept as Nomad's JSON.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Opaque(pub serde_json::Value);
 
 fn is_unset<T: Default + PartialEq>(value: &T) -> bool {

@@ -11,6 +11,12 @@ pub struct Affinity {
     pub weight: i8,
 }
 
+impl Default for Affinity {
+    fn default() -> Self {
+        Self { rule: Constraint::default(), weight: 50 }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spread {
     pub attribute: String,

@@ -1,0 +1,141 @@
+//! What Drover reads but can't honour yet. Nothing is accepted and then ignored, so each is refused by name.
+
+use drover_model::job::{Constraint, Group, Job, JobKind, Network, Operator, Task};
+
+use crate::drivers::Driver;
+use crate::place::Place;
+use crate::problem::{Problem, quoted};
+use crate::setting::Setting;
+
+/// A field, by its path from the block that the test is about, and whether the job asks too much of it.
+pub(crate) enum Refusal {
+    Job(&'static str, fn(&Job) -> bool),
+    Group(&'static str, fn(&Group) -> bool),
+    Task(&'static str, fn(&Task) -> bool),
+    Network(&'static str, fn(&Network) -> bool),
+    Constraint(&'static str, fn(&Constraint) -> bool),
+}
+
+/// To honour something, remove its line.
+pub(crate) static REFUSALS: &[Refusal] = &[
+    Refusal::Job("type", |job| matches!(job.kind, JobKind::System | JobKind::Sysbatch)),
+    Refusal::Job("node_pool", |job| job.node_pool.as_ref().is_some_and(|pool| pool != "all")),
+    Refusal::Job("all_at_once", |job| job.all_at_once),
+    Refusal::Job("affinity", |job| !job.affinities.is_empty()),
+    Refusal::Job("spread", |job| !job.spreads.is_empty()),
+    Refusal::Job("periodic", |job| job.periodic.is_some() && job.parameterized.is_some()),
+    Refusal::Job("multiregion", |job| job.multiregion.is_some()),
+    Refusal::Group("update", |group| group.update.is_some_and(|update| update.max_parallel > 0)),
+    Refusal::Group("affinity", |group| !group.affinities.is_empty()),
+    Refusal::Group("spread", |group| !group.spreads.is_empty()),
+    Refusal::Group("service", |group| !group.services.is_empty()),
+    Refusal::Group("volume", |group| !group.volumes.is_empty()),
+    Refusal::Group("consul", |group| group.consul.is_some()),
+    Refusal::Group("shutdown_delay", |group| group.shutdown_delay.0 > 0),
+    Refusal::Group("ephemeral_disk.sticky", |group| group.ephemeral_disk.sticky),
+    Refusal::Group("ephemeral_disk.migrate", |group| group.ephemeral_disk.migrate),
+    Refusal::Task("driver", |task| task.driver != "raw_exec"),
+    Refusal::Task("config", |task| task.driver == "raw_exec" && unhonoured_option(task).is_some()),
+    Refusal::Task("affinity", |task| !task.affinities.is_empty()),
+    Refusal::Task("service", |task| !task.services.is_empty()),
+    Refusal::Task("template", |task| !task.templates.is_empty()),
+    Refusal::Task("artifact", |task| !task.artifacts.is_empty()),
+    Refusal::Task("volume_mount", |task| !task.volume_mounts.is_empty()),
+    Refusal::Task("vault", |task| task.vault.is_some()),
+    Refusal::Task("consul", |task| task.consul.is_some()),
+    Refusal::Task("identity", |task| !task.identities.is_empty()),
+    Refusal::Task("action", |task| !task.actions.is_empty()),
+    Refusal::Task("lifecycle", |task| task.lifecycle.is_some()),
+    Refusal::Task("leader", |task| task.leader),
+    Refusal::Task("shutdown_delay", |task| task.shutdown_delay.0 > 0),
+    Refusal::Task("kind", |task| task.kind.is_some()),
+    Refusal::Task("csi_plugin", |task| task.csi_plugin.is_some()),
+    Refusal::Task("scaling", |task| !task.scaling.is_empty()),
+    Refusal::Task("resources.cores", |task| task.resources.cores.is_some()),
+    Refusal::Task("resources.memory_max", |task| task.resources.memory_max_mb.is_some()),
+    Refusal::Task("resources.device", |task| !task.resources.devices.is_empty()),
+    Refusal::Network("mode", |network| network.mode.is_some()),
+    Refusal::Network("hostname", |network| network.hostname.is_some()),
+    Refusal::Network("dns", |network| network.dns.is_some()),
+    Refusal::Network("port.host_network", |network| network.ports.iter().any(|port| port.host_network.is_some())),
+    Refusal::Constraint("operator", |constraint| constraint.operator == Operator::DistinctProperty),
+];
+
+/// An option that raw_exec has in Nomad, but not here.
+fn unhonoured_option(task: &Task) -> Option<&'static str> {
+    let mut options = task.config.keys().filter(|option| !matches!(option.as_str(), "command" | "args"));
+    options.find_map(|option| Driver::named(&task.driver)?.options().find(|known| known == option))
+}
+
+#[derive(Clone, Copy)]
+enum Part<'a> {
+    Job(&'a Job),
+    Group(&'a Group),
+    Task(&'a Task),
+    Network(&'a Network),
+    Constraint(&'a Constraint),
+}
+
+pub(crate) fn admit(job: &Job, place: &Place) {
+    judge(Part::Job(job), place);
+}
+
+fn judge(part: Part, place: &Place) {
+    for refusal in REFUSALS {
+        match (refusal, part) {
+            (Refusal::Job(path, asks), Part::Job(job)) if asks(job) => refuse(part, place, path),
+            (Refusal::Group(path, asks), Part::Group(group)) if asks(group) => refuse(part, place, path),
+            (Refusal::Task(path, asks), Part::Task(task)) if asks(task) => refuse(part, place, path),
+            (Refusal::Network(path, asks), Part::Network(network)) if asks(network) => refuse(part, place, path),
+            (Refusal::Constraint(path, asks), Part::Constraint(rule)) if asks(rule) => refuse(part, place, path),
+            _ => {}
+        }
+    }
+    match part {
+        Part::Job(job) => {
+            judge_each(place, "constraint", &job.constraints, Part::Constraint);
+            judge_each(place, "group", &job.groups, Part::Group);
+        }
+        Part::Group(group) => {
+            judge_each(place, "constraint", &group.constraints, Part::Constraint);
+            judge_each(place, "network", &group.networks, Part::Network);
+            judge_each(place, "task", &group.tasks, Part::Task);
+        }
+        Part::Task(task) => judge_each(&place.one("resources"), "network", &task.resources.networks, Part::Network),
+        Part::Network(_) | Part::Constraint(_) => {}
+    }
+}
+
+fn judge_each<'a, T>(place: &Place, word: &str, items: &'a [T], part: fn(&'a T) -> Part<'a>) {
+    items.iter().zip(place.each(word)).for_each(|(item, place)| judge(part(item), &place));
+}
+
+fn refuse(part: Part, place: &Place, path: &str) {
+    if let Some((block, word)) = path.split_once('.') {
+        let asking = place.each(block).filter(|place| place.has(word) && place.text(word) != Some("default"));
+        return asking.for_each(|place| refuse(part, &place, word));
+    }
+    let unsupported = |at, what: &str| Problem::error(at, format!("{what} is not supported yet"));
+    let at = place.at(path);
+    let problem = match (part, path, place.entry(path).map(|entry| &entry.value)) {
+        (_, "update", _) => {
+            let place = place.one_or_inherited("update");
+            let problem = unsupported(place.at("max_parallel"), "a rolling update");
+            return place.report(problem.help("max_parallel = 0 replaces every allocation at once"));
+        }
+        (_, "periodic", _) => unsupported(at, "periodic together with parameterized"),
+        (Part::Task(task), "config", _) => {
+            let option = unhonoured_option(task).unwrap_or_default();
+            unsupported(place.key_at("config", option), &format!("the option {option}"))
+        }
+        // Validation has said that it is missing.
+        (_, "driver", None) => return,
+        (Part::Task(task), "driver", _) if Driver::named(&task.driver).is_none() => {
+            Problem::error(at, format!("there is no driver {}", quoted(&task.driver)))
+                .suggest(&task.driver, Driver::names())
+        }
+        (_, _, Some(Setting::Text(text))) => unsupported(at, &format!("{path} {}", quoted(text))),
+        _ => unsupported(at, path),
+    };
+    place.report(problem);
+}

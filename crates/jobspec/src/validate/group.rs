@@ -1,0 +1,120 @@
+//! Groups, and their ports and volumes.
+
+use std::collections::BTreeSet;
+
+use drover_model::Span;
+use drover_model::job::{Group, Job, JobKind, Scaling};
+
+use super::{
+    at_most, distinct, environment, name, only_for_scheduled_kinds, placement, policy, required, service, task,
+};
+use crate::bind::{self, refuse_choice};
+use crate::limits::{MAX_PORTS_PER_GROUP, MAX_TASKS_PER_GROUP};
+use crate::place::Place;
+
+const MIN_DISK_MB: u64 = 10;
+
+pub(super) fn group(job: &Job, group: &Group, place: &Place) {
+    name(place, "name", &group.name);
+    count(job, group, place);
+    environment(place, "meta", &group.meta);
+    placement::rules(place, &group.constraints, &group.affinities, &group.spreads);
+    only_for_scheduled_kinds(place, job.kind);
+    policies(job, group, place);
+    if group.ephemeral_disk.size_mb < MIN_DISK_MB {
+        place.one("ephemeral_disk").error("size", format!("size must be at least {MIN_DISK_MB} MiB"));
+    }
+    distinct(place, "volume", "name");
+    place.each("volume").for_each(|place| required(&place, &["type", "source"]));
+
+    place.require(!group.tasks.is_empty(), "task", "a group needs at least one task");
+    if at_most(place, "task", group.tasks.len(), MAX_TASKS_PER_GROUP)
+        && at_most(place, "port", group.ports().count(), MAX_PORTS_PER_GROUP)
+    {
+        ports(place);
+        service::services(group, None, place);
+        distinct(place, "task", "name");
+        let leaders = group.tasks.iter().filter(|task| task.leader).count();
+        place.require(leaders <= 1, "task", "only one task can be the leader");
+        group.tasks.iter().zip(place.each("task")).for_each(|(each, place)| task::task(job, group, each, &place));
+    }
+}
+
+fn count(job: &Job, group: &Group, place: &Place) {
+    let count = group.count;
+    if count > Group::MAX_COUNT {
+        place.error("count", format!("count {count} is above the limit of {}", Group::MAX_COUNT));
+    }
+    if matches!(job.kind, JobKind::System | JobKind::Sysbatch) && count > 1 {
+        place.error("count", format!("a {} job runs once on each node, so count can't be {count}", job.kind.name()));
+    }
+    if let Some(Scaling { min, max, .. }) = group.scaling {
+        let scaling = place.one("scaling");
+        if let Some(kind) = scaling.text("type").filter(|kind| *kind != "horizontal") {
+            refuse_choice(&scaling, "type", kind, &["horizontal"]);
+        }
+        if !scaling.has("max") {
+            required(&scaling, &["max"]);
+        } else if min > max && scaling.has("min") {
+            scaling.error("min", format!("min ({min}) is above max ({max})"));
+        } else if !(min..=max).contains(&count) {
+            place.error("count", format!("count {count} is outside the scaling limits, {} to {max}", min.min(max)));
+        }
+    }
+}
+
+fn policies(job: &Job, group: &Group, place: &Place) {
+    policy::restart(&group.restart, &place.one("restart"));
+    policy::reschedule(&group.reschedule, &place.one_or_inherited("reschedule"));
+    policy::migrate(&group.migrate, &place.one_or_inherited("migrate"));
+    policy::disconnect(group, place);
+    if let Some(update) = group.update.filter(|update| update.max_parallel > 0) {
+        let place = place.one_or_inherited("update");
+        if job.kind.runs_to_completion() {
+            place.error("", format!("update does not apply to a {} job", job.kind.name()));
+        } else {
+            policy::update(&update, &place);
+        }
+    }
+    if let Some(limit) = group.max_run_duration {
+        place.require(limit > Span::ZERO, "max_run_duration", "max_run_duration must be more than 0s");
+        let applies = job.kind.runs_to_completion();
+        place.require(applies, "max_run_duration", "max_run_duration applies only to batch and sysbatch jobs");
+    }
+}
+
+/// Tasks may share a label with each other, but not with their group. No two ports may share a number.
+fn ports(place: &Place) {
+    let (mut labels, mut numbers) = (BTreeSet::new(), BTreeSet::new());
+    networks(place, &mut labels, &mut numbers);
+    for task in place.each("task") {
+        let resources = task.one("resources");
+        if resources.has("network") {
+            networks(&resources, &mut labels.clone(), &mut numbers);
+        }
+    }
+}
+
+fn networks(owner: &Place, labels: &mut BTreeSet<drover_model::Name>, numbers: &mut BTreeSet<(String, u16)>) {
+    for network in owner.each("network") {
+        if let Some(mode) = network.text("mode").filter(|mode| !mode.starts_with("cni/"))
+            && !matches!(mode, "host" | "bridge" | "none")
+        {
+            refuse_choice(&network, "mode", mode, &["host", "bridge", "none", "cni/NAME"]);
+        }
+        for port in network.each("DynamicPorts") {
+            port.require(!port.has("static"), "static", "a port with a Value belongs in ReservedPorts");
+        }
+        for port in network.each("port") {
+            let label = port.text("label").unwrap_or_default();
+            name(&port, "label", label);
+            let is_plain = label.chars().all(|c| c.is_alphanumeric() || matches!(c, '_' | '-' | '.'));
+            port.require(is_plain, "label", "a label can have only letters, digits, \"_\", \"-\" and \".\"");
+            port.require(labels.insert(label.into()), "label", "another port has the same label");
+            if let Some(number) = bind::get::<u16>(&port, "static").filter(|&number| number > 0) {
+                let address = port.text("host_network").unwrap_or("default").to_owned();
+                port.require(numbers.insert((address, number)), "static", "another port has the same number");
+            }
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! Constraints, affinities and spreads.
+
+use drover_model::Check;
+use drover_model::job::{Affinity, Constraint, Operator, Spread};
+
+use super::{at_most, distinct, required};
+use crate::limits::MAX_CONSTRAINTS;
+use crate::place::Place;
+use crate::setting::parse_flag;
+
+pub(super) fn rules(place: &Place, constraints: &[Constraint], affinities: &[Affinity], spreads: &[Spread]) {
+    if at_most(place, "constraint", constraints.len(), MAX_CONSTRAINTS) {
+        constraints.iter().zip(place.each("constraint")).for_each(|(each, place)| constraint(each, &place));
+    }
+    if at_most(place, "affinity", affinities.len(), MAX_CONSTRAINTS) {
+        affinities.iter().zip(place.each("affinity")).for_each(|(each, place)| affinity(each, &place));
+    }
+    spreads.iter().zip(place.each("spread")).for_each(|(each, place)| spread(each, &place));
+}
+
+fn constraint(constraint: &Constraint, place: &Place) {
+    let Constraint { attribute, operator, value } = constraint;
+    match operator {
+        Operator::DistinctHosts => {
+            let is_flag = value.is_empty() || parse_flag(value).is_some();
+            return place.require(is_flag, "value", "distinct_hosts must be true or false");
+        }
+        Operator::DistinctProperty => {
+            let is_count = value.is_empty() || value.parse::<u32>().is_ok_and(|count| count > 0);
+            place.require(is_count, "value", "value must be how many may share the property, at least 1");
+            return required(place, &["attribute"]);
+        }
+        Operator::IsSet | Operator::IsNotSet => {
+            place.require(value.is_empty(), "value", "this operator takes no value");
+            required(place, &["attribute"]);
+        }
+        _ => required(place, &["attribute", "value"]),
+    }
+    if !attribute.is_empty()
+        && !place.is_full()
+        && let Err(error) = Check::compile(constraint)
+    {
+        let alone = Constraint { attribute: attribute.clone(), operator: Operator::IsSet, value: String::new() };
+        place.error(if Check::compile(&alone).is_ok() { "value" } else { "attribute" }, error);
+    }
+}
+
+fn affinity(affinity: &Affinity, place: &Place) {
+    use Operator::{DistinctHosts, DistinctProperty, IsNotSet, IsSet};
+
+    let weighs = affinity.weight != 0 && (-100..=100).contains(&affinity.weight);
+    place.require(weighs, "weight", "weight must be from -100 to 100, and not 0");
+    match affinity.rule.operator {
+        operator @ (DistinctHosts | DistinctProperty | IsSet | IsNotSet) => {
+            place.error("operator", format!("an affinity can't use {}", operator.name()));
+        }
+        _ => constraint(&affinity.rule, place),
+    }
+}
+
+fn spread(spread: &Spread, place: &Place) {
+    required(place, &["attribute"]);
+    place.require((1..=100).contains(&spread.weight), "weight", "weight must be from 1 to 100");
+    distinct(place, "target", "value");
+    let total: u64 = spread.targets.iter().map(|target| u64::from(target.percent)).sum();
+    place.require(total <= 100, "target", "the targets add up to more than 100 percent");
+}
