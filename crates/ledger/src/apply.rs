@@ -88,7 +88,7 @@ impl Tx<'_> {
             OperatorCommand::Drain { node, deadline, meta } => self.start_drain(node, deadline, meta),
             OperatorCommand::CancelDrain { node, mark_eligible } => self.cancel_drain(node, mark_eligible),
             OperatorCommand::SetEligible { node, eligible } => self.set_eligible(node, eligible),
-            OperatorCommand::PurgeNode(node) => self.require_node(node).map(|_| self.purge_node(node)),
+            OperatorCommand::PurgeNode(node) => self.purge_on_request(node),
             OperatorCommand::PutNamespace { name, description, meta } => {
                 Ok(self.put_namespace(name, description, meta))
             }

@@ -178,7 +178,9 @@ impl Ledger {
             kept.insert(index);
             match renewal.and_then(|renewal| renewal.state(slot)).unwrap_or(slot.state).opens_at() {
                 Some(due) if due > now => work.next_due = Some(work.next_due.map_or(due, |next| next.min(due))),
-                Some(_) => drop(work.open.insert(index, self.opening(slot))),
+                Some(_) => {
+                    work.open.insert(index, self.opening(slot));
+                }
                 None => {}
             }
         }

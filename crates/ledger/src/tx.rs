@@ -18,7 +18,7 @@ const NODE_EVENTS_KEPT: usize = 10;
 pub(crate) struct Tx<'a> {
     ledger: &'a mut Ledger,
     pub now: Timestamp,
-    request: RequestId,
+    pub request: RequestId,
     minted: u64,
     changes: Vec<Change>,
     /// Where each job's record is in `changes`. It is written many times in a command, and only the last is sent.

@@ -6,11 +6,13 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::job::JobKind;
-use crate::{Dimension, EvalId, Incarnation, Index, JobKey, Name, Resources, Stamp, Timestamp};
+use crate::{Dimension, EvalId, Incarnation, Index, JobKey, Name, RequestId, Resources, Stamp, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Evaluation {
     pub id: EvalId,
+    /// The request that opened it, for following one request through the logs of several services.
+    pub request: RequestId,
     pub job: Incarnation,
     pub key: JobKey,
     pub kind: JobKind,

@@ -24,7 +24,7 @@ impl Tx<'_> {
     fn meet(&mut self, deadline: Deadline) {
         match deadline {
             Deadline::Drain(node) => self.expire_drain(node),
-            Deadline::DownNode(node) => drop(self.purge_node(node)),
+            Deadline::DownNode(node) => self.purge_node(node),
             Deadline::Migration(job) => self.unsettled.migrations.extend([job]),
             Deadline::Lost(alloc) => self.stop_waiting(alloc),
         }

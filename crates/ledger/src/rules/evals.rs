@@ -96,6 +96,7 @@ impl Tx<'_> {
         let spec = self.current_spec(job)?;
         let mut eval = Evaluation {
             id,
+            request: self.request,
             job,
             key: self.job(job)?.key.clone(),
             kind: spec.kind,

@@ -124,7 +124,7 @@ impl Tx<'_> {
     }
 
     /// Declares that nothing runs on the node any more.
-    pub(crate) fn purge_node(&mut self, id: NodeId) -> Effect {
+    pub(crate) fn purge_node(&mut self, id: NodeId) {
         for alloc in self.holders(id) {
             match self.copy_alloc(alloc) {
                 Some(alloc) if alloc.is_live() => self.lose(alloc, Exit::Confirmed),
@@ -135,7 +135,12 @@ impl Tx<'_> {
             self.note_room(id, false);
             self.remove(Record::Node(node));
         }
-        Effect::Done
+    }
+
+    pub(crate) fn purge_on_request(&mut self, id: NodeId) -> Result<Effect, Refusal> {
+        self.require_node(id)?;
+        self.purge_node(id);
+        Ok(Effect::Done)
     }
 
     /// The allocations that may have processes on the node.

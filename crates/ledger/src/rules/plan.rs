@@ -29,7 +29,12 @@ impl Context<'_> {
 
 impl Tx<'_> {
     pub(crate) fn apply_plan(&mut self, plan: &Plan, findings: &Findings) -> PlanResult {
-        self.try_plan(plan, findings).unwrap_or(PlanResult::Stale)
+        let result = self.try_plan(plan, findings).unwrap_or(PlanResult::Stale);
+        if matches!(result, PlanResult::Stale | PlanResult::Partial { .. }) {
+            // The scheduler's next plans took this room for gone, and may have been blocked for want of it.
+            plan.groups.iter().flat_map(|steps| &steps.place).for_each(|step| self.note_room(step.node, true));
+        }
+        result
     }
 
     fn try_plan(&mut self, plan: &Plan, findings: &Findings) -> Option<PlanResult> {

@@ -1,0 +1,35 @@
+//! What the broker shows Prometheus.
+
+use drover_serve::register;
+use prometheus::{IntCounter, IntGauge, IntGaugeVec, Opts, Registry};
+
+use crate::core::Census;
+
+#[derive(Clone)]
+pub struct Metrics {
+    ready: IntGauge,
+    delayed: IntGauge,
+    blocked: IntGauge,
+    pub schedulers: IntGauge,
+    pub leases: IntCounter,
+}
+
+impl Metrics {
+    pub fn new(registry: &Registry) -> Self {
+        let jobs = Opts::new("drover_broker_jobs", "Jobs with an open evaluation, by what it waits for");
+        let jobs = register(registry, IntGaugeVec::new(jobs, &["state"]));
+        Self {
+            ready: jobs.with_label_values(&["ready"]),
+            delayed: jobs.with_label_values(&["delayed"]),
+            blocked: jobs.with_label_values(&["blocked"]),
+            schedulers: register(registry, IntGauge::new("drover_broker_schedulers", "Schedulers that are connected")),
+            leases: register(registry, IntCounter::new("drover_broker_leases_total", "Leases given to schedulers")),
+        }
+    }
+
+    pub fn count(&self, Census { ready, delayed, blocked }: Census) {
+        self.ready.set(ready as i64);
+        self.delayed.set(delayed as i64);
+        self.blocked.set(blocked as i64);
+    }
+}
