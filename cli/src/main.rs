@@ -1,1 +1,116 @@
-fn main() {}
+//! The `drover` binary: every service, a local cluster of them, and the commands that operate a cluster.
+
+mod commands;
+mod exit;
+mod output;
+mod progress;
+mod session;
+mod spelling;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{CommandFactory, FromArgMatches, Parser};
+use drover_jobspec::Problems;
+
+use crate::commands::{alloc, cluster, eval, job, namespace, node};
+use crate::exit::Exit;
+use crate::spelling::Line;
+
+/// Runs services and batch jobs on a fleet of machines, from Nomad's job files
+#[derive(Parser)]
+#[command(name = "drover", version, after_help = "Flags take one dash or two, and may come anywhere.")]
+enum Drover {
+    /// Run, change and look at jobs
+    #[command(subcommand)]
+    Job(job::Command),
+    /// Look at allocations and their logs, or stop one
+    #[command(subcommand)]
+    Alloc(alloc::Command),
+    /// Look at nodes, and take them in and out of service
+    #[command(subcommand)]
+    Node(node::Command),
+    /// Look at the schedulers' evaluations
+    #[command(subcommand)]
+    Eval(eval::Command),
+    /// List, make and delete namespaces
+    #[command(subcommand)]
+    Namespace(namespace::Command),
+    /// Look at the replicas of the cluster's state
+    #[command(subcommand)]
+    Server(cluster::Server),
+    /// Tend the cluster
+    #[command(subcommand)]
+    System(cluster::System),
+    /// Print Drover's version
+    Version,
+
+    /// Service: hands evaluations to schedulers
+    Broker(drover_broker::Args),
+    /// Service: plans where work goes
+    Scheduler(drover_scheduler::Args),
+}
+
+fn main() -> ExitCode {
+    let program = Drover::command();
+    let line = Line::read(&program, std::env::args_os().skip(1));
+    let failure = if line.path == ["job", "plan"] { Exit::PLAN_FAILED } else { Exit::FAILURE };
+    let exit = parse(program, &line).and_then(Drover::run).unwrap_or_else(|error| explain(&error).unwrap_or(failure));
+    ExitCode::from(exit.0)
+}
+
+fn parse(program: clap::Command, line: &Line) -> Result<Drover> {
+    let words = Vec::from_iter(std::iter::once(OsString::from("drover")).chain(line.words()));
+    let words = drover_serve::apply_settings(&program, words)?;
+    Ok(Drover::from_arg_matches(&program.try_get_matches_from(words)?)?)
+}
+
+impl Drover {
+    fn run(self) -> Result<Exit> {
+        match self {
+            Self::Job(command) => block_on(command.run()),
+            Self::Alloc(command) => block_on(command.run()),
+            Self::Node(command) => block_on(command.run()),
+            Self::Eval(command) => block_on(command.run()).map(Exit::from),
+            Self::Namespace(command) => block_on(command.run()).map(Exit::from),
+            Self::Server(command) => block_on(command.run()).map(Exit::from),
+            Self::System(command) => block_on(command.run()).map(Exit::from),
+            Self::Version => output::say(concat!("drover ", env!("CARGO_PKG_VERSION"))).map(Exit::from),
+            Self::Broker(args) => drover_broker::run(args).map(Exit::from),
+            Self::Scheduler(args) => drover_scheduler::run(args).map(Exit::from),
+        }
+    }
+}
+
+/// Runs `work` on this thread alone.
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    tokio::task::LocalSet::new().block_on(&runtime, work)
+}
+
+/// Tells the user. Gives an exit code if what ended the command was no failure of its own.
+fn explain(error: &anyhow::Error) -> Option<Exit> {
+    if error.is::<output::Closed>() {
+        return Some(Exit::OUTPUT_CLOSED);
+    } else if let Some(usage) = error.downcast_ref::<clap::Error>() {
+        // Help that was asked for comes this way too.
+        let _ = usage.print();
+        return (!usage.use_stderr()).then_some(Exit::SUCCESS);
+    } else if let Some(problems) = error.downcast_ref::<Problems>() {
+        output::report(problems);
+    } else {
+        output::remark(format_args!("error: {error:#}"));
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_commands_are_well_formed() {
+        Drover::command().debug_assert();
+    }
+}

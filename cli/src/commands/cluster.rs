@@ -1,0 +1,53 @@
+//! `drover server` and `drover system`.
+
+use anyhow::Result;
+use drover_proto::v1::CollectGarbageRequest;
+
+use crate::output::{Page, json, say};
+use crate::session::{Cluster, Target, request_id};
+
+#[derive(clap::Subcommand)]
+pub enum Server {
+    /// List the replicas of the cluster's state
+    Members {
+        /// Print the answer of the gRPC API as JSON
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        target: Target,
+    },
+}
+
+#[derive(clap::Subcommand)]
+pub enum System {
+    /// Forget finished jobs, allocations and evaluations now
+    Gc(Target),
+}
+
+impl Server {
+    pub async fn run(self) -> Result<()> {
+        let Self::Members { json, target } = self;
+        let cluster = target.connect().await?.cluster;
+        if json {
+            return json::print(&json::of(&cluster)?);
+        }
+        let rows = cluster.members.into_iter().map(|member| {
+            let role = match (member.leader, member.voter) {
+                (true, _) => "leader",
+                (false, true) => "follower",
+                (false, false) => "learner",
+            };
+            [member.name, member.address, role.to_owned(), cluster.region.clone()]
+        });
+        Page::new().table(["Name", "Address", "Role", "Region"], rows).print()
+    }
+}
+
+impl System {
+    pub async fn run(self) -> Result<()> {
+        let Self::Gc(target) = self;
+        let request = CollectGarbageRequest { request_id: request_id() };
+        target.connect().await?.call(Cluster::collect_garbage, request).await?;
+        say("Finished jobs, allocations and evaluations are forgotten")
+    }
+}

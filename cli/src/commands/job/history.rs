@@ -1,0 +1,93 @@
+//! `drover job inspect` and `drover job history`.
+
+use anyhow::{Result, ensure};
+use drover_proto::v1::{Job, JobVersion, ListJobVersionsRequest};
+use serde_json::{Value, json};
+
+use super::{diff, find};
+use crate::output::{Page, json, words};
+use crate::session::{Session, Target};
+
+#[derive(clap::Args)]
+pub struct Inspect {
+    /// The job's ID, or the start of it
+    job: String,
+    /// This version, in place of the latest
+    #[arg(long, value_name = "NUMBER")]
+    version: Option<u64>,
+    /// Leave out the "Job" wrapper
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Inspect {
+    pub async fn run(self) -> Result<()> {
+        let session = self.target.connect().await?;
+        let job = find(&session, &self.job).await?;
+        let definition = match self.version {
+            None => job.definition_json,
+            wanted => versions(&session, &job, wanted).await?.remove(0).definition_json,
+        };
+        let definition: Value = serde_json::from_str(&definition)?;
+        json::print(&if self.json { definition } else { json!({ "Job": definition }) })
+    }
+}
+
+#[derive(clap::Args)]
+pub struct History {
+    /// The job's ID, or the start of it
+    job: String,
+    /// Show how each version differs from the one before
+    #[arg(short = 'p', long)]
+    diff: bool,
+    /// Only this version
+    #[arg(long, value_name = "NUMBER")]
+    version: Option<u64>,
+    /// Print the records of the gRPC API as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl History {
+    pub async fn run(self) -> Result<()> {
+        let session = self.target.connect().await?;
+        let versions = versions(&session, &find(&session, &self.job).await?, self.version).await?;
+        if self.json {
+            return json::print(&json::of_all(&versions)?);
+        }
+        let mut page = Page::new();
+        if self.diff {
+            for version in &versions {
+                let (submitted, stopped) = (words::date_and_age(version.submit_time), version.stopped);
+                let stopped = words::when(stopped, ", stopped the job");
+                page.heading(format_args!("Version {}, {submitted}{stopped}", version.version));
+                version.diff.iter().for_each(|changes| diff::show(&mut page, changes));
+            }
+        } else {
+            let rows = versions.iter().map(|version| {
+                let changed = version.diff.as_ref().map(diff::summary).unwrap_or_default();
+                let change = if version.stopped { "stopped the job".to_owned() } else { changed };
+                [version.version.to_string(), words::date_and_age(version.submit_time), change]
+            });
+            page.table(["Version", "Submitted", "Change"], rows);
+        }
+        page.print()
+    }
+}
+
+/// Newest first. With `wanted`, exactly that one.
+async fn versions(session: &Session, job: &Job, wanted: Option<u64>) -> Result<Vec<JobVersion>> {
+    let request =
+        ListJobVersionsRequest { namespace: job.namespace.clone(), job_id: job.id.clone(), ..Default::default() };
+    let mut versions = session.list_job_versions(request).await?;
+    if let Some(wanted) = wanted {
+        let kept = words::listed(versions.iter().map(|version| version.version));
+        versions.retain(|version| version.version == wanted);
+        ensure!(!versions.is_empty(), "job {:?} has no version {wanted}; those kept are {kept}", job.id);
+    }
+    Ok(versions)
+}

@@ -1,0 +1,50 @@
+//! The commands that operate a cluster. They use nothing but its public gRPC API.
+
+pub mod alloc;
+pub mod cluster;
+pub mod eval;
+pub mod job;
+pub mod namespace;
+pub mod node;
+
+use crate::output::{Page, words};
+
+/// How many rows a table inside a status shows, without `-verbose`.
+const MAX_ROWS: usize = 50;
+
+/// The flags of every command that shows records.
+#[derive(clap::Args)]
+pub struct Showing {
+    /// Show whole IDs, and all that there is
+    #[arg(long)]
+    verbose: bool,
+    /// Print the records of the gRPC API as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Showing {
+    fn id(&self, id: &str) -> String {
+        if self.verbose { id.to_owned() } else { words::short(id) }
+    }
+
+    /// A table that may be long, under a heading.
+    fn section<const N: usize>(
+        &self,
+        page: &mut Page,
+        heading: &str,
+        titles: [&str; N],
+        mut rows: impl ExactSizeIterator<Item = [String; N]>,
+    ) {
+        page.section(heading, titles, rows.by_ref().take(if self.verbose { usize::MAX } else { MAX_ROWS }));
+        if rows.len() > 0 {
+            page.line(format_args!("... and {} more, which -verbose shows", rows.len()));
+        }
+    }
+}
+
+/// Reads a `KEY=VALUE` flag.
+fn key_value(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("write it as KEY=VALUE")?;
+    Ok((key.to_owned(), value.to_owned()))
+}

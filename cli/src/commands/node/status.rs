@@ -1,0 +1,117 @@
+//! `drover node status`.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use drover_proto::v1::{DrainState, ListAllocationsRequest, ListNodesRequest, Node, Resources};
+
+use super::{eligibility, find};
+use crate::commands::{Showing, alloc};
+use crate::output::{Page, json, words};
+use crate::session::{ALL_NAMESPACES, Session, Target};
+
+#[derive(clap::Args)]
+pub struct Status {
+    /// The node's name, its ID or the start of its ID
+    node: Option<String>,
+    /// Leave out the node's events and allocations
+    #[arg(long)]
+    short: bool,
+    /// List only the nodes' IDs
+    #[arg(long, conflicts_with_all = ["node", "json"])]
+    quiet: bool,
+    #[command(flatten)]
+    showing: Showing,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Status {
+    pub async fn run(self) -> Result<()> {
+        let session = self.target.connect().await?;
+        let Some(node) = &self.node else { return self.list(&session).await };
+        let node = find(&session, node).await?;
+        if self.showing.json {
+            return json::print(&json::of(&node)?);
+        }
+        let mut page = Page::new();
+        describe(&mut page, &node);
+        if !self.short {
+            let events = node.events.iter().map(|event| [words::date(event.time), event.message.clone()]);
+            page.section("Events", ["Time", "Message"], events);
+            let (namespace, node) = (ALL_NAMESPACES.to_owned(), node.id.clone());
+            let request = ListAllocationsRequest { namespace, node, ..Default::default() };
+            alloc::section(&mut page, session.list_allocations(request).await?, &self.showing);
+        }
+        if self.showing.verbose {
+            page.heading("Attributes").fields(BTreeMap::from_iter(node.attributes));
+        }
+        page.print()
+    }
+
+    async fn list(&self, session: &Session) -> Result<()> {
+        let mut nodes = session.list_nodes(ListNodesRequest::default()).await?;
+        // So that node-10 comes after node-9.
+        nodes.sort_by_cached_key(|node| {
+            (node.name.trim_end_matches(char::is_numeric).to_owned(), node.name.len(), node.name.clone())
+        });
+        if self.showing.json {
+            return json::print(&json::of_all(&nodes)?);
+        }
+        if self.quiet {
+            return Page::new().lines(nodes.iter().map(|node| &node.id)).print();
+        }
+        let rows = nodes.iter().map(|node| {
+            let [cpu, memory, _] = usage(node);
+            let (id, state) = (self.showing.id(&node.id), words::last_word(node.state().as_str_name()));
+            let draining = node.drain.as_ref().is_some_and(|drain| drain.state() == DrainState::Draining);
+            let takes = if draining { "draining" } else { eligibility(node.eligible) }.to_owned();
+            [id, node.name.clone(), node.datacenter.clone(), node.node_class.clone(), state, takes, cpu, memory]
+        });
+        let titles = ["ID", "Name", "Datacenter", "Class", "Status", "Eligibility", "CPU", "Memory"];
+        Page::new().listing("No nodes", titles, rows).print()
+    }
+}
+
+fn describe(page: &mut Page, node: &Node) {
+    let [cpu, memory, disk] = usage(node);
+    let state = words::last_word(node.state().as_str_name());
+    let drivers = node.drivers.iter().map(|driver| {
+        format!("{}{}", driver.name, words::when(!driver.healthy, format_args!(" (unhealthy: {})", driver.description)))
+    });
+    page.fields([
+        ("ID", node.id.clone()),
+        ("Name", node.name.clone()),
+        ("Datacenter", node.datacenter.clone()),
+        ("Class", node.node_class.clone()),
+        ("Address", node.address.clone()),
+        ("Status", format!("{state} since {}", words::date_and_age(node.state_time))),
+        ("Eligibility", eligibility(node.eligible).to_owned()),
+        ("Drain", node.drain.as_ref().map(drain).unwrap_or_default()),
+        ("Drivers", words::listed(drivers)),
+        ("Meta", words::pairs(&node.meta)),
+        ("Allocated CPU", cpu),
+        ("Allocated Memory", memory),
+        ("Allocated Disk", disk),
+    ]);
+}
+
+fn drain(drain: &drover_proto::v1::Drain) -> String {
+    let state = match (drain.state(), drain.deadline) {
+        (DrainState::Draining, None) => "under way, with no deadline".to_owned(),
+        (DrainState::Draining, deadline) => format!("under way, until {}", words::date_and_age(deadline)),
+        (ended, _) => format!("{} {}", words::last_word(ended.as_str_name()), words::from_now(drain.end_time)),
+    };
+    state + &words::when(!drain.meta.is_empty(), format_args!("; {}", words::pairs(&drain.meta)))
+}
+
+/// What allocations hold of the CPU, the memory and the disk.
+fn usage(node: &Node) -> [String; 3] {
+    let (held, Resources { cpu_mhz, memory_mb, disk_mb }) =
+        (node.allocated.unwrap_or_default(), node.capacity.unwrap_or_default());
+    [
+        format!("{}/{cpu_mhz} MHz", held.cpu_mhz),
+        format!("{}/{memory_mb} MiB", held.memory_mb),
+        format!("{}/{disk_mb} MiB", held.disk_mb),
+    ]
+}

@@ -1,0 +1,33 @@
+//! Listings, read to their last page.
+
+use anyhow::Result;
+use drover_proto::v1::{self, Allocation, Evaluation, Job, JobVersion, Namespace, Node};
+
+use super::{Allocations, Evaluations, Jobs, Namespaces, Nodes, Session};
+
+macro_rules! listings {
+    ($($service:ident::$method:ident($request:ident) -> $field:ident: $item:ident;)*) => {
+        impl Session {$(
+            pub async fn $method(&self, mut request: v1::$request) -> Result<Vec<$item>> {
+                let mut items = Vec::new();
+                loop {
+                    let page = self.call($service::$method, request.clone()).await?;
+                    items.extend(page.$field);
+                    if page.next_page_token.is_empty() {
+                        return Ok(items);
+                    }
+                    request.page_token = page.next_page_token;
+                }
+            }
+        )*}
+    };
+}
+
+listings! {
+    Allocations::list_allocations(ListAllocationsRequest) -> allocations: Allocation;
+    Evaluations::list_evaluations(ListEvaluationsRequest) -> evaluations: Evaluation;
+    Jobs::list_jobs(ListJobsRequest) -> jobs: Job;
+    Jobs::list_job_versions(ListJobVersionsRequest) -> versions: JobVersion;
+    Namespaces::list_namespaces(ListNamespacesRequest) -> namespaces: Namespace;
+    Nodes::list_nodes(ListNodesRequest) -> nodes: Node;
+}
