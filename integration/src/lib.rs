@@ -1,1 +1,6 @@
-//! Tests on real processes, and the simulator.
+//! Tests of Drover as a whole.
+//!
+//! [`harness`] starts real clusters for the tests in `tests/cluster`. Those are a target of the `drover-cli` package,
+//! because Cargo builds a binary afresh only for the tests of its own package.
+
+pub mod harness;

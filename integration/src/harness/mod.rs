@@ -1,0 +1,19 @@
+//! Real clusters, started through `drover dev`, and tasks that keep a record of what they really did.
+//!
+//! Everything here panics when it fails. A cluster then prints its logs, and either way leaves nothing running.
+
+mod api;
+mod cluster;
+mod drover;
+mod job;
+mod journal;
+mod ports;
+mod wait;
+
+pub use api::{Answer, Api, text};
+pub use cluster::{Cluster, Shape};
+pub use drover::{Drover, Outcome, Process};
+pub use job::Job;
+pub use journal::{Journal, Run};
+pub use ports::Ports;
+pub use wait::{PATIENCE, until, until_equal, until_some};
