@@ -1,1 +1,43 @@
 //! The client: runs one machine's tasks.
+//!
+//! [`lifecycle`] makes every decision. The engine stores what it decides in the journal, and then carries it out
+//! through the uplink to the cluster and through a supervisor process for each task.
+
+mod args;
+mod dir;
+mod driver;
+mod engine;
+mod environment;
+mod fingerprint;
+mod halt;
+mod janitor;
+mod journal;
+pub mod lifecycle;
+mod logs;
+mod metrics;
+mod signals;
+pub mod simulate;
+mod supervisor;
+mod sys;
+mod tunnel;
+mod uplink;
+mod workshop;
+
+use anyhow::Result;
+use drover_serve::port;
+use tonic::service::Routes;
+
+pub use args::Args;
+pub use halt::halt_tasks;
+pub use supervisor::branch_off_supervisor;
+
+/// Runs until SIGINT or SIGTERM, and leaves its tasks running.
+pub fn run(args: Args) -> Result<()> {
+    drover_serve::run("client", &args.common, port::CLIENT, async |service| {
+        let engine = engine::Engine::open(&args, &service.registry)?;
+        tokio::select! {
+            served = service.serve(Routes::default().into_axum_router()) => served,
+            Err(error) = engine.run() => Err(error),
+        }
+    })
+}

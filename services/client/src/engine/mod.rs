@@ -1,0 +1,203 @@
+//! The client's one loop: gather news, let the lifecycle decide, store the decisions, and carry them out.
+
+mod attempts;
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use drover_link::{Backoff, StateLink};
+use drover_model::{AllocId, NodeId, Role};
+use drover_serve::{DataDir, now};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use prometheus::Registry;
+use tokio::sync::mpsc;
+use uuid::Uuid;
+
+use crate::dir::Dir;
+use crate::driver::Drivers;
+use crate::janitor::{self, Chore};
+use crate::journal::{Header, Journal};
+use crate::lifecycle::{Effect, Entry, Event, Node, Start};
+use crate::metrics::Metrics;
+use crate::supervisor::Supervisors;
+use crate::tunnel::Tunnels;
+use crate::uplink::{Heard, Uplink, sleep_until};
+use crate::workshop::Workshop;
+use crate::{Args, fingerprint};
+use attempts::Attempts;
+pub use attempts::stop_order;
+
+const ALLOCS_DIR: &str = "alloc";
+/// The most news that shares one write to the journal.
+const MAX_BATCH: usize = 1024;
+
+pub struct Engine {
+    _data_dir: DataDir,
+    node: Node,
+    journal: Journal,
+    uplink: Uplink,
+    /// Nothing is sent until the cluster is known to be of the right region.
+    region_check: Option<BoxFuture<'static, Result<()>>>,
+    attempts: Attempts,
+    tunnels: Tunnels,
+    chores: mpsc::Sender<Chore>,
+    /// What was decided at the start, and is already stored.
+    first_effects: Vec<Effect>,
+    metrics: Arc<Metrics>,
+}
+
+impl Engine {
+    /// Picks up from whatever the data directory holds. It blocks.
+    pub fn open(args: &Args, registry: &Registry) -> Result<Self> {
+        let data_dir = DataDir::lock(&args.data_dir)?;
+        let root = data_dir.path();
+        ensure!(root.to_str().is_some(), "the data directory's path must be UTF-8, since tasks are told it");
+        let unusable = || format!("can't use the data directory {}", root.display());
+        let supervisors = Supervisors::open(root).with_context(unusable)?;
+        supervisors.warm_up().context("can't start the launcher of supervisors")?;
+
+        let boot = fingerprint::boot_id().context("can't identify this boot of the machine")?;
+        let fresh = || (Header { node: NodeId(Uuid::new_v4()), boot: boot.clone() }, Vec::new());
+        let (header, entries) = Journal::read(root)?.unwrap_or_else(fresh);
+        let drivers = Drivers::new(args);
+        let info = Arc::new(fingerprint::node_info(args, header.node, root, &drivers)?);
+        let (rebooted, keep_finished) = (header.boot != boot, args.keep_finished.into());
+        let mut node = Node::resume(entries, Start { now: now(), seed: fastrand::u64(..), rebooted, keep_finished });
+        let mut first_effects = node.ready(now()).effects;
+        let journal = Journal::create(root, Header { boot, ..header }, &node.compact()).with_context(unusable)?;
+
+        supervisors.release_all_but(node.attempts().map(|(attempt, _)| attempt)).with_context(unusable)?;
+        first_effects.extend(strays(root, &node).with_context(unusable)?.into_iter().map(Effect::Discard));
+        tracing::info!("node {} is {}, with {} allocations to pick up", info.name, info.id, node.live_allocations());
+
+        let (allocs, metrics) = (root.join(ALLOCS_DIR), Arc::new(Metrics::new(registry)));
+        let link = StateLink::new(&args.replicas.state, Role::Node(info.id));
+        let workshop = Workshop::new(info.clone(), args.region.clone(), drivers, allocs.clone());
+        Ok(Self {
+            node,
+            journal,
+            tunnels: Tunnels::new(info.id, allocs.clone()),
+            uplink: Uplink::new(&link, info),
+            region_check: Some(check_region(link, args.region.clone()).boxed()),
+            chores: janitor::start(supervisors.clone(), allocs)?,
+            attempts: Attempts::new(supervisors, workshop, metrics.clone()),
+            first_effects,
+            metrics,
+            _data_dir: data_dir,
+        })
+    }
+
+    /// It may be dropped at any moment, which is no worse than a crash. Tasks run on either way.
+    pub async fn run(mut self) -> Result<Infallible> {
+        let mut effects = std::mem::take(&mut self.first_effects);
+        loop {
+            for effect in effects {
+                self.perform(effect).await;
+            }
+            self.tunnels.refresh(&self.node);
+            self.metrics.allocations.set(self.node.live_allocations() as i64);
+
+            self.take_in().await?;
+            for _ in 1..MAX_BATCH {
+                let Some(taken) = self.take_news().now_or_never() else { break };
+                taken?;
+            }
+            let ready = self.node.ready(now());
+            self = self.store(ready.entries).await?;
+            effects = ready.effects;
+        }
+    }
+
+    async fn take_in(&mut self) -> Result<()> {
+        let wake = self.node.next_wake();
+        tokio::select! {
+            biased;
+            taken = self.take_news() => taken,
+            () = sleep_until(wake) => Ok(()),
+        }
+    }
+
+    async fn take_news(&mut self) -> Result<()> {
+        let heard = async {
+            if let Some(check) = &mut self.region_check {
+                check.await?;
+                self.region_check = None;
+            }
+            anyhow::Ok(self.uplink.next().await)
+        };
+        tokio::select! {
+            (attempt, seen) = self.attempts.next() => self.node.handle(Event::Observed(attempt, seen), now()),
+            inquiry = self.tunnels.next_inquiry() => self.tunnels.answer(inquiry, &self.node),
+            heard = heard => match heard? {
+                Heard::Event(event) => self.node.handle(event, now()),
+                Heard::Summons(summons) => self.tunnels.open(summons),
+            },
+        }
+        Ok(())
+    }
+
+    /// A client that can't store its decisions must not act on them, so an error ends it.
+    async fn store(mut self, entries: Vec<Entry>) -> Result<Self> {
+        if entries.is_empty() {
+            return Ok(self);
+        }
+        let _timer = self.metrics.journal_seconds.start_timer();
+        // The lock on the data directory goes along, and so is held until the write is over.
+        let stored = tokio::task::spawn_blocking(move || {
+            if self.journal.wants_compaction() {
+                self.journal.replace(&self.node.compact()).map(|()| self)
+            } else {
+                self.journal.append(&entries).map(|()| self)
+            }
+        });
+        stored.await?.context("can't write to the journal in the data directory")
+    }
+
+    async fn perform(&mut self, effect: Effect) {
+        let chore = match effect {
+            Effect::Run(launch) => return self.attempts.run(launch),
+            Effect::Adopt(attempt) => return self.attempts.adopt(attempt),
+            Effect::Stop(attempt, kill) => return self.attempts.stop(attempt, &kill),
+            Effect::Register(message) => return self.uplink.register(message),
+            Effect::Report(message) => return self.uplink.report(message),
+            Effect::Attend => {
+                tracing::info!("registered with the cluster");
+                self.uplink.stay_alive();
+                return self.uplink.attend();
+            }
+            Effect::Release(attempt) => {
+                self.attempts.forget(attempt);
+                Chore::Release(attempt)
+            }
+            Effect::Discard(id) => Chore::Discard(id),
+        };
+        // The janitor lasts as long as this sender.
+        let _ = self.chores.send(chore).await;
+    }
+}
+
+/// The allocations that have a directory and no record, since a crash came between the two removals.
+fn strays(data_dir: &Path, node: &Node) -> io::Result<Vec<AllocId>> {
+    // Tasks of other users pass through it, and can't list it.
+    let names = Dir::open(data_dir)?.make_child(ALLOCS_DIR, 0o711)?.names()?;
+    let known: BTreeSet<_> = node.allocations().collect();
+    Ok(names.iter().filter_map(|name| name.parse().ok()).filter(|id| !known.contains(id)).collect())
+}
+
+async fn check_region(link: StateLink, own: String) -> Result<()> {
+    let mut backoff = Backoff::default();
+    let theirs = loop {
+        match link.members().await {
+            Ok(members) => break members.region,
+            Err(error) => tracing::warn!("can't join the cluster yet: {error}"),
+        }
+        backoff.wait().await;
+    };
+    ensure!(theirs == own, "this client is of region {own:?}, and the state service is of region {theirs:?}");
+    Ok(())
+}

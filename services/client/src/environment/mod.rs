@@ -1,0 +1,168 @@
+//! The variables that a task is given.
+
+mod interpolate;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::path::Path;
+
+use drover_model::job::{Group, Task};
+use drover_model::{Assignment, Job, NodeInfo};
+use interpolate::Interpolator;
+pub use interpolate::Variables;
+use serde_json::Value;
+
+use crate::lifecycle::StartError;
+use crate::sys::User;
+
+/// Credentials of the client's own, which tasks must ask for in other ways.
+const WITHHELD: [&str; 7] = [
+    "AWS_ACCESS_KEY_ID",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "CONSUL_HTTP_TOKEN",
+    "CONSUL_TOKEN",
+    "GOOGLE_APPLICATION_CREDENTIALS",
+    "VAULT_TOKEN",
+];
+
+/// The part of the client's own environment that tasks get.
+pub fn inheritable(own: impl Iterator<Item = (String, String)>) -> Variables {
+    let is_setting = |name: &str| {
+        ["DROVER_", "NOMAD_"].iter().any(|ours| name.strip_prefix(ours).is_some_and(|rest| rest != "ADDR"))
+    };
+    own.filter(|(name, _)| !WITHHELD.contains(&name.as_str()) && !is_setting(name)).collect()
+}
+
+/// One task, where it has been placed.
+pub struct Placement<'a> {
+    pub node: &'a NodeInfo,
+    pub region: &'a str,
+    pub assignment: &'a Assignment,
+    pub job: &'a Job,
+    pub group: &'a Group,
+    pub task: &'a Task,
+    pub user: Option<&'a User>,
+    pub alloc_dir: &'a Path,
+}
+
+/// With every reference filled in.
+pub struct Resolved {
+    pub env: Variables,
+    pub config: BTreeMap<String, Value>,
+}
+
+impl Placement<'_> {
+    /// Each layer may refer to the node and to the layers before it: `NOMAD_*`, meta, `env`, and then `config`.
+    pub fn resolve(&self, inherited: &Variables) -> Result<Resolved, StartError> {
+        let mut interpolator = Interpolator::new(self.node, self.region);
+        let mut own = self.identity();
+        self.add_ports(&mut own);
+        let meta = self.meta(&mut interpolator, &own)?;
+
+        let mut env = inherited.clone();
+        env.insert("PWD".into(), self.alloc_dir.join(&*self.task.name).display().to_string());
+        if let Some(User { name, home, .. }) = self.user {
+            env.extend(
+                [("USER", name), ("LOGNAME", name), ("HOME", home)].map(|(key, value)| (key.into(), value.clone())),
+            );
+        }
+        env.extend(own.into_iter().chain(meta));
+        let given = self.task.env.iter().map(|(name, value)| Ok((name.clone(), interpolator.text(value, &env)?)));
+        env.extend(given.collect::<Result<Vec<_>, _>>()?);
+
+        let mut config = self.task.config.clone();
+        config.values_mut().try_for_each(|value| interpolator.config(value, &env))?;
+        // A name with these in it would be taken apart differently by the task.
+        env.retain(|name, _| !name.is_empty() && !name.contains(['=', '\0']));
+        Ok(Resolved { env, config })
+    }
+
+    fn identity(&self) -> Variables {
+        let Assignment { id, job: key, child, index, .. } = self.assignment;
+        let (resources, task_dir) = (&self.task.resources, self.alloc_dir.join(&*self.task.name));
+        let always = [
+            ("ALLOC_ID", id.to_string()),
+            ("SHORT_ALLOC_ID", id.short()),
+            ("ALLOC_INDEX", index.to_string()),
+            ("ALLOC_NAME", format!("{}.{}[{index}]", key.id, self.group.name)),
+            ("JOB_ID", key.id.to_string()),
+            ("JOB_NAME", if child.is_some() { key.id.to_string() } else { self.job.name.clone() }),
+            ("GROUP_NAME", self.group.name.to_string()),
+            ("TASK_NAME", self.task.name.to_string()),
+            ("NAMESPACE", key.namespace.to_string()),
+            ("REGION", self.region.into()),
+            ("DC", self.node.datacenter.to_string()),
+            ("ALLOC_DIR", self.alloc_dir.join("alloc").display().to_string()),
+            ("TASK_DIR", task_dir.join("local").display().to_string()),
+            ("SECRETS_DIR", task_dir.join("secrets").display().to_string()),
+            ("CPU_LIMIT", resources.cpu_mhz.to_string()),
+            ("MEMORY_LIMIT", resources.memory_mb.to_string()),
+        ];
+        let parent = child.as_ref().map(|child| ("JOB_PARENT_ID", child.parent.to_string()));
+        let memory_max = resources.memory_max_mb.map(|limit| ("MEMORY_MAX_LIMIT", limit.to_string()));
+        always
+            .into_iter()
+            .chain(parent)
+            .chain(memory_max)
+            .map(|(name, value)| (format!("NOMAD_{name}"), value))
+            .collect()
+    }
+
+    fn add_ports(&self, env: &mut Variables) {
+        let ip = self.node.address;
+        for (ask, &host_port) in self.group.ports().zip(&self.assignment.ports) {
+            let (address, inside) = (SocketAddr::new(ip, host_port), ask.port.to.unwrap_or(host_port));
+            let label = match ask.task {
+                Some(owner) if owner.name != self.task.name => format!("{}_{}", owner.name, ask.port.label),
+                _ => ask.port.label.to_string(),
+            };
+            let values: [(&str, &dyn ToString); 7] = [
+                ("IP", &ip),
+                ("PORT", &inside),
+                ("ADDR", &address),
+                ("HOST_IP", &ip),
+                ("HOST_PORT", &host_port),
+                ("HOST_ADDR", &address),
+                ("ALLOC_PORT", &inside),
+            ];
+            for (kind, value) in values {
+                set(env, format!("NOMAD_{kind}_{label}"), value.to_string());
+            }
+        }
+    }
+
+    fn meta(&self, interpolator: &mut Interpolator, own: &Variables) -> Result<Variables, StartError> {
+        let mut expand = |meta: &Variables| {
+            meta.iter()
+                .map(|(key, value)| Ok((key.clone(), interpolator.text(value, own)?)))
+                .collect::<Result<Variables, _>>()
+        };
+        let mut meta = expand(&self.job.meta)?;
+        // What a caller dispatched is data, not part of the job file.
+        meta.extend(
+            self.assignment.child.iter().filter_map(|child| child.input()).flat_map(|input| input.meta.clone()),
+        );
+        meta.extend(expand(&self.group.meta)?);
+        meta.extend(expand(&self.task.meta)?);
+        let mut env = Variables::new();
+        // Keys as they were written come last, so that each keeps its own value.
+        for (key, value) in meta
+            .iter()
+            .map(|(key, value)| (key.to_uppercase(), value))
+            .chain(meta.iter().map(|(key, value)| (key.clone(), value)))
+        {
+            set(&mut env, format!("NOMAD_META_{key}"), value.clone());
+        }
+        Ok(env)
+    }
+}
+
+/// Sets a variable under its name, and also under one that a shell can read if that is not taken.
+fn set(env: &mut Variables, name: String, value: String) {
+    let plain = name.replace(|c: char| !(c.is_ascii_alphanumeric() || matches!(c, '_' | '.')), "_");
+    env.entry(plain).or_insert_with(|| value.clone());
+    env.insert(name, value);
+}

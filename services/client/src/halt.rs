@@ -1,0 +1,45 @@
+//! Ending a node's tasks while its client is not running.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use drover_model::Span;
+use drover_serve::{DataDir, now};
+use futures_util::future::join_all;
+use tokio::sync::watch;
+
+use crate::engine::stop_order;
+use crate::journal::Journal;
+use crate::lifecycle::{End, Node, Start};
+use crate::supervisor::{Intent, Stop, Supervisors};
+
+/// A longer `kill_timeout` is cut to this.
+const MAX_GRACE: Span = Span::seconds(2);
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Stops every task of the client that uses `data_dir`, and returns once they are gone. That client must not be
+/// running. When it next starts, it reports their allocations as halted.
+pub fn halt_tasks(data_dir: &Path) -> Result<()> {
+    // A thread of its own, since the caller's may already have a runtime.
+    let halted = std::thread::scope(|scope| {
+        scope
+            .spawn(|| tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(halt(data_dir)))
+            .join()
+    });
+    halted.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+async fn halt(data_dir: &Path) -> Result<()> {
+    let data_dir = DataDir::lock(data_dir)?;
+    let Some((_, entries)) = Journal::read(data_dir.path())? else { return Ok(()) };
+    let node = Node::resume(entries, Start { now: now(), seed: 0, rebooted: false, keep_finished: 0 });
+    let supervisors = Supervisors::open(data_dir.path()).context("can't reach the tasks' supervisors")?;
+    let stopping = node.attempts().map(|(attempt, kill)| {
+        let (sender, stops) = watch::channel(Some(Stop { timeout: kill.timeout.min(MAX_GRACE), ..stop_order(kill) }));
+        let following = supervisors.clone().follow(attempt, Intent::Conclude(End::Cancelled), stops, |_| async {});
+        async move { (following.await, sender) }
+    });
+    let stopped = tokio::time::timeout(PATIENCE, join_all(stopping)).await;
+    stopped.map(drop).map_err(|_| anyhow!("some tasks of {} would not end", data_dir.path().display()))
+}

@@ -1,0 +1,102 @@
+//! Everything that a node decides, with no I/O, clock or ambient randomness: events and time in, effects out.
+//!
+//! The caller feeds a [`Node`] its [`Event`]s, and then asks for what is [`Ready`]. It must store the entries durably
+//! before it carries out the effects. After a crash it gives what it had stored to [`Node::resume`], which asks again
+//! for whatever may not have been done. Events may be repeated or late.
+
+mod allocation;
+mod attempt;
+mod node;
+mod restart;
+mod session;
+mod task;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use drover_model::{AllocId, AllocReport, Assignment, Assignments, Cursor, Epoch, Name, Span, Spec, Timestamp};
+use serde::{Deserialize, Serialize};
+
+pub use allocation::Allocation;
+pub use attempt::{AttemptId, End, Exit, Kill, Loss, Observation, StartError, Status};
+pub use node::{Node, Start};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Event {
+    Assigned(Assignments),
+    Observed(AttemptId, Observation),
+    /// A heartbeat was answered, and the next is due after `interval`.
+    Heartbeat {
+        register: bool,
+        interval: Span,
+    },
+    Committed(MessageId, Cursor),
+    Refused(MessageId),
+}
+
+#[derive(Debug, Default)]
+pub struct Ready {
+    /// To be stored first: all of them, or none.
+    pub entries: Vec<Entry>,
+    pub effects: Vec<Effect>,
+}
+
+/// Each of `Run`, `Adopt` and `Stop` also asks for the attempt's observations, until it has ended.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Effect {
+    /// Start the attempt, unless it has ever been started.
+    Run(Launch),
+    /// Never start the attempt. If there is no trace of it, it has [vanished](End::Vanished).
+    Adopt(AttemptId),
+    /// Signal the attempt. If there is no trace of it, never start it: it is [cancelled](End::Cancelled).
+    Stop(AttemptId, Kill),
+    /// The attempt will not be asked about again, so its traces can go.
+    Release(AttemptId),
+    /// Remove a finished allocation's directory.
+    Discard(AllocId),
+    /// Drop the stream of assignments, then register. It supersedes any earlier message.
+    Register(Message),
+    /// It supersedes any earlier message.
+    Report(Message),
+    /// Open a new stream of assignments.
+    Attend,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Launch {
+    pub attempt: AttemptId,
+    pub task: Name,
+    /// No earlier attempt of this task has run.
+    pub first: bool,
+    pub assignment: Assignment,
+    pub spec: Arc<Spec>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Message {
+    pub id: MessageId,
+    pub reports: Vec<AllocReport>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MessageId(u64);
+
+/// What a node stores. A later entry for an allocation replaces an earlier one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Entry {
+    Spec(Epoch, Arc<Spec>),
+    Live(Box<Allocation>),
+    Finished(Finished),
+    Forgotten(AllocId),
+    /// From when the cluster counts as out of reach, so that restarting the client buys a cut-off task no time.
+    SilentFrom(Timestamp),
+}
+
+/// What is kept of an allocation that has ended.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Finished {
+    report: AllocReport,
+    /// Where the ledger recorded the end.
+    committed: Option<Cursor>,
+}

@@ -1,0 +1,18 @@
+//! One small process for each attempt, which holds the task's output and exit status whatever becomes of the client.
+//!
+//! An attempt has two files. Its *socket* is bound by the client and handed to the supervisor, so connecting succeeds
+//! for exactly as long as a supervisor exists or is on its way, and no process ID is ever trusted. Its *record* is
+//! created exclusively by the supervisor before it spawns, which is the lock that keeps an attempt from running twice.
+//!
+//! Supervisors outlive the binary that started them: what they say and store must stay readable by later clients.
+
+mod attach;
+mod launcher;
+mod protocol;
+mod record;
+mod supervise;
+mod tree;
+
+pub use attach::{Intent, Supervisors};
+pub use launcher::branch_off_supervisor;
+pub use protocol::{Program, Stop};

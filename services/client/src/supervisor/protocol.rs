@@ -1,0 +1,48 @@
+//! What a client tells a supervisor, which answers with observations. Each message is one line of JSON.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use drover_model::{Name, Span};
+use serde::{Deserialize, Serialize};
+
+use crate::logs::Rotation;
+use crate::sys::User;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) enum Order {
+    /// Only as the first message of the first connection.
+    Run {
+        record: PathBuf,
+        program: Box<Program>,
+    },
+    Stop(Stop),
+}
+
+/// A process to run, with nothing left to decide.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Program {
+    pub command: String,
+    pub args: Vec<String>,
+    pub env: BTreeMap<String, String>,
+    pub work_dir: PathBuf,
+    pub user: Option<User>,
+    pub default_kill_signal: i32,
+    pub alloc_dir: PathBuf,
+    pub task: Name,
+    /// Without it, output is thrown away.
+    pub rotation: Option<Rotation>,
+}
+
+/// The signal is sent once. A repeated stop can only bring the kill forward.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stop {
+    pub signal: Option<i32>,
+    pub timeout: Span,
+}
+
+pub(super) fn line(message: &impl Serialize) -> Vec<u8> {
+    let mut line = serde_json::to_vec(message).expect("messages are plain data, and the data directory is text");
+    line.push(b'\n');
+    line
+}
