@@ -1,1 +1,57 @@
-//! The gateway: the public gRPC API and Nomad's HTTP API.
+//! The gateway: Drover's public gRPC API and Nomad's HTTP API, on one port. It keeps no state.
+//!
+//! [`ops`] does what callers ask, and [`view`] joins the ledger's records into what they want to see. The two fronts,
+//! [`grpc`] and [`nomad`], only translate.
+
+mod cross_site;
+mod error;
+mod grpc;
+mod nomad;
+mod ops;
+#[cfg(test)]
+mod sample;
+mod view;
+
+use std::sync::Arc;
+
+use anyhow::ensure;
+use axum::middleware;
+use drover_link::StateLink;
+use drover_model::Role;
+use drover_serve::{Common, StateAddresses, host_and_port, port};
+
+use crate::ops::Gateway;
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    pub common: Common,
+
+    #[command(flatten)]
+    pub addresses: StateAddresses,
+
+    /// The region that this gateway serves
+    #[arg(long, default_value = "global", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    pub region: String,
+
+    /// Where nodes can reach this very gateway, to send it logs [default: the address that it listens on]
+    #[arg(long, value_name = "HOST:PORT", value_parser = host_and_port)]
+    pub advertise: Option<String>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<()> {
+    let Args { common, addresses, region, advertise } = args;
+    drover_serve::run("gateway", &common, port::GATEWAY, async |service| {
+        ensure!(
+            advertise.is_some() || !service.address.ip().is_unspecified(),
+            "nodes can't dial {}: pass --advertise with an address of this machine",
+            service.address
+        );
+        let advertise = advertise.unwrap_or_else(|| service.address.to_string());
+        let link = StateLink::new(addresses.state, Role::Gateway);
+        let gateway = Arc::new(Gateway::new(link, region, advertise, service.shutdown.clone()));
+
+        let router = grpc::add_services(nomad::router(gateway.clone()), &gateway);
+        service.serve(router.layer(middleware::from_fn(cross_site::refuse))).await
+    })
+}

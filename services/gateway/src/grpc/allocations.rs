@@ -1,0 +1,83 @@
+//! `AllocationService`.
+
+use drover_model::{AllocId, JobKey, JobParts, OperatorCommand, Query};
+use drover_proto::v1::allocation_service_server::AllocationService;
+use drover_proto::v1::stream_logs_request::Start;
+use drover_proto::v1::*;
+use futures_util::{StreamExt, TryStreamExt};
+use tonic::{Request, Response};
+
+use super::{Answer, Api, Stream, convert, paging};
+use crate::ops::{self, LogRequest, Purpose};
+use crate::view::AllocView;
+
+#[tonic::async_trait]
+impl AllocationService for Api {
+    async fn get_allocation(&self, request: Request<GetAllocationRequest>) -> Answer<GetAllocationResponse> {
+        let GetAllocationRequest { allocation_id, stale } = request.into_inner();
+        let id = self.0.find_alloc(&allocation_id, Purpose::Read { stale }).await?;
+        self.answer(Query::Alloc(id), stale, move |excerpt| {
+            Ok(GetAllocationResponse { allocation: Some(convert::allocation(AllocView::only(excerpt, id)?)) })
+        })
+        .await
+    }
+
+    async fn list_allocations(&self, request: Request<ListAllocationsRequest>) -> Answer<ListAllocationsResponse> {
+        let ListAllocationsRequest { namespace, prefix, job_id, node, evaluation_id, page_size, page_token, stale } =
+            request.into_inner();
+        let (namespace, purpose) = (ops::namespace_or_all(&namespace), Purpose::Read { stale });
+        let (ids, after) = (AllocId::with_prefix(&prefix), paging::after::<AllocId>(&page_token)?);
+        let node = if node.is_empty() { None } else { Some(self.0.find_node(&node, purpose).await?) };
+        let eval = if evaluation_id.is_empty() { None } else { Some(self.0.find_eval(&evaluation_id, purpose).await?) };
+
+        // The narrowest query that covers the answer. Every condition is checked again below.
+        let query = match (eval, node, &namespace) {
+            (Some(id), ..) => Query::Eval { id, with_allocs: true },
+            (_, Some(id), _) => Query::Node { id, with_allocs: true },
+            (.., Some(namespace)) if !job_id.is_empty() => Query::Job {
+                key: JobKey::new(namespace.clone(), &job_id),
+                with: JobParts { allocs: true, ..JobParts::default() },
+            },
+            _ => Query::Allocs { namespace: namespace.clone(), prefix: prefix.into() },
+        };
+        self.answer(query, stale, move |excerpt| {
+            let wanted = |AllocView { alloc, job, .. }: &AllocView| {
+                Some(alloc.id) > after
+                    && ids.as_ref().is_some_and(|ids| ids.contains(&alloc.id))
+                    && node.is_none_or(|node| alloc.node == node)
+                    && namespace.as_ref().is_none_or(|namespace| job.record.key.namespace == *namespace)
+                    && (job_id.is_empty() || job.record.key.id == job_id)
+            };
+            let mut found: Vec<_> = AllocView::all(excerpt).filter(wanted).collect();
+            found.sort_unstable_by_key(|view| view.alloc.id);
+            let found = found.into_iter().map(convert::allocation);
+            let (allocations, next_page_token) = paging::page(found, page_size, |alloc| alloc.id.clone());
+            Ok(ListAllocationsResponse { allocations, next_page_token })
+        })
+        .await
+    }
+
+    async fn stop_allocation(&self, request: Request<StopAllocationRequest>) -> Answer<StopAllocationResponse> {
+        let StopAllocationRequest { allocation_id, request_id } = request.into_inner();
+        let id = self.0.find_alloc(&allocation_id, Purpose::Change).await?;
+        let stored = self.order(&request_id, OperatorCommand::StopAlloc(id)).await?;
+        Ok(Response::new(StopAllocationResponse {
+            allocation_id: id.to_string(),
+            evaluation_id: convert::or_empty(stored.eval()),
+            index: stored.index.0,
+        }))
+    }
+
+    type StreamLogsStream = Stream<StreamLogsResponse>;
+
+    async fn stream_logs(&self, request: Request<StreamLogsRequest>) -> Answer<Self::StreamLogsStream> {
+        let StreamLogsRequest { allocation_id: alloc, task, stderr, follow, start } = request.into_inner();
+        let (offset, from_end) = match start {
+            None => (0, false),
+            Some(Start::SkipBytes(bytes)) => (bytes, false),
+            Some(Start::TailBytes(bytes)) => (bytes, true),
+        };
+        let chunks = self.0.clone().logs(LogRequest { alloc, task, stderr, follow, offset, from_end }).await?;
+        Ok(Response::new(chunks.map_ok(|chunk| StreamLogsResponse { data: chunk.data }).err_into().boxed()))
+    }
+}

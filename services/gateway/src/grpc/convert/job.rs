@@ -1,0 +1,99 @@
+use drover_model::job::Group;
+use drover_model::{ChildrenSummary, Effect, GroupSummary, JobRecord, JobStatus};
+use drover_proto::v1::{self, JobState};
+
+use super::allocation::failure;
+use super::evaluation::unplaced;
+use super::{diff, job_type, or_empty, stamp, time};
+use crate::ops::Stored;
+use crate::view::{JobView, Progress, State, VersionView};
+
+/// Without its definition.
+pub fn job(view: JobView) -> v1::Job {
+    let JobView { record, spec, .. } = view;
+    let Progress { state, reason, failure: how } = view.progress();
+    let ChildrenSummary { pending, running, dead } = view.summary().children;
+    v1::Job {
+        namespace: record.key.namespace.to_string(),
+        id: record.key.id.to_string(),
+        name: view.name().to_owned(),
+        r#type: job_type(spec.kind).into(),
+        priority: spec.priority.into(),
+        datacenters: spec.datacenters.clone(),
+        version: record.version.number,
+        version_index: record.version.index.0,
+        submit_time: Some(time(record.version.submitted_at)),
+        state: job_state(state).into(),
+        reason,
+        failure: how.map(failure),
+        groups: spec.groups.iter().map(|spec| group(view, spec)).collect(),
+        parent_id: view.parent_id().to_owned(),
+        periodic: view.is_periodic(),
+        parameterized: view.is_parameterized(),
+        children: record.is_parent(spec).then_some(v1::Children { pending, running, ended: dead }),
+        next_launch_time: record.next_tick.map(time),
+        definition_json: String::new(),
+        stamp: stamp(record.stamp),
+    }
+}
+
+fn job_state(state: State) -> JobState {
+    match state {
+        State::Waiting => JobState::Waiting,
+        State::Running => JobState::Running,
+        State::Succeeded => JobState::Succeeded,
+        State::Failed => JobState::Failed,
+        State::Stopping => JobState::Stopping,
+        State::Stopped => JobState::Stopped,
+        State::Idle => JobState::Idle,
+    }
+}
+
+fn group(job: JobView, group: &Group) -> v1::Group {
+    let GroupSummary { queued, delayed, done, exhausted, starting, running, unknown, complete, failed, lost } =
+        job.group_summary(&group.name);
+    let summary =
+        v1::GroupSummary { queued, delayed, done, exhausted, starting, running, unknown, complete, failed, lost };
+    v1::Group {
+        name: group.name.to_string(),
+        count: group.count,
+        summary: Some(summary),
+        index_gaps: job.index_gaps(group),
+        unplaced: job.unplaced().iter().find(|unplaced| unplaced.group == group.name).map(unplaced),
+    }
+}
+
+pub fn job_version(kept: VersionView) -> v1::JobVersion {
+    v1::JobVersion {
+        version: kept.version.number,
+        version_index: kept.version.index.0,
+        submit_time: Some(time(kept.version.submitted_at)),
+        stopped: kept.version.stopped,
+        definition_json: kept.job.definition().to_string(),
+        diff: kept.diff().as_ref().map(diff),
+    }
+}
+
+pub fn job_notice(job: &JobRecord) -> v1::JobNotice {
+    v1::JobNotice {
+        namespace: job.key.namespace.to_string(),
+        id: job.key.id.to_string(),
+        parent_id: or_empty(job.child.as_ref().map(|child| &child.parent)),
+        version: job.version.number,
+        stopped: job.is_stopped(),
+        ended: job.status == JobStatus::Dead,
+        stamp: stamp(job.stamp),
+    }
+}
+
+pub fn job_change(stored: Stored) -> Option<v1::JobChange> {
+    let Effect::Job { key, version, version_index, eval } = stored.effect else { return None };
+    Some(v1::JobChange {
+        namespace: key.namespace.into(),
+        job_id: key.id.into(),
+        version,
+        version_index: version_index.0,
+        evaluation_id: or_empty(eval),
+        index: stored.index.0,
+    })
+}

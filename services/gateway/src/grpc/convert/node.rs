@@ -1,0 +1,53 @@
+use drover_model::{Drain, DrainEnd, Node, NodeStatus, Resources};
+use drover_proto::v1::{self, DrainState, NodeState};
+
+use super::{map, resources, stamp, time};
+
+pub fn node(node: &Node, allocated: Option<&Resources>) -> v1::Node {
+    let info = &node.info;
+    let state = match node.status {
+        NodeStatus::Ready => NodeState::Ready,
+        NodeStatus::Disconnected => NodeState::Disconnected,
+        NodeStatus::Down => NodeState::Down,
+    };
+    let drivers = info.drivers.iter().map(|(name, driver)| v1::Driver {
+        name: name.clone(),
+        healthy: driver.healthy,
+        description: driver.description.clone(),
+    });
+    let events = node.events.iter().map(|e| v1::NodeEvent { time: Some(time(e.time)), message: e.message.clone() });
+    v1::Node {
+        id: info.id.to_string(),
+        name: info.name.to_string(),
+        datacenter: info.datacenter.to_string(),
+        node_class: info.class.to_string(),
+        address: info.address.to_string(),
+        state: state.into(),
+        state_time: Some(time(node.status_since)),
+        eligible: node.eligible,
+        drain: node.drain.as_ref().map(drain),
+        capacity: resources(info.capacity()),
+        reserved: resources(info.reserved),
+        allocated: allocated.copied().and_then(resources),
+        attributes: map(&info.attributes),
+        meta: map(&info.meta),
+        drivers: drivers.collect(),
+        events: events.collect(),
+        stamp: stamp(node.stamp),
+    }
+}
+
+fn drain(drain: &Drain) -> v1::Drain {
+    let (state, ended) = match drain.end {
+        None => (DrainState::Draining, None),
+        Some(DrainEnd::Completed(at)) => (DrainState::Complete, Some(at)),
+        Some(DrainEnd::Canceled(at)) => (DrainState::Canceled, Some(at)),
+    };
+    v1::Drain {
+        state: state.into(),
+        start_time: Some(time(drain.started_at)),
+        deadline: drain.deadline.map(time),
+        end_time: ended.map(time),
+        meta: map(&drain.meta),
+    }
+}

@@ -1,0 +1,83 @@
+//! The public gRPC API, `drover.v1`, and the tunnel that nodes dial.
+
+mod allocations;
+mod cluster;
+mod convert;
+mod evaluations;
+mod events;
+mod jobs;
+mod nodes;
+mod paging;
+mod updates;
+
+use std::sync::Arc;
+
+use axum::Router;
+use drover_model::{Excerpt, OperatorCommand, Query, RequestId};
+use drover_proto::internal::tunnel_service_server::{TunnelService, TunnelServiceServer};
+use drover_proto::internal::{OpenRequest, OpenResponse};
+use drover_proto::v1::allocation_service_server::AllocationServiceServer;
+use drover_proto::v1::cluster_service_server::ClusterServiceServer;
+use drover_proto::v1::evaluation_service_server::EvaluationServiceServer;
+use drover_proto::v1::event_service_server::EventServiceServer;
+use drover_proto::v1::job_service_server::JobServiceServer;
+use drover_proto::v1::namespace_service_server::NamespaceServiceServer;
+use drover_proto::v1::node_service_server::NodeServiceServer;
+use futures_util::stream::BoxStream;
+use tonic::service::Routes;
+use tonic::{Request, Response, Status, Streaming};
+use uuid::Uuid;
+use xxhash_rust::xxh3::xxh3_128;
+
+use crate::error::Result;
+use crate::ops::{self, Gateway, MAX_REQUEST_BYTES, Stored};
+
+type Answer<T> = Result<Response<T>, Status>;
+type Stream<T> = BoxStream<'static, Result<T, Status>>;
+
+#[derive(Clone)]
+struct Api(Arc<Gateway>);
+
+pub fn add_services(router: Router, gateway: &Arc<Gateway>) -> Router {
+    let api = || Api(gateway.clone());
+    Routes::from(router)
+        .add_service(JobServiceServer::new(api()).max_decoding_message_size(MAX_REQUEST_BYTES))
+        .add_service(AllocationServiceServer::new(api()))
+        .add_service(EvaluationServiceServer::new(api()))
+        .add_service(NodeServiceServer::new(api()))
+        .add_service(NamespaceServiceServer::new(api()))
+        .add_service(ClusterServiceServer::new(api()))
+        .add_service(EventServiceServer::new(api()))
+        .add_service(TunnelServiceServer::new(api()))
+        .into_axum_router()
+}
+
+impl Api {
+    async fn order(&self, request: &str, command: OperatorCommand) -> Result<Stored> {
+        self.0.order(request_id(request), command).await
+    }
+
+    async fn answer<T: Send + 'static>(
+        &self,
+        query: Query,
+        stale: bool,
+        into_answer: impl FnOnce(&Excerpt) -> Result<T> + Send + 'static,
+    ) -> Answer<T> {
+        let excerpt = self.0.read(query, ops::at_once(stale)).await?;
+        Ok(Response::new(ops::translate(excerpt, into_answer).await?))
+    }
+}
+
+/// Every gateway, of every version, must make the same ID from the same text.
+fn request_id(given: &str) -> RequestId {
+    if given.is_empty() { ops::current_request() } else { RequestId(Uuid::from_u128(xxh3_128(given.as_bytes()))) }
+}
+
+#[tonic::async_trait]
+impl TunnelService for Api {
+    type OpenStream = Stream<OpenResponse>;
+
+    async fn open(&self, request: Request<Streaming<OpenRequest>>) -> Answer<Self::OpenStream> {
+        self.0.tunnels.admit(request.into_inner()).await.map(Response::new)
+    }
+}

@@ -1,0 +1,66 @@
+//! Routes for allocations and evaluations.
+
+use axum::response::Response;
+use drover_model::{OperatorCommand, Query};
+use serde_json::json;
+
+use super::call::Call;
+use super::shapes::{self, OrEmpty, StubParts};
+use crate::error::{Error, Result};
+use crate::ops::{self, Purpose};
+use crate::view::{self, AllocView};
+
+pub async fn list(call: Call) -> Result<Response> {
+    let query = Query::Allocs { namespace: ops::namespace_or_all(&call.namespace), prefix: call.prefix() };
+    call.answer(query, |call, excerpt| {
+        let (resources, task_states) = (call.params.is_set("resources")?, call.params.flag("task_states")?);
+        let parts = StubParts { resources, task_states: task_states.unwrap_or(true) };
+        call.json(&shapes::alloc_stubs(&Vec::from_iter(AllocView::all(excerpt)), parts))
+    })
+    .await
+}
+
+pub async fn get(call: Call) -> Result<Response> {
+    let id = call.gateway.find_alloc(&call.id, call.purpose()?).await?;
+    call.answer(Query::Alloc(id), move |call, excerpt| {
+        let view = AllocView::only(excerpt, id)?;
+        call.json(&shapes::allocation(view, &shapes::job_of(view)))
+    })
+    .await
+}
+
+pub async fn stop(mut call: Call) -> Result<Response> {
+    call.fields()?.finish()?;
+    let id = call.gateway.find_alloc(&call.id, Purpose::Change).await?;
+    let stored = call.order(OperatorCommand::StopAlloc(id)).await?;
+    call.stored(stored.index, &json!({ "EvalID": OrEmpty(stored.eval()), "Index": stored.index }))
+}
+
+pub async fn list_evaluations(call: Call) -> Result<Response> {
+    const STATUSES: [&str; 5] = ["pending", "blocked", "complete", "failed", "canceled"];
+    let status = call.params.optional("status");
+    if status.is_some_and(|status| !STATUSES.contains(&status)) {
+        return Err(Error::invalid(format!("status must be one of {}", STATUSES.join(", "))));
+    }
+    let query = Query::Evals {
+        namespace: ops::namespace_or_all(&call.namespace),
+        prefix: call.prefix(),
+        job: call.params.optional("job").map(Into::into),
+        status: status.map(Into::into),
+    };
+    call.answer(query, |call, excerpt| call.json(&shapes::evaluations(&excerpt.evals))).await
+}
+
+pub async fn get_evaluation(call: Call) -> Result<Response> {
+    let id = call.gateway.find_eval(&call.id, call.purpose()?).await?;
+    let query = Query::Eval { id, with_allocs: false };
+    call.answer(query, move |call, excerpt| call.json(&shapes::evaluation(view::only_eval(excerpt, id)?))).await
+}
+
+pub async fn of_evaluation(call: Call) -> Result<Response> {
+    let id = call.gateway.find_eval(&call.id, call.purpose()?).await?;
+    call.answer(Query::Eval { id, with_allocs: true }, |call, excerpt| {
+        call.json(&shapes::alloc_stubs(&Vec::from_iter(AllocView::all(excerpt)), StubParts::USUAL))
+    })
+    .await
+}

@@ -1,0 +1,151 @@
+//! One request, and the ways of answering it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::HttpBody;
+use axum::extract::Request;
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use drover_model::{Excerpt, Index, JobKey, Name, OperatorCommand, Query};
+use http::header::CONTENT_TYPE;
+use http::{HeaderName, HeaderValue};
+use http_body_util::{BodyExt, LengthLimitError, Limited};
+use serde::Serialize;
+
+use super::body::Fields;
+use super::params::Params;
+use super::routes::Route;
+use crate::error::{Error, Kind, Result};
+use crate::ops::{self, Gateway, MAX_REQUEST_BYTES, Purpose, Stored};
+
+/// For a body that holds no job. It is parsed on the runtime.
+const MAX_SMALL_BODY_BYTES: usize = 256 << 10;
+const BODY_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub const JSON: HeaderValue = HeaderValue::from_static("application/json");
+const INDEX: HeaderName = HeaderName::from_static("x-nomad-index");
+const KNOWN_LEADER: HeaderName = HeaderName::from_static("x-nomad-knownleader");
+const LAST_CONTACT: HeaderName = HeaderName::from_static("x-nomad-lastcontact");
+
+/// Boxed, so that what surrounds it is compiled once.
+type Render = Box<dyn FnOnce(&Call, &Excerpt) -> Result<Response> + Send>;
+
+pub struct Call {
+    pub gateway: Arc<Gateway>,
+    /// What stands in the path for `:id`.
+    pub id: String,
+    pub params: Params,
+    /// As the query gives it, or else the body. It may be empty.
+    pub namespace: String,
+    pub body: Bytes,
+    pretty: bool,
+}
+
+impl Call {
+    pub async fn new(gateway: Arc<Gateway>, route: &Route, id: String, request: Request) -> Result<Self> {
+        let (head, body) = request.into_parts();
+        // Read before any refusal, so that the connection can be kept.
+        let body = read_body(body).await?;
+        let params = Params::parse(head.uri.query().unwrap_or_default(), route)?;
+        gateway.check_region(params.text("region"))?;
+        let (namespace, pretty) = (params.text("namespace").to_owned(), params.switch("pretty")?);
+        Ok(Self { gateway, id, params, namespace, body, pretty })
+    }
+
+    pub fn job_key(&self) -> JobKey {
+        JobKey::new(ops::namespace(&self.namespace), &self.id)
+    }
+
+    pub fn prefix(&self) -> Name {
+        self.params.text("prefix").into()
+    }
+
+    pub fn purpose(&self) -> Result<Purpose> {
+        Ok(Purpose::Read { stale: self.params.switch("stale")? })
+    }
+
+    /// The body, less what [`Call::take_envelope`] takes.
+    pub fn fields(&mut self) -> Result<Fields> {
+        if self.body.len() > MAX_SMALL_BODY_BYTES {
+            return Err(too_large(MAX_SMALL_BODY_BYTES));
+        }
+        let mut fields = Fields::parse(&self.body)?;
+        self.take_envelope(&mut fields)?;
+        Ok(fields)
+    }
+
+    /// Takes the fields that Nomad's clients add to any body.
+    pub fn take_envelope(&mut self, fields: &mut Fields) -> Result<()> {
+        self.gateway.check_region(&fields.take_or_default::<String>("Region")?)?;
+        let namespace = fields.take_or_default("Namespace")?;
+        if self.namespace.is_empty() {
+            self.namespace = namespace;
+        }
+        fields.discard(&["SecretID", "AuthToken", "Headers"]);
+        Ok(())
+    }
+
+    pub async fn order(&self, command: OperatorCommand) -> Result<Stored> {
+        self.gateway.order(ops::current_request(), command).await
+    }
+
+    /// Answers a query, after the wait that the parameters ask for. A caller can wait on a 404 too.
+    pub fn answer(
+        self,
+        query: Query,
+        render: impl FnOnce(&Call, &Excerpt) -> Result<Response> + Send + 'static,
+    ) -> impl Future<Output = Result<Response>> {
+        self.read_and_render(query, Box::new(render))
+    }
+
+    async fn read_and_render(self, query: Query, render: Render) -> Result<Response> {
+        let excerpt = self.gateway.read(query, self.params.read_options()?).await?;
+        let index = excerpt.index;
+        let mut response = ops::translate(excerpt, move |excerpt| render(&self, excerpt)).await.into_response();
+        let headers = response.headers_mut();
+        headers.insert(INDEX, index.0.into());
+        headers.insert(KNOWN_LEADER, HeaderValue::from_static("true"));
+        headers.insert(LAST_CONTACT, HeaderValue::from_static("0"));
+        Ok(response)
+    }
+
+    pub fn json(&self, value: &impl Serialize) -> Result<Response> {
+        self.respond(serde_json::to_vec(value)).map_err(|error| Kind::Internal.because(error.to_string()))
+    }
+
+    /// The answer to a change that was stored at `index`.
+    pub fn stored(&self, index: Index, value: &impl Serialize) -> Result<Response> {
+        self.json(value).map(|response| with_index(response, index))
+    }
+
+    /// Kept apart from [`Call::json`], so that it is compiled once.
+    fn respond(&self, json: serde_json::Result<Vec<u8>>) -> serde_json::Result<Response> {
+        let mut json = json?;
+        if self.pretty {
+            json = format!("{:#}\n", serde_json::from_slice::<serde_json::Value>(&json)?).into_bytes();
+        }
+        Ok(([(CONTENT_TYPE, JSON)], json).into_response())
+    }
+}
+
+pub fn with_index(mut response: Response, index: Index) -> Response {
+    response.headers_mut().insert(INDEX, index.0.into());
+    response
+}
+
+async fn read_body(body: axum::body::Body) -> Result<Bytes> {
+    if body.size_hint().lower() > MAX_REQUEST_BYTES as u64 {
+        return Err(too_large(MAX_REQUEST_BYTES));
+    }
+    match tokio::time::timeout(BODY_TIMEOUT, Limited::new(body, MAX_REQUEST_BYTES).collect()).await {
+        Ok(Ok(body)) => Ok(body.to_bytes()),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large(MAX_REQUEST_BYTES)),
+        Ok(Err(error)) => Err(Error::invalid(format!("can't read the body: {error}"))),
+        Err(_) => Err(Error::invalid(format!("the body did not arrive within {BODY_TIMEOUT:?}"))),
+    }
+}
+
+fn too_large(limit: usize) -> Error {
+    Kind::TooLarge.because(format!("the body is larger than the limit of {} KiB", limit >> 10))
+}

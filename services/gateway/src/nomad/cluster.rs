@@ -1,0 +1,109 @@
+//! Routes for namespaces, and for the cluster as a whole.
+
+use axum::response::{IntoResponse, Response};
+use drover_link::Member;
+use drover_model::{Name, Namespace, OperatorCommand, Query};
+use serde_json::{Value, json};
+
+use super::call::{Call, with_index};
+use crate::error::Result;
+use crate::{ops, view};
+
+pub async fn list_namespaces(call: Call) -> Result<Response> {
+    let query = Query::Namespaces { prefix: call.prefix() };
+    call.answer(query, |call, excerpt| call.json(&Value::from_iter(excerpt.namespaces.iter().map(|n| namespace(n)))))
+        .await
+}
+
+pub async fn get_namespace(call: Call) -> Result<Response> {
+    let query = Query::Namespaces { prefix: call.id.as_str().into() };
+    call.answer(query, |call, excerpt| call.json(&namespace(view::only_namespace(excerpt, &call.id)?))).await
+}
+
+fn namespace(namespace: &Namespace) -> Value {
+    json!({
+        "Name": namespace.name,
+        "Description": namespace.description,
+        "Meta": (!namespace.meta.is_empty()).then_some(&namespace.meta),
+        "Quota": "",
+        "CreateIndex": namespace.stamp.created,
+        "ModifyIndex": namespace.stamp.modified,
+    })
+}
+
+pub async fn put_namespace(mut call: Call) -> Result<Response> {
+    let mut fields = call.fields()?;
+    let name = if call.id.is_empty() { fields.require("Name")? } else { call.id.clone() };
+    fields.confirm("Name", &[&name])?;
+    let (description, meta) = (fields.take_or_default("Description")?, fields.take_or_default("Meta")?);
+    // Clients send back what they read.
+    fields.discard(&["CreateIndex", "ModifyIndex", "Hash"]);
+    fields.finish()?;
+    done(&call, OperatorCommand::PutNamespace { name: name.into(), description, meta }).await
+}
+
+pub async fn delete_namespace(call: Call) -> Result<Response> {
+    done(&call, OperatorCommand::DeleteNamespace(call.id.as_str().into())).await
+}
+
+pub async fn collect_garbage(call: Call) -> Result<Response> {
+    done(&call, OperatorCommand::CollectGarbage).await
+}
+
+/// Summaries are counted as they are read, so there is nothing that could have drifted.
+pub async fn reconcile_summaries(_: Call) -> Result<Response> {
+    Ok(().into_response())
+}
+
+async fn done(call: &Call, command: OperatorCommand) -> Result<Response> {
+    Ok(with_index(().into_response(), call.order(command).await?.index))
+}
+
+/// Scripts take a 200 here for a cluster that is ready, so unless it is `stale` it waits for a leader that answers.
+pub async fn leader(call: Call) -> Result<Response> {
+    if !call.params.switch("stale")? {
+        let prefix = Name::new_static(drover_model::DEFAULT_NAMESPACE);
+        call.gateway.read(Query::Namespaces { prefix }, ops::at_once(false)).await?;
+    }
+    let leader = call.gateway.members().await?.members.into_iter().find(|member| member.leader);
+    call.json(&Value::from(leader.map(|member| member.address).unwrap_or_default()))
+}
+
+pub async fn peers(call: Call) -> Result<Response> {
+    call.json(&Value::from_iter(call.gateway.members().await?.members.into_iter().map(|member| member.address)))
+}
+
+pub async fn regions(call: Call) -> Result<Response> {
+    call.json(&json!([call.gateway.region]))
+}
+
+pub async fn raft_configuration(call: Call) -> Result<Response> {
+    let cluster = call.gateway.members().await?;
+    let server = |member: &Member| {
+        json!({
+            "ID": member.id.to_string(),
+            "Node": format!("{}.{}", member.name, cluster.region),
+            "Address": member.address,
+            "Leader": member.leader,
+            "Voter": member.voter,
+            "RaftProtocol": "",
+        })
+    };
+    call.json(&json!({ "Index": 0, "Servers": Value::from_iter(cluster.members.iter().map(server)) }))
+}
+
+pub async fn members(call: Call) -> Result<Response> {
+    let cluster = call.gateway.members().await?;
+    let member = |member: &Member| {
+        let (host, port) = member.address.rsplit_once(':').unwrap_or_default();
+        json!({
+            "Name": format!("{}.{}", member.name, cluster.region),
+            "Addr": host.trim_matches(['[', ']']),
+            "Port": port.parse::<u16>().unwrap_or(0),
+            "Status": "alive",
+            "Tags": { "region": cluster.region, "port": port, "build": env!("CARGO_PKG_VERSION") },
+        })
+    };
+    let members = Value::from_iter(cluster.members.iter().map(member));
+    call.json(&json!({ "ServerName": "gateway", "ServerRegion": cluster.region, "ServerDC": "", "Members": members }))
+}

@@ -1,0 +1,109 @@
+//! Routes that read jobs.
+
+use axum::response::Response;
+use drover_model::{Excerpt, JobParts, Query};
+use serde_json::{Map, Value, json};
+
+use super::call::Call;
+use super::shapes::{self, StubParts};
+use crate::error::Result;
+use crate::ops;
+use crate::view::{AllocView, JobView};
+
+const SUMMARY: JobParts = JobParts { summary: true, slots: false, allocs: false, evals: false };
+
+async fn of_job(call: Call, with: JobParts, render: fn(&Call, &Excerpt) -> Result<Response>) -> Result<Response> {
+    let query = Query::Job { key: call.job_key(), with };
+    call.answer(query, render).await
+}
+
+pub async fn list(call: Call) -> Result<Response> {
+    let query = Query::Jobs { namespace: ops::namespace_or_all(&call.namespace), prefix: call.prefix() };
+    call.answer(query, |call, excerpt| {
+        let meta = call.params.is_set("meta")?;
+        let mut jobs: Vec<_> = JobView::all(excerpt).collect();
+        // Across namespaces too, since Nomad's CLI sees an exact match only if it comes first.
+        jobs.sort_by_key(|job| &job.record.key.id);
+        call.json(&jobs.into_iter().map(|job| shapes::job_stub(job, meta)).collect::<Vec<_>>())
+    })
+    .await
+}
+
+pub async fn get(call: Call) -> Result<Response> {
+    of_job(call, JobParts::default(), |call, excerpt| {
+        let job = JobView::only(excerpt, &call.job_key())?;
+        call.json(&shapes::job(job, &job.record.version))
+    })
+    .await
+}
+
+pub async fn summary(call: Call) -> Result<Response> {
+    of_job(call, SUMMARY, |call, excerpt| call.json(&shapes::summary(JobView::only(excerpt, &call.job_key())?))).await
+}
+
+pub async fn allocations(call: Call) -> Result<Response> {
+    // With `all`, those of earlier jobs of the same ID too.
+    let query = match call.params.is_set("all")? {
+        true => Query::Allocs { namespace: Some(call.job_key().namespace), prefix: "".into() },
+        false => Query::Job { key: call.job_key(), with: JobParts { allocs: true, ..JobParts::default() } },
+    };
+    call.answer(query, |call, excerpt| {
+        let allocs = AllocView::all(excerpt).filter(|view| view.job.record.key.id == call.id);
+        call.json(&shapes::alloc_stubs(&Vec::from_iter(allocs), StubParts::USUAL))
+    })
+    .await
+}
+
+pub async fn evaluations(call: Call) -> Result<Response> {
+    let with = JobParts { evals: true, ..JobParts::default() };
+    of_job(call, with, |call, excerpt| call.json(&shapes::evaluations(&excerpt.evals))).await
+}
+
+pub async fn versions(call: Call) -> Result<Response> {
+    of_job(call, JobParts::default(), |call, excerpt| {
+        let job = JobView::only(excerpt, &call.job_key())?;
+        let diffs = job.versions().filter_map(|kept| kept.diff()).map(|diff| diff.to_nomad_json());
+        call.json(&json!({
+            "Versions": Value::from_iter(job.versions().map(|kept| shapes::job(kept.job, kept.version))),
+            "Diffs": call.params.is_set("diffs")?.then(|| Value::from_iter(diffs)),
+            "Index": excerpt.index,
+        }))
+    })
+    .await
+}
+
+pub async fn scale(call: Call) -> Result<Response> {
+    of_job(call, SUMMARY, |call, excerpt| {
+        let job = JobView::only(excerpt, &call.job_key())?;
+        let groups = job.spec.groups.iter().map(|group| {
+            let summary = job.group_summary(&group.name);
+            let status = json!({
+                "Desired": group.count,
+                "Placed": summary.starting + summary.running + summary.unknown,
+                "Running": summary.running,
+                "Healthy": 0,
+                "Unhealthy": 0,
+                "Events": null,
+            });
+            (group.name.to_string(), status)
+        });
+        call.json(&json!({
+            "JobID": job.record.key.id,
+            "Namespace": job.record.key.namespace,
+            "JobCreateIndex": job.record.stamp.created,
+            "JobModifyIndex": job.record.version.index,
+            "JobStopped": job.record.is_stopped(),
+            "TaskGroups": Map::from_iter(groups),
+        }))
+    })
+    .await
+}
+
+/// Drover makes no deployments.
+pub async fn latest_deployment(call: Call) -> Result<Response> {
+    of_job(call, JobParts::default(), |call, _| call.json(&Value::Null)).await
+}
+
+pub async fn deployments(call: Call) -> Result<Response> {
+    of_job(call, JobParts::default(), |call, _| call.json(&json!([]))).await
+}

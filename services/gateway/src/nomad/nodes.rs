@@ -1,0 +1,104 @@
+//! Routes for nodes.
+
+use std::collections::HashMap;
+
+use axum::response::Response;
+use drover_model::{NodeId, OperatorCommand, Query, Span};
+use serde_json::json;
+
+use super::body::Fields;
+use super::call::Call;
+use super::shapes;
+use crate::error::{Error, Result};
+use crate::ops::{self, Purpose};
+use crate::view::{self, AllocView};
+
+pub async fn list(call: Call) -> Result<Response> {
+    let query = Query::Nodes { prefix: call.prefix() };
+    call.answer(query, |call, excerpt| {
+        let (resources, os) = (call.params.is_set("resources")?, call.params.is_set("os")?);
+        call.json(&excerpt.nodes.iter().map(|node| shapes::node_stub(node, resources, os)).collect::<Vec<_>>())
+    })
+    .await
+}
+
+pub async fn get(call: Call) -> Result<Response> {
+    let id = call.gateway.find_node(&call.id, call.purpose()?).await?;
+    let query = Query::Node { id, with_allocs: false };
+    call.answer(query, move |call, excerpt| call.json(&shapes::node(view::only_node(excerpt, id)?))).await
+}
+
+pub async fn allocations(call: Call) -> Result<Response> {
+    let id = call.gateway.find_node(&call.id, call.purpose()?).await?;
+    call.answer(Query::Node { id, with_allocs: true }, |call, excerpt| {
+        // Each holds its whole job, which is built once for all that share it.
+        let key = |view: AllocView| (view.alloc.slot.job, view.alloc.version);
+        let mut jobs = HashMap::new();
+        for view in AllocView::all(excerpt) {
+            jobs.entry(key(view)).or_insert_with(|| shapes::job_of(view));
+        }
+        call.json(&AllocView::all(excerpt).map(|view| shapes::allocation(view, &jobs[&key(view)])).collect::<Vec<_>>())
+    })
+    .await
+}
+
+pub async fn drain(call: Call) -> Result<Response> {
+    change(call, drain_command).await
+}
+
+fn drain_command(node: NodeId, fields: &mut Fields) -> Result<OperatorCommand> {
+    let mark_eligible = fields.take_or_default("MarkEligible")?;
+    let Some(mut spec) = fields.take::<Fields>("DrainSpec")? else {
+        return Ok(OperatorCommand::CancelDrain { node, mark_eligible });
+    };
+    // Zero is no deadline, and a negative one has already passed.
+    let deadline = match spec.take_or_default::<i64>("Deadline")? {
+        0 => None,
+        nanoseconds => Some(ops::drain_deadline(Span(nanoseconds.try_into().unwrap_or(0)))?),
+    };
+    // No system job can be submitted, so there is none to spare.
+    spec.discard(&["IgnoreSystemJobs"]);
+    spec.finish()?;
+    Ok(OperatorCommand::Drain { node, deadline, meta: fields.take_or_default("Meta")? })
+}
+
+pub async fn set_eligibility(call: Call) -> Result<Response> {
+    change(call, |node, fields| match fields.require::<String>("Eligibility")?.as_str() {
+        "eligible" => Ok(OperatorCommand::SetEligible { node, eligible: true }),
+        "ineligible" => Ok(OperatorCommand::SetEligible { node, eligible: false }),
+        other => Err(Error::invalid(format!("Eligibility must be eligible or ineligible, not {other:?}"))),
+    })
+    .await
+}
+
+pub async fn purge(call: Call) -> Result<Response> {
+    change(call, |node, _| Ok(OperatorCommand::PurgeNode(node))).await
+}
+
+async fn change(mut call: Call, command: fn(NodeId, &mut Fields) -> Result<OperatorCommand>) -> Result<Response> {
+    let mut fields = call.fields()?;
+    let node = call.gateway.find_node(&call.id, Purpose::Change).await?;
+    fields.confirm("NodeID", &[&call.id, &node.to_string()])?;
+    let command = command(node, &mut fields)?;
+    fields.finish()?;
+    let index = call.order(command).await?.index;
+    call.stored(index, &json!({ "EvalIDs": null, "EvalCreateIndex": 0, "NodeModifyIndex": index, "Index": index }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_drain_can_wait_for_ever_wait_a_while_be_forced_or_be_canceled() {
+        let node = NodeId::MIN;
+        let command = |body: &str| drain_command(node, &mut Fields::parse(body.as_bytes()).unwrap());
+        let drain = |deadline| Ok(OperatorCommand::Drain { node, deadline, meta: [].into() });
+        assert_eq!(command(r#"{"DrainSpec": {}}"#), drain(None));
+        assert_eq!(command(r#"{"DrainSpec": {"Deadline": 1000000000}}"#), drain(Some(Span::seconds(1))));
+        assert_eq!(command(r#"{"DrainSpec": {"Deadline": -1}}"#), drain(Some(Span::ZERO)));
+        let cancel = OperatorCommand::CancelDrain { node, mark_eligible: true };
+        assert_eq!(command(r#"{"DrainSpec": null, "MarkEligible": true}"#), Ok(cancel));
+        assert!(command(r#"{"DrainSpec": {"Dedline": 5}}"#).is_err());
+    }
+}

@@ -1,0 +1,155 @@
+//! Every route, with the query parameters that it honours.
+
+use axum::response::Response;
+use futures_util::future::BoxFuture;
+use http::Method;
+use percent_encoding::percent_decode_str;
+
+use super::call::Call;
+use super::{allocations, cluster, job_changes, job_reads, logs, nodes};
+use crate::error::Result;
+
+pub struct Route {
+    pub verb: Verb,
+    pub pattern: &'static str,
+    /// Beside those that every route of its verb takes.
+    pub params: &'static [&'static str],
+    pub handler: fn(Call) -> BoxFuture<'static, Result<Response>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verb {
+    Get,
+    /// Or POST.
+    Put,
+    Delete,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Miss {
+    Path,
+    Method,
+}
+
+macro_rules! routes {
+    ($($verb:ident $pattern:literal $($param:literal)* => $handler:path,)*) => {
+        &[$(Route {
+            verb: Verb::$verb,
+            pattern: $pattern,
+            params: &[$($param),*],
+            handler: |call| Box::pin($handler(call)),
+        }),*]
+    };
+}
+
+static ROUTES: &[Route] = routes! {
+    Put "/v1/jobs" => job_changes::register,
+    Get "/v1/jobs" "prefix" "meta" => job_reads::list,
+    Put "/v1/jobs/parse" => job_changes::parse,
+    Put "/v1/validate/job" => job_changes::validate,
+    Get "/v1/job/:id" => job_reads::get,
+    Put "/v1/job/:id" => job_changes::register,
+    Delete "/v1/job/:id" "purge" => job_changes::stop,
+    Get "/v1/job/:id/summary" => job_reads::summary,
+    Get "/v1/job/:id/allocations" "all" => job_reads::allocations,
+    Get "/v1/job/:id/evaluations" => job_reads::evaluations,
+    Get "/v1/job/:id/versions" "diffs" => job_reads::versions,
+    Get "/v1/job/:id/scale" => job_reads::scale,
+    Get "/v1/job/:id/deployment" => job_reads::latest_deployment,
+    Get "/v1/job/:id/deployments" "all" => job_reads::deployments,
+    Put "/v1/job/:id/evaluate" => job_changes::evaluate,
+    Put "/v1/job/:id/plan" => job_changes::plan,
+    Put "/v1/job/:id/scale" => job_changes::scale,
+    Put "/v1/job/:id/dispatch" "idempotency_token" => job_changes::dispatch,
+    Put "/v1/job/:id/periodic/force" => job_changes::force_launch,
+    Get "/v1/deployments" "prefix" => job_reads::deployments,
+
+    Get "/v1/allocations" "prefix" "resources" "task_states" => allocations::list,
+    Get "/v1/allocation/:id" => allocations::get,
+    Put "/v1/allocation/:id/stop" => allocations::stop,
+    Get "/v1/client/fs/logs/:id" "task" "type" "follow" "offset" "origin" "plain" => logs::stream,
+    Get "/v1/evaluations" "prefix" "job" "status" => allocations::list_evaluations,
+    Get "/v1/evaluation/:id" => allocations::get_evaluation,
+    Get "/v1/evaluation/:id/allocations" => allocations::of_evaluation,
+
+    Get "/v1/nodes" "prefix" "resources" "os" => nodes::list,
+    Get "/v1/node/:id" => nodes::get,
+    Get "/v1/node/:id/allocations" => nodes::allocations,
+    Put "/v1/node/:id/drain" => nodes::drain,
+    Put "/v1/node/:id/eligibility" => nodes::set_eligibility,
+    Put "/v1/node/:id/purge" => nodes::purge,
+
+    Get "/v1/namespaces" "prefix" => cluster::list_namespaces,
+    Get "/v1/namespace/:id" => cluster::get_namespace,
+    Put "/v1/namespace" => cluster::put_namespace,
+    Put "/v1/namespace/:id" => cluster::put_namespace,
+    Delete "/v1/namespace/:id" => cluster::delete_namespace,
+    Get "/v1/status/leader" => cluster::leader,
+    Get "/v1/status/peers" => cluster::peers,
+    Get "/v1/operator/raft/configuration" => cluster::raft_configuration,
+    Get "/v1/agent/members" => cluster::members,
+    Get "/v1/regions" => cluster::regions,
+    Put "/v1/system/gc" => cluster::collect_garbage,
+    Put "/v1/system/reconcile/summaries" => cluster::reconcile_summaries,
+};
+
+/// The route, and what stands in the path for its `:id`.
+pub fn find(method: &Method, path: &str) -> Result<(&'static Route, String), Miss> {
+    let verb = match *method {
+        Method::GET | Method::HEAD => Some(Verb::Get),
+        Method::PUT | Method::POST => Some(Verb::Put),
+        Method::DELETE => Some(Verb::Delete),
+        _ => None,
+    };
+    let mut miss = Miss::Path;
+    for route in ROUTES {
+        let Some(id) = capture(route.pattern, path) else { continue };
+        if Some(route.verb) == verb {
+            return Ok((route, percent_decode_str(id).decode_utf8().map_err(|_| Miss::Path)?.into_owned()));
+        }
+        miss = Miss::Method;
+    }
+    Err(miss)
+}
+
+fn capture<'a>(pattern: &str, path: &'a str) -> Option<&'a str> {
+    let Some((before, after)) = pattern.split_once(":id") else { return (pattern == path).then_some("") };
+    let id = path.strip_prefix(before)?.strip_suffix(after)?;
+    // Clients escape a slash in an ID, but people paste a child's ID as it is.
+    let is_one_id = match id.split_once('/') {
+        None => !id.is_empty(),
+        Some((_, child)) => !child.contains('/') && (child.starts_with("dispatch-") || child.starts_with("periodic-")),
+    };
+    is_one_id.then_some(id)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn found(method: Method, path: &str) -> Result<String, Miss> {
+        find(&method, path).map(|(route, id)| format!("{} {id}", route.pattern))
+    }
+
+    #[test]
+    fn a_slash_in_an_id_is_told_from_a_slash_in_the_path() {
+        assert_eq!(found(Method::GET, "/v1/job/a/summary").unwrap(), "/v1/job/:id/summary a");
+        assert_eq!(found(Method::GET, "/v1/job/a%2Fsummary").unwrap(), "/v1/job/:id a/summary");
+        assert_eq!(found(Method::GET, "/v1/job/summary").unwrap(), "/v1/job/:id summary");
+        assert_eq!(found(Method::GET, "/v1/job/a/periodic-17").unwrap(), "/v1/job/:id a/periodic-17");
+        assert_eq!(found(Method::GET, "/v1/job/a/dispatch-1-f/summary").unwrap(), "/v1/job/:id/summary a/dispatch-1-f");
+    }
+
+    #[test]
+    fn a_route_that_is_not_served_is_never_taken_for_a_job() {
+        assert_eq!(found(Method::PUT, "/v1/job/a/revert"), Err(Miss::Path));
+        assert_eq!(found(Method::GET, "/v1/job/"), Err(Miss::Path));
+        assert_eq!(found(Method::DELETE, "/v1/job/a/summary"), Err(Miss::Method));
+        assert_eq!(found(Method::GET, "/v1/system/gc"), Err(Miss::Method));
+    }
+
+    #[test]
+    fn post_is_put() {
+        assert_eq!(find(&Method::POST, "/v1/jobs").unwrap().0.verb, Verb::Put);
+    }
+}

@@ -1,0 +1,53 @@
+use drover_jobspec::Diff;
+use drover_model::{Fate, GroupPreview};
+use serde_json::{Map, Value, json};
+
+use super::evaluation::failed_groups;
+use super::{Text, warnings};
+use crate::ops::Planned;
+use crate::view::count;
+
+pub fn plan(planned: &Planned, with_diff: bool) -> Value {
+    let groups = &planned.preview.groups;
+    let updates = groups.iter().map(|group| (group.group.to_string(), desired_updates(group)));
+    json!({
+        "Diff": with_diff.then(|| annotated(&planned.diff, groups)),
+        "Annotations": { "DesiredTGUpdates": Map::from_iter(updates), "PreemptedAllocs": null },
+        "FailedTGAllocs": failed_groups(groups.iter().filter_map(|group| group.unplaced.as_ref())),
+        "CreatedEvals": null,
+        "NextPeriodicLaunch": planned.next_launch.map(Text),
+        "JobModifyIndex": planned.preview.version_index,
+        "Index": planned.preview.version_index,
+        "Warnings": warnings(&planned.warnings),
+    })
+}
+
+fn desired_updates(group: &GroupPreview) -> Value {
+    json!({
+        "Place": group.create,
+        "Ignore": count(group, Fate::Keep),
+        "InPlaceUpdate": count(group, Fate::UpdateInPlace),
+        "DestructiveUpdate": count(group, Fate::Replace),
+        "Stop": count(group, Fate::Stop),
+        "Migrate": 0,
+        "Canary": 0,
+        "Preemptions": 0,
+    })
+}
+
+/// The same counts again, on each group of the diff and in the words that Nomad's CLI prints.
+fn annotated(diff: &Diff, groups: &[GroupPreview]) -> Value {
+    let mut diff = diff.to_nomad_json();
+    for shape in diff["TaskGroups"].as_array_mut().into_iter().flatten() {
+        let Some(group) = groups.iter().find(|group| shape["Name"] == *group.group) else { continue };
+        let counts = [
+            ("create", group.create),
+            ("ignore", count(group, Fate::Keep)),
+            ("in-place update", count(group, Fate::UpdateInPlace)),
+            ("create/destroy update", count(group, Fate::Replace)),
+            ("destroy", count(group, Fate::Stop)),
+        ];
+        shape["Updates"] = counts.into_iter().filter(|&(_, count)| count > 0).collect();
+    }
+    diff
+}

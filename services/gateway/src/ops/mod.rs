@@ -1,0 +1,152 @@
+//! What the gateway does for its callers, whichever API they speak.
+
+mod events;
+mod jobs;
+mod logs;
+mod lookup;
+mod source;
+mod tunnel;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_link::{Members, ReadOptions, StateLink};
+use drover_model::{Cursor, Effect, EvalId, Excerpt, Index, Name, OperatorCommand, Query, RequestId, Span};
+use futures_util::stream::{self, BoxStream, StreamExt};
+use tokio_util::sync::CancellationToken;
+
+pub use self::events::Directory;
+pub use self::jobs::{Named, Planned};
+pub use self::logs::LogRequest;
+pub use self::lookup::Purpose;
+use self::source::Readers;
+pub use self::source::{Inputs, Source, Verdict, is_quick_json};
+use self::tunnel::Tunnels;
+use crate::error::{Error, Kind, Result};
+
+/// The largest body or message that holds a job.
+pub const MAX_REQUEST_BYTES: usize = 8 << 20;
+/// A century. Nomad's clients can't read much longer ones back.
+const MAX_DRAIN_DEADLINE: Span = Span::hours(24 * 365 * 100);
+/// An excerpt with more records than this is translated on another thread, so that other requests need not wait.
+const MAX_RECORDS_INLINE: usize = 500;
+/// Each update of a watch reads all that it covers. This pause for each record keeps a large one from taking a core.
+const WATCH_PAUSE_PER_RECORD: Duration = Duration::from_micros(25);
+
+pub struct Gateway {
+    pub region: String,
+    pub tunnels: Tunnels,
+    link: StateLink,
+    readers: Readers,
+    shutdown: CancellationToken,
+}
+
+/// A command that the ledger took.
+pub struct Stored {
+    pub index: Index,
+    pub effect: Effect,
+}
+
+impl Stored {
+    pub fn eval(&self) -> Option<EvalId> {
+        match self.effect {
+            Effect::Job { eval, .. } => eval,
+            Effect::Evaluation(eval) => Some(eval),
+            Effect::Done | Effect::Plan(_) => None,
+        }
+    }
+}
+
+/// The ID that the logs know this request by. It is new, unless the caller gave one in a header.
+pub fn current_request() -> RequestId {
+    drover_serve::request_id().unwrap_or_else(drover_serve::new_request_id)
+}
+
+/// A read that does not wait.
+pub fn at_once(stale: bool) -> ReadOptions {
+    ReadOptions { stale, ..ReadOptions::default() }
+}
+
+/// The namespace that a request names.
+pub fn namespace(given: &str) -> Name {
+    Name::new(if given.is_empty() { drover_model::DEFAULT_NAMESPACE } else { given })
+}
+
+/// The namespace that a listing names, or `None` for all of them.
+pub fn namespace_or_all(given: &str) -> Option<Name> {
+    (given != "*").then(|| namespace(given))
+}
+
+pub fn drain_deadline(given: Span) -> Result<Span> {
+    let too_long = || Error::invalid(format!("a drain's deadline is at most {MAX_DRAIN_DEADLINE}; it may have none"));
+    (given <= MAX_DRAIN_DEADLINE).then_some(given).ok_or_else(too_long)
+}
+
+impl Gateway {
+    pub fn new(link: StateLink, region: String, advertise: String, shutdown: CancellationToken) -> Self {
+        Self { region, tunnels: Tunnels::new(advertise), link, readers: Readers::default(), shutdown }
+    }
+
+    pub async fn order(&self, request: RequestId, command: OperatorCommand) -> Result<Stored> {
+        let reply = self.link.propose(request, command.into()).await?;
+        Ok(Stored { index: reply.cursor.index, effect: reply.result? })
+    }
+
+    pub async fn read(&self, query: Query, options: ReadOptions) -> Result<Excerpt> {
+        self.unless_shut_down(async { Ok(self.link.read(query, options).await?) }).await
+    }
+
+    /// The answer to `query` now, and again whenever it has changed. The stream ends only with an error.
+    pub fn watch(self: Arc<Self>, query: Query) -> BoxStream<'static, Result<Excerpt>> {
+        let start = (self, query, None, Duration::ZERO);
+        let answers = stream::try_unfold(start, async |(gateway, query, seen, pause)| {
+            if pause >= Duration::from_millis(1) {
+                tokio::time::sleep(pause).await;
+            }
+            let excerpt = gateway.read_newer(&query, seen).await?;
+            let seen = Cursor { epoch: excerpt.epoch, index: excerpt.index };
+            let pause = WATCH_PAUSE_PER_RECORD.mul_f64(records(&excerpt) as f64);
+            Ok(Some((excerpt, (gateway, query, Some(seen), pause))))
+        });
+        answers.boxed()
+    }
+
+    async fn read_newer(&self, query: &Query, seen: Option<Cursor>) -> Result<Excerpt> {
+        let waiting = |seen: Cursor| ReadOptions { stale: false, after: seen.index, wait: ReadOptions::MAX_WAIT };
+        loop {
+            let excerpt = self.read(query.clone(), seen.map(waiting).unwrap_or_default()).await?;
+            if seen != Some(Cursor { epoch: excerpt.epoch, index: excerpt.index }) {
+                return Ok(excerpt);
+            }
+        }
+    }
+
+    pub async fn members(&self) -> Result<Members> {
+        Ok(self.link.members().await?)
+    }
+
+    /// Cuts a wait short at shutdown, with an error that sends the caller to another gateway.
+    async fn unless_shut_down<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let done = self.shutdown.run_until_cancelled(work).await;
+        done.unwrap_or_else(|| Err(Kind::Unavailable.because("this gateway is shutting down")))
+    }
+}
+
+fn records(excerpt: &Excerpt) -> usize {
+    excerpt.jobs.len() + excerpt.allocs.len() + excerpt.evals.len() + excerpt.nodes.len()
+}
+
+/// Turns an excerpt into an answer, away from the runtime if it is large.
+pub async fn translate<T: Send + 'static>(
+    excerpt: Excerpt,
+    into_answer: impl FnOnce(&Excerpt) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    if records(&excerpt) <= MAX_RECORDS_INLINE {
+        return into_answer(&excerpt);
+    }
+    off_the_runtime(Box::new(move || into_answer(&excerpt))).await?
+}
+
+async fn off_the_runtime<T: Send + 'static>(work: Box<dyn FnOnce() -> T + Send>) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| Kind::Internal.because(error.to_string()))
+}
