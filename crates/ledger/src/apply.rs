@@ -54,7 +54,7 @@ impl Tx<'_> {
         let result = match command {
             Command::Operator(command) => return self.answer_once(request, digest, command, &findings),
             Command::Plan(plan) => Ok(Effect::Plan(self.apply_plan(&plan, &findings))),
-            Command::Node(NodeCommand::Register { info, reports }) => Ok(self.register_node(info, reports)),
+            Command::Node(NodeCommand::Register { info, reports, after }) => self.register_node(info, reports, after),
             Command::Node(NodeCommand::Report { node, reports }) => self.report(node, reports),
             Command::Leader(command) => Ok(self.lead(command, &findings)),
         };

@@ -54,7 +54,7 @@ impl Ledger {
                 at_most("steps in a plan", plan.steps(), Plan::MAX_STEPS)?;
                 self.judge_nodes(plan, &mut findings);
             }
-            Command::Node(NodeCommand::Register { info, reports }) => {
+            Command::Node(NodeCommand::Register { info, reports, .. }) => {
                 check_node(info)?;
                 check_reports(reports)?;
             }

@@ -84,10 +84,13 @@ pub enum Removal {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum NodeCommand {
-    /// `reports` covers every allocation that the node has a record of and whose end is not yet committed.
+    /// `reports` covers every allocation that the node has a record of and whose end is not yet committed, and the
+    /// ledger takes any other for gone. An old registration that arrived late would do harm, so it is refused as
+    /// [`Refusal::Overtaken`] if the node has registered since `after`: any index that it had heard of by then.
     Register {
         info: Arc<NodeInfo>,
         reports: Vec<AllocReport>,
+        after: Index,
     },
     Report {
         node: NodeId,
@@ -171,6 +174,9 @@ pub enum Refusal {
     JobChanged { expected: Index, actual: Index },
     #[error("Permission denied: {0}")]
     Forbidden(String),
+    /// The node should register again at once, after the index of this reply.
+    #[error("the node has registered since")]
+    Overtaken,
 }
 
 impl From<OperatorCommand> for Command {

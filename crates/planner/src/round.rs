@@ -40,6 +40,8 @@ impl<'a> Round<'a> {
     pub fn plan(&mut self, job: Incarnation) -> Option<Plan> {
         let record = self.view.job(job)?;
         let (eval, subject) = (record.evals.iter().next()?, self.view.subject(record)?);
+        // What the ledger has called due is due, even if this clock is behind the leader's.
+        self.now = self.now.max(record.stamp.modified_at);
         let groups = self.draft(subject, &self.reconcile(subject), Plan::MAX_STEPS);
         Some(Plan { eval, job, revision: record.revision, seen: self.view.index(), groups })
     }

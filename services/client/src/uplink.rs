@@ -5,7 +5,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use drover_link::{Attendance, Backoff, Pulse, StateLink, Summons};
-use drover_model::{NodeCommand, NodeInfo, Role, Timestamp};
+use drover_model::{NodeCommand, NodeInfo, Refusal, Role, Timestamp};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt};
 
@@ -32,12 +32,12 @@ impl Uplink {
         Self { link: link.as_role(Role::Node(node.id)), node, answer: None, pulses: None, attendance: None }
     }
 
-    pub fn register(&mut self, Message { id, reports }: Message) {
+    pub fn register(&mut self, Message { id, reports, after }: Message) {
         self.attendance = None;
-        self.propose(id, NodeCommand::Register { info: self.node.clone(), reports });
+        self.propose(id, NodeCommand::Register { info: self.node.clone(), reports, after });
     }
 
-    pub fn report(&mut self, Message { id, reports }: Message) {
+    pub fn report(&mut self, Message { id, reports, .. }: Message) {
         self.propose(id, NodeCommand::Report { node: self.node.id, reports });
     }
 
@@ -79,6 +79,7 @@ impl Uplink {
             let reply = replies.inspect_err(|error| tracing::warn!("{name} can't {what} yet: {error}")).ok()?.pop()?;
             Some(Heard::Event(match reply.result {
                 Ok(_) => Event::Committed(id, reply.cursor),
+                Err(Refusal::Overtaken) => Event::Overtaken(id, reply.cursor.index),
                 Err(refusal) => {
                     tracing::warn!("{name} was not allowed to {what}: {refusal}");
                     Event::Refused(id)

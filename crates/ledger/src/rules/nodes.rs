@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use drover_model::{
-    AllocId, AllocReport, Allocation, Effect, Node, NodeId, NodeInfo, NodeStatus, Outcome, Progress, Record, Refusal,
-    StopReason, Tenancy,
+    AllocId, AllocReport, Allocation, Effect, Index, Node, NodeId, NodeInfo, NodeStatus, Outcome, Progress, Record,
+    Refusal, StopReason, Tenancy,
 };
 
 use super::slots::Exit;
@@ -14,8 +14,16 @@ use crate::tx::Tx;
 
 impl Tx<'_> {
     /// A node says what it runs in the same command that lets it take more.
-    pub(crate) fn register_node(&mut self, info: Arc<NodeInfo>, reports: Vec<AllocReport>) -> Effect {
+    pub(crate) fn register_node(
+        &mut self,
+        info: Arc<NodeInfo>,
+        reports: Vec<AllocReport>,
+        after: Index,
+    ) -> Result<Effect, Refusal> {
         let id = info.id;
+        if self.node(id).is_some_and(|node| node.registered > after) {
+            return Err(Refusal::Overtaken);
+        }
         let is_stray = |report: &&AllocReport| {
             let known =
                 self.alloc(report.id).is_some_and(|alloc| alloc.node == id && alloc.tenancy == Tenancy::Holding);
@@ -36,7 +44,7 @@ impl Tx<'_> {
                 _ => {}
             }
         }
-        Effect::Done
+        Ok(Effect::Done)
     }
 
     fn mark_ready(&mut self, info: Arc<NodeInfo>, strays: BTreeSet<AllocId>) {

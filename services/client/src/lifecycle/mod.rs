@@ -15,7 +15,7 @@ mod tests;
 
 use std::sync::Arc;
 
-use drover_model::{AllocId, AllocReport, Assignment, Assignments, Cursor, Epoch, Name, Span, Spec, Timestamp};
+use drover_model::{AllocId, AllocReport, Assignment, Assignments, Cursor, Epoch, Index, Name, Span, Spec, Timestamp};
 use serde::{Deserialize, Serialize};
 
 pub use allocation::Allocation;
@@ -33,6 +33,8 @@ pub enum Event {
     },
     Committed(MessageId, Cursor),
     Refused(MessageId),
+    /// A registration was refused at this index, because the node had registered since the one that it named.
+    Overtaken(MessageId, Index),
 }
 
 #[derive(Debug, Default)]
@@ -77,6 +79,8 @@ pub struct Launch {
 pub struct Message {
     pub id: MessageId,
     pub reports: Vec<AllocReport>,
+    /// An index that the ledger had reached before `reports` were drawn up.
+    pub after: Index,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

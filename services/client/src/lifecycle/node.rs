@@ -120,6 +120,7 @@ impl Node {
             Event::Heartbeat { register, interval } => self.session.heartbeat(register, interval, now),
             Event::Committed(message, cursor) => self.committed(message, cursor, now),
             Event::Refused(message) => self.session.refused(message),
+            Event::Overtaken(message, index) => self.session.overtaken(message, index),
         }
     }
 

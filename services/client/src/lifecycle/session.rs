@@ -1,6 +1,6 @@
 //! A node's standing with the cluster: whether it is registered, how far it has read, and what it waits to hear.
 
-use drover_model::{AllocId, AllocReport, Cursor, Span, Timestamp};
+use drover_model::{AllocId, AllocReport, Cursor, Index, Span, Timestamp};
 
 use super::{Effect, Message, MessageId};
 
@@ -16,6 +16,8 @@ pub(super) struct Session {
     /// One at a time, so that whatever changes meanwhile goes out together in the next.
     in_flight: Option<InFlight>,
     next_message: u64,
+    /// The index of the latest answer.
+    answered: Index,
     silent_from: Timestamp,
 }
 
@@ -29,7 +31,13 @@ struct InFlight {
 impl Session {
     /// `first_message` should be random, so that an answer to an earlier run of the client matches nothing.
     pub fn new(first_message: u64, now: Timestamp) -> Self {
-        Self { cursor: None, in_flight: None, next_message: first_message, silent_from: now + HEARTBEAT_GRACE }
+        Self {
+            cursor: None,
+            in_flight: None,
+            next_message: first_message,
+            answered: Index::default(),
+            silent_from: now + HEARTBEAT_GRACE,
+        }
     }
 
     pub fn cursor(&self) -> Option<Cursor> {
@@ -78,7 +86,7 @@ impl Session {
         self.next_message = self.next_message.wrapping_add(1);
         let sequences = reports.iter().map(|report| (report.id, report.sequence)).collect();
         self.in_flight = Some(InFlight { id, sequences, resend_at: now + RESEND_AFTER });
-        let message = Message { id, reports };
+        let message = Message { id, reports, after: self.answered };
         Some(if self.cursor.is_some() { Effect::Report(message) } else { Effect::Register(message) })
     }
 
@@ -92,6 +100,7 @@ impl Session {
     ) -> Vec<(AllocId, u64)> {
         let Some(message) = self.in_flight.take_if(|message| message.id == id) else { return Vec::new() };
         self.silent_from = self.silent_from.max(now + HEARTBEAT_GRACE);
+        self.answered = at.index;
         match self.cursor {
             None => {
                 self.cursor = Some(at);
@@ -110,6 +119,13 @@ impl Session {
     pub fn refused(&mut self, id: MessageId) {
         if self.in_flight.as_ref().is_some_and(|message| message.id == id) {
             self.unregister();
+        }
+    }
+
+    /// The next registration goes out at once, with fresh reports.
+    pub fn overtaken(&mut self, id: MessageId, at: Index) {
+        if self.in_flight.take_if(|message| message.id == id).is_some() {
+            self.answered = at;
         }
     }
 
