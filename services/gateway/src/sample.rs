@@ -107,6 +107,7 @@ pub fn blocked_eval() -> Evaluation {
         blocked: None,
         unplaced: vec![unplaced],
         planned: Index(5),
+        request: RequestId::MIN,
         stamp: Stamp::new(Index(6), Timestamp(2)),
     }
 }
