@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use anyhow::ensure;
 use axum::middleware;
-use drover_link::StateLink;
+use drover_link::{Backoff, StateLink};
 use drover_model::Role;
 use drover_serve::{Common, StateAddresses, host_and_port, port};
 
@@ -52,6 +52,24 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         let gateway = Arc::new(Gateway::new(link, region, advertise, service.shutdown.clone()));
 
         let router = grpc::add_services(nomad::router(gateway.clone()), &gateway);
-        service.serve(router.layer(middleware::from_fn(cross_site::refuse))).await
+        tokio::select! {
+            served = service.serve(router.layer(middleware::from_fn(cross_site::refuse))) => served,
+            Err(mismatch) = confirm_region(&gateway) => Err(mismatch),
+        }
     })
+}
+
+/// Otherwise it would store jobs under a region that is not their cluster's.
+async fn confirm_region(gateway: &Gateway) -> anyhow::Result<()> {
+    let mut backoff = Backoff::default();
+    let theirs = loop {
+        match gateway.members().await {
+            Ok(members) => break members.region,
+            Err(error) => tracing::warn!("{error}"),
+        }
+        backoff.wait().await;
+    };
+    let own = &gateway.region;
+    ensure!(theirs == *own, "this gateway is of region {own:?}, and the state service is of region {theirs:?}");
+    Ok(())
 }
