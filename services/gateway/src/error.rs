@@ -84,7 +84,7 @@ impl From<Refusal> for Error {
         let kind = match refusal {
             Refusal::NotFound(_) => Kind::NotFound,
             Refusal::Invalid(_) => Kind::Invalid,
-            Refusal::Conflict(_) => Kind::Conflict,
+            Refusal::Conflict(_) | Refusal::Overtaken => Kind::Conflict,
             Refusal::JobChanged { .. } => Kind::Outdated,
             Refusal::Forbidden(_) => Kind::Forbidden,
         };
