@@ -15,6 +15,8 @@ mod layers;
 mod listener;
 mod service;
 mod settings;
+#[cfg(test)]
+mod tests;
 pub mod wire;
 
 use std::time::SystemTime;
