@@ -1,0 +1,163 @@
+//! The calls of `state.proto`, each with its check of the caller's role.
+
+mod read;
+mod subscribe;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_link::{MAX_BATCH_BYTES, MAX_BATCH_COMMANDS, MAX_COMMAND_BYTES};
+use drover_model::codec::Wire;
+use drover_model::{Job, NodeId, Role};
+use drover_proto::internal as proto;
+use drover_proto::internal::state_service_server::{StateService, StateServiceServer};
+use drover_serve::{caller, now, wire};
+use futures_util::stream::{self, BoxStream};
+use futures_util::{Stream, StreamExt};
+use tokio::sync::Semaphore;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Request, Response, Status};
+
+use crate::leader::{Author, not_leader};
+use crate::replica::Replica;
+
+/// The fullest batch of a link, and room for its request IDs.
+const MAX_REQUEST_BYTES: usize = MAX_BATCH_BYTES + MAX_COMMAND_BYTES + MAX_BATCH_COMMANDS * 64;
+const MAX_SUMMONS_BYTES: usize = 1024;
+const MAX_SUBSCRIBERS: usize = 4096;
+/// How long nodes have to find a new leader before it says that they are not connected.
+const TIME_TO_RECONNECT: Duration = Duration::from_secs(2);
+
+type Answer<T> = Result<Response<T>, Status>;
+type Answers<T> = BoxStream<'static, Result<T, Status>>;
+
+pub struct Api {
+    replica: Arc<Replica>,
+    subscribers: Arc<Semaphore>,
+}
+
+pub fn service(replica: Arc<Replica>) -> StateServiceServer<Api> {
+    let api = Api { replica, subscribers: Arc::new(Semaphore::new(MAX_SUBSCRIBERS)) };
+    StateServiceServer::new(api).max_decoding_message_size(MAX_REQUEST_BYTES)
+}
+
+fn from_reader<T>(request: Request<T>) -> Result<T, Status> {
+    match caller(&request)? {
+        role if role.may_read_ledger() => Ok(request.into_inner()),
+        role => Err(Status::permission_denied(format!("{role} may not read the ledger"))),
+    }
+}
+
+fn calling_node<T>(request: &Request<T>) -> Result<NodeId, Status> {
+    match caller(request)? {
+        Role::Node(node) => Ok(node),
+        role => Err(Status::permission_denied(format!("{role} is not a node"))),
+    }
+}
+
+impl Api {
+    fn until_stopped<T>(&self, items: impl Stream<Item = Result<T, Status>> + Send + 'static) -> Answer<Answers<T>> {
+        Ok(Response::new(items.take_until(self.replica.stopped.clone().cancelled_owned()).boxed()))
+    }
+}
+
+#[tonic::async_trait]
+impl StateService for Api {
+    type ReadStream = Answers<proto::ReadResponse>;
+    type SubscribeStream = Answers<proto::SubscribeResponse>;
+    type WatchLeaderStream = Answers<proto::WatchLeaderResponse>;
+    type AttendStream = Answers<proto::AttendResponse>;
+
+    /// The role is checked for each command, and a refusal is that command's reply.
+    async fn propose(&self, request: Request<proto::ProposeRequest>) -> Answer<proto::ProposeResponse> {
+        let role = caller(&request)?;
+        let proposals = request.into_inner().proposals;
+        if proposals.len() > MAX_BATCH_COMMANDS {
+            return Err(Status::invalid_argument(format!("a call may hold at most {MAX_BATCH_COMMANDS} commands")));
+        }
+        for proposal in &proposals {
+            let request = wire::uuid_from_bytes(&proposal.request_id)?;
+            tracing::debug!(%request, %role, bytes = proposal.command.len(), "proposed");
+        }
+        let replies = self.replica.leadership()?.proposer.propose(Author::Caller(role), proposals).await?;
+        Ok(Response::new(proto::ProposeResponse { replies }))
+    }
+
+    async fn read(&self, request: Request<proto::ReadRequest>) -> Answer<Self::ReadStream> {
+        let pieces = read::read(&self.replica, from_reader(request)?).await?;
+        Ok(Response::new(stream::iter(pieces.map(|piece| Ok(proto::ReadResponse { piece }))).boxed()))
+    }
+
+    async fn preview(&self, request: Request<proto::PreviewRequest>) -> Answer<proto::PreviewResponse> {
+        let job = from_reader(request)?.job;
+        self.replica.leadership()?.quorum.confirm().await?;
+        let preview = self.replica.keeper.with(move |machine| {
+            wire::decode::<Job>(&job).map(|job| drover_planner::preview(&machine.ledger, &job, now()).encode())
+        });
+        Ok(Response::new(proto::PreviewResponse { preview: preview.await? }))
+    }
+
+    async fn subscribe(&self, request: Request<proto::SubscribeRequest>) -> Answer<Self::SubscribeStream> {
+        let request = from_reader(request)?;
+        let feed = wire::feed_from_proto(request.feed())?;
+        let after = request.after.as_ref().map(wire::cursor_from_proto).transpose()?;
+        self.replica.check_recovered()?;
+        let place = self.subscribers.clone().try_acquire_owned();
+        let place = place.map_err(|_| Status::resource_exhausted(format!("{MAX_SUBSCRIBERS} streams are open")))?;
+        self.until_stopped(subscribe::subscribe(self.replica.clone(), feed, after, place))
+    }
+
+    async fn members(&self, request: Request<proto::MembersRequest>) -> Answer<proto::MembersResponse> {
+        caller(&request)?;
+        let Replica { cluster, view, .. } = &*self.replica;
+        let members = cluster.members(view.borrow().leader);
+        Ok(Response::new(proto::MembersResponse { region: cluster.region.clone(), members }))
+    }
+
+    async fn watch_leader(&self, request: Request<proto::WatchLeaderRequest>) -> Answer<Self::WatchLeaderStream> {
+        caller(&request)?;
+        let mut view = self.replica.view.subscribe();
+        view.mark_changed();
+        self.until_stopped(stream::unfold((view, self.replica.clone()), async |(mut view, replica)| {
+            view.changed().await.ok()?;
+            let current = view.borrow_and_update().clone();
+            let (speaker, members) = (replica.cluster.own_id, replica.cluster.members(current.leader));
+            Some((Ok(proto::WatchLeaderResponse { term: current.term, speaker, members }), (view, replica)))
+        }))
+    }
+
+    async fn heartbeat(&self, request: Request<proto::HeartbeatRequest>) -> Answer<proto::HeartbeatResponse> {
+        let node = calling_node(&request)?;
+        let pulse =
+            self.replica.keeper.with(move |machine| Some(machine.fleet.as_mut()?.heartbeat(&machine.ledger, node)));
+        pulse.await.map(Response::new).ok_or_else(not_leader)
+    }
+
+    async fn attend(&self, request: Request<proto::AttendRequest>) -> Answer<Self::AttendStream> {
+        let node = calling_node(&request)?;
+        // A node stops what its first list leaves out, so that list must not come from a deposed leader.
+        self.replica.leadership()?.quorum.confirm().await?;
+        let items =
+            self.replica.keeper.with(move |machine| Some(machine.fleet.as_mut()?.attend(&machine.ledger, node)));
+        Ok(Response::new(ReceiverStream::new(items.await.ok_or_else(not_leader)?).map(Ok).boxed()))
+    }
+
+    async fn summon(&self, request: Request<proto::SummonRequest>) -> Answer<proto::SummonResponse> {
+        if caller(&request)? != Role::Gateway {
+            return Err(Status::permission_denied("only a gateway may summon a node"));
+        }
+        let proto::SummonRequest { node_id, summons } = request.into_inner();
+        let node = NodeId(wire::uuid_from_bytes(&node_id)?);
+        let summons = summons.filter(|summons| summons.gateway.len() + summons.ticket.len() <= MAX_SUMMONS_BYTES);
+        let summons = summons.ok_or_else(|| Status::invalid_argument("the summons is missing or too long"))?;
+        let sent = self.replica.keeper.with(move |machine| {
+            let fleet = machine.fleet.as_mut().ok_or_else(not_leader)?;
+            match fleet.summon(node, summons) {
+                true => Ok(Response::new(proto::SummonResponse {})),
+                false if fleet.age() < TIME_TO_RECONNECT => Err(Status::unavailable("nodes are still connecting")),
+                false => Err(Status::not_found(format!("node {node} is not connected"))),
+            }
+        });
+        sent.await
+    }
+}

@@ -1,0 +1,59 @@
+//! Queries: linearizable or stale, at once or when the answer changes.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use drover_link::ReadOptions;
+use drover_model::codec::Wire;
+use drover_model::{Excerpt, Index, Query};
+use drover_proto::internal::ReadRequest;
+use drover_serve::wire;
+use tonic::Status;
+
+use crate::blocking;
+use crate::replica::Replica;
+
+const MAX_QUERY_BYTES: usize = 16 << 10;
+const PIECE_BYTES: usize = 1 << 20;
+/// A longer excerpt is encoded on a thread of its own, so that writes don't wait for it.
+const MAX_RECORDS_FOR_KEEPER: usize = 64;
+
+/// The pieces of the encoded excerpt.
+pub async fn read(replica: &Replica, request: ReadRequest) -> Result<impl Iterator<Item = Bytes> + use<>, Status> {
+    if request.query.len() > MAX_QUERY_BYTES {
+        return Err(Status::invalid_argument(format!("a query may take at most {MAX_QUERY_BYTES} bytes")));
+    }
+    let query: Query = wire::decode(&request.query)?;
+    // Once is enough: whatever the ledger holds after a wait is newer still.
+    if request.stale {
+        replica.check_recovered()?;
+    } else {
+        replica.leadership()?.quorum.confirm().await?;
+    }
+    if request.wait_ms > 0 {
+        let wait = Duration::from_millis(request.wait_ms).min(ReadOptions::MAX_WAIT);
+        wait_for_change(replica, query.clone(), Index(request.after_index), wait).await?;
+    }
+    let answer = replica.keeper.with(move |machine| {
+        let excerpt = machine.ledger.read(&query);
+        if records(&excerpt) <= MAX_RECORDS_FOR_KEEPER { Ok(excerpt.encode()) } else { Err(Box::new(excerpt)) }
+    });
+    let mut rest = match answer.await {
+        Ok(encoded) => encoded,
+        Err(long) => blocking(move || long.encode()).await,
+    };
+    Ok(std::iter::from_fn(move || (!rest.is_empty()).then(|| rest.split_to(rest.len().min(PIECE_BYTES)))))
+}
+
+async fn wait_for_change(replica: &Replica, query: Query, after: Index, wait: Duration) -> Result<(), Status> {
+    let mut changed_at = replica.keeper.with(|machine| machine.watch(query)).await;
+    tokio::select! {
+        _ = changed_at.wait_for(|&index| index > after) => Ok(()),
+        () = tokio::time::sleep(wait) => Ok(()),
+        () = replica.stopped.cancelled() => Err(Status::unavailable("the replica is shutting down")),
+    }
+}
+
+fn records(excerpt: &Excerpt) -> usize {
+    excerpt.jobs.len() + excerpt.slots.len() + excerpt.allocs.len() + excerpt.evals.len() + excerpt.nodes.len()
+}

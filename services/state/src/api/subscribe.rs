@@ -1,0 +1,101 @@
+//! One subscriber's change stream: the whole ledger if it needs that, then the tail.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_model::codec::Wire;
+use drover_model::{Cursor, Feed, Index};
+use drover_proto::internal::subscribe_response::Item;
+use drover_proto::internal::{Commits, SubscribeResponse};
+use drover_serve::wire::cursor_to_proto;
+use futures_util::{Stream, StreamExt, stream};
+use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio::time::timeout;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::Status;
+
+use crate::chunks::chunks;
+use crate::machine::FellBehind;
+use crate::replica::Replica;
+
+/// A subscriber that reads nothing for this long is dropped, since during a reset it holds an old copy of the ledger.
+const MAX_STALL: Duration = Duration::from_secs(60);
+/// How long to wait for this replica to reach a cursor that came from one further on.
+const MAX_CATCH_UP: Duration = Duration::from_secs(2);
+
+struct Subscriber {
+    replica: Arc<Replica>,
+    feed: Feed,
+    items: mpsc::Sender<Item>,
+}
+
+pub fn subscribe(
+    replica: Arc<Replica>,
+    feed: Feed,
+    after: Option<Cursor>,
+    place: OwnedSemaphorePermit,
+) -> impl Stream<Item = Result<SubscribeResponse, Status>> {
+    let (items, received) = mpsc::channel(1);
+    tokio::spawn(async move {
+        let (_place, subscriber) = (place, Subscriber { replica, feed, items });
+        let metrics = &subscriber.replica.metrics;
+        metrics.subscribers.inc();
+        tokio::select! {
+            biased;
+            () = subscriber.items.closed() => {}
+            Err(FellBehind) = subscriber.serve(after) => {
+                tracing::warn!("dropped a subscriber to the {feed:?} feed, which fell too far behind");
+                metrics.subscribers_dropped.inc();
+            }
+        }
+        metrics.subscribers.dec();
+    });
+    let items = ReceiverStream::new(received).map(|item| Ok(SubscribeResponse { item: Some(item) }));
+    items.chain(stream::iter([Err(Status::resource_exhausted("the subscriber fell too far behind"))]))
+}
+
+impl Subscriber {
+    async fn serve(&self, after: Option<Cursor>) -> Result<Infallible, FellBehind> {
+        let changes = &self.replica.changes;
+        if let Some(after) = after {
+            let mut tip = changes.tip();
+            let _ =
+                timeout(MAX_CATCH_UP, tip.wait_for(|tip| tip.epoch != after.epoch || tip.index >= after.index)).await;
+        }
+        let mut seen = match after.filter(|&after| changes.covers(after)) {
+            Some(after) => after.index,
+            None => self.reset().await?,
+        };
+        loop {
+            let (commits, through) = changes.next(self.feed, seen).await?;
+            self.send(Item::Commits(Commits { commits, through: through.0 })).await?;
+            seen = through;
+        }
+    }
+
+    /// Sends the ledger as of one index, and returns that.
+    async fn reset(&self) -> Result<Index, FellBehind> {
+        let feed = self.feed;
+        let frozen = self.replica.keeper.with(move |machine| {
+            (machine.ledger.freeze(), if feed == Feed::Queue { machine.ledger.rooms() } else { Vec::new() })
+        });
+        let (ledger, rooms) = frozen.await;
+        let cursor = ledger.header().cursor;
+        self.replica.metrics.resets.inc();
+        self.send(Item::Reset(cursor_to_proto(cursor))).await?;
+        for mut records in chunks(ledger.records().chain(rooms)) {
+            records.retain(|record| feed.carries(record));
+            if !records.is_empty() {
+                self.send(Item::Records(records.encode())).await?;
+            }
+            tokio::task::yield_now().await;
+        }
+        self.send(Item::Restored(cursor_to_proto(cursor))).await?;
+        Ok(cursor.index)
+    }
+
+    async fn send(&self, item: Item) -> Result<(), FellBehind> {
+        self.items.send_timeout(item, MAX_STALL).await.map_err(|_| FellBehind)
+    }
+}

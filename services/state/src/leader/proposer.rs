@@ -1,0 +1,153 @@
+//! Turns waiting commands into Raft entries. An entry takes what is waiting and never waits for more.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use drover_ledger::{Findings, Ledger};
+use drover_model::codec::{self, Wire};
+use drover_model::{Command, Refusal, Reply, Role, Timestamp};
+use drover_proto::internal::{Batch, Order, Proposal};
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
+use prometheus::IntCounter;
+use prost::Message;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+use tonic::Status;
+
+use super::not_leader;
+use crate::machine::BATCH_FORMAT;
+use crate::raft::{EncodedBatch, Replies};
+use crate::replica::Replica;
+
+/// Enough for one to be vetted, one synced and one applied. More only makes entries smaller, which costs CPU.
+const MAX_ENTRIES_IN_FLIGHT: usize = 3;
+/// An entry takes no further call once it holds this many commands, or this many bytes.
+const FULL_ENTRY_COMMANDS: usize = 1024;
+const FULL_ENTRY_BYTES: usize = 256 << 10;
+const MAX_WAITING_CALLS: usize = 16_384;
+const MAX_UNAPPLIED_BYTES: usize = 128 << 20;
+
+#[derive(Clone, Copy)]
+pub enum Author {
+    Caller(Role),
+    /// The leader's own timers.
+    Leader,
+}
+
+pub struct Proposer {
+    calls: mpsc::Sender<Call>,
+    bytes: Arc<Semaphore>,
+    refused: IntCounter,
+}
+
+struct Call {
+    author: Author,
+    proposals: Vec<Proposal>,
+    bytes: OwnedSemaphorePermit,
+    answer: oneshot::Sender<Replies>,
+}
+
+/// A call that waits for its entry. `refusals` has a place for each command, empty if the command is in the entry.
+struct Vetted {
+    refusals: Vec<Option<Bytes>>,
+    answer: oneshot::Sender<Replies>,
+    _bytes: OwnedSemaphorePermit,
+}
+
+/// Nothing is proposed unless the future is polled.
+pub fn start(replica: &Replica, term: u64) -> (Proposer, impl Future<Output = Infallible>) {
+    let (calls, mut waiting) = mpsc::channel(MAX_WAITING_CALLS);
+    let bytes = Arc::new(Semaphore::new(MAX_UNAPPLIED_BYTES));
+    let proposing = async move {
+        let mut in_flight = FuturesUnordered::new();
+        loop {
+            tokio::select! {
+                biased;
+                Some(()) = in_flight.next() => {}
+                Some(first) = waiting.recv(), if in_flight.len() < MAX_ENTRIES_IN_FLIGHT => {
+                    in_flight.push(commit(replica, term, gather(first, &mut waiting)));
+                }
+                else => return std::future::pending().await,
+            }
+        }
+    };
+    (Proposer { calls, bytes, refused: replica.metrics.proposals_refused.clone() }, proposing)
+}
+
+impl Proposer {
+    /// After `Unavailable` the commands may yet be applied.
+    pub async fn propose(&self, author: Author, proposals: Vec<Proposal>) -> Result<Replies, Status> {
+        let full = || {
+            self.refused.inc();
+            Status::resource_exhausted("too many commands are waiting for the leader")
+        };
+        let size = proposals.iter().map(Message::encoded_len).sum::<usize>().try_into().map_err(|_| full())?;
+        let bytes = self.bytes.clone().try_acquire_many_owned(size).map_err(|_| full())?;
+        let (answer, answered) = oneshot::channel();
+        match self.calls.try_send(Call { author, proposals, bytes, answer }) {
+            Err(mpsc::error::TrySendError::Full(_)) => Err(full()),
+            _ => answered.await.map_err(|_| not_leader()),
+        }
+    }
+}
+
+fn gather(first: Call, waiting: &mut mpsc::Receiver<Call>) -> Vec<Call> {
+    let (mut commands, mut bytes, mut calls) = (0, 0, Vec::new());
+    for call in std::iter::once(first).chain(std::iter::from_fn(|| waiting.try_recv().ok())) {
+        if !call.answer.is_closed() {
+            commands += call.proposals.len();
+            bytes += call.bytes.num_permits();
+            calls.push(call);
+        }
+        if commands >= FULL_ENTRY_COMMANDS || bytes >= FULL_ENTRY_BYTES {
+            break;
+        }
+    }
+    calls
+}
+
+/// A call that is dropped here is answered with [`not_leader`].
+async fn commit(replica: &Replica, term: u64, calls: Vec<Call>) {
+    let (batch, calls) = replica.keeper.with(move |machine| vet_all(&machine.ledger, term, calls)).await;
+    let mut replies = Vec::new().into_iter();
+    if !batch.orders.is_empty() {
+        replica.metrics.entry_commands.observe(batch.orders.len() as f64);
+        let _timer = replica.metrics.commit_seconds.start_timer();
+        match replica.raft.client_write(EncodedBatch(batch.encode_to_vec().into())).await {
+            Ok(written) if written.data.len() == batch.orders.len() => replies = written.data.into_iter(),
+            // The term has ended, or a majority has not been heard from.
+            _ => return,
+        }
+    }
+    for Vetted { refusals, answer, .. } in calls {
+        let _ = answer.send(refusals.into_iter().filter_map(|refusal| refusal.or_else(|| replies.next())).collect());
+    }
+}
+
+fn vet_all(ledger: &Ledger, term: u64, calls: Vec<Call>) -> (Batch, Vec<Vetted>) {
+    let now = drover_serve::now().max(ledger.time());
+    let mut batch = Batch { format: BATCH_FORMAT, time: now.0, term, orders: Vec::new() };
+    let vet_call = |Call { author, proposals, bytes, answer }| {
+        let vet_one = |Proposal { request_id, command }| match vet(ledger, author, &command, now) {
+            Ok(findings) => {
+                batch.orders.push(Order { request_id, command, findings: codec::encode(&findings) });
+                None
+            }
+            Err(refusal) => Some(Reply { cursor: ledger.cursor(), result: Err(refusal) }.encode()),
+        };
+        Vetted { refusals: proposals.into_iter().map(vet_one).collect(), answer, _bytes: bytes }
+    };
+    let vetted = calls.into_iter().map(vet_call).collect();
+    (batch, vetted)
+}
+
+fn vet(ledger: &Ledger, author: Author, command: &[u8], now: Timestamp) -> Result<Findings, Refusal> {
+    let command = Command::decode(command).map_err(|error| Refusal::Invalid(error.to_string()))?;
+    match author {
+        Author::Caller(role) if !role.may_propose(&command) => {
+            Err(Refusal::Forbidden(format!("{role} may not give this command")))
+        }
+        _ => ledger.vet(&command, now),
+    }
+}

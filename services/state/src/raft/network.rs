@@ -1,0 +1,213 @@
+//! Calls to the other replicas.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_model::Role;
+use drover_proto::internal as proto;
+use drover_proto::internal::raft_service_client::RaftServiceClient;
+use futures_util::future::{self, BoxFuture};
+use futures_util::stream::{self, BoxStream};
+use futures_util::{FutureExt, Stream, StreamExt, TryFutureExt, TryStreamExt};
+use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
+use openraft::network::{Backoff, NetBackoff, NetSnapshot, NetStreamAppend, NetTransferLeader, NetVote, RPCOption};
+use openraft::raft::{
+    AppendEntriesRequest, SnapshotResponse, StreamAppendResult, TransferLeaderRequest, TransferLeaderResponse,
+    VoteRequest, VoteResponse,
+};
+use openraft::{EmptyNode, RaftNetworkFactory};
+use tokio::io::AsyncReadExt;
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::metadata::AsciiMetadataValue;
+use tonic::transport::Channel;
+use tonic::{Request, Status};
+
+use super::convert::Convert;
+use super::{LogId, Snapshot, Types, Vote};
+use crate::cluster::Cluster;
+
+pub(super) const ADDRESSEE_HEADER: &str = "drover-addressee";
+const SNAPSHOT_PIECE_BYTES: u64 = 1 << 20;
+/// How long news of a commit waits for entries to travel with. Only the followers' own copies wait for it.
+const COMMIT_NEWS_DELAY: Duration = Duration::from_millis(5);
+
+#[derive(Clone)]
+pub struct Network {
+    /// For entries and snapshots.
+    bulk: Arc<BTreeMap<u64, Connection>>,
+    /// For heartbeats and terms, which must not queue behind those.
+    urgent: Arc<BTreeMap<u64, Connection>>,
+}
+
+#[derive(Clone)]
+pub struct Connection {
+    client: RaftServiceClient<Channel>,
+    addressee: AsciiMetadataValue,
+}
+
+impl Network {
+    pub fn new(cluster: &Cluster) -> anyhow::Result<Self> {
+        let connect = |id| {
+            let client = RaftServiceClient::new(drover_serve::dial(&cluster.peer(id).address)?);
+            anyhow::Ok((id, Connection { client, addressee: cluster.identity(id).try_into()? }))
+        };
+        let connect_all = || cluster.others().map(connect).collect::<anyhow::Result<_>>().map(Arc::new);
+        Ok(Self { bulk: connect_all()?, urgent: connect_all()? })
+    }
+
+    pub fn term_of(&self, replica: u64) -> impl Future<Output = Result<u64, Status>> + use<> {
+        let mut connection = self.urgent[&replica].clone();
+        let request = connection.request(proto::CurrentTermRequest {});
+        async move { Ok(connection.client.current_term(request).await?.into_inner().term) }
+    }
+}
+
+impl RaftNetworkFactory<Types> for Network {
+    type Network = Connection;
+
+    async fn new_client(&mut self, target: u64, _: &EmptyNode) -> Connection {
+        self.bulk[&target].clone()
+    }
+
+    async fn new_heartbeat_client(&mut self, target: u64, _: &EmptyNode) -> Connection {
+        self.urgent[&target].clone()
+    }
+}
+
+impl Connection {
+    fn request<T>(&self, message: T) -> Request<T> {
+        let mut request = drover_serve::call(Role::State, message);
+        request.metadata_mut().insert(ADDRESSEE_HEADER, self.addressee.clone());
+        request
+    }
+
+    async fn request_vote(&mut self, ask: VoteRequest<Types>, pre_vote: bool) -> Result<VoteResponse<Types>, Status> {
+        let request = self.request(proto::VoteRequest {
+            vote: Some(ask.vote.into_proto()),
+            last: ask.last_log_id.map(Convert::into_proto),
+            pre_vote,
+            transfer: ask.leadership_transfer,
+        });
+        let response = self.client.request_vote(request).await?.into_inner();
+        Ok(VoteResponse::new(Vote::required(response.vote)?, LogId::optional(response.last)?, response.granted))
+    }
+
+    async fn send_snapshot(&mut self, vote: Vote, file: File) -> Result<Vote, Status> {
+        let (sender, pieces) = mpsc::channel(1);
+        let request = self.request(ReceiverStream::new(pieces));
+        let read = async move {
+            let mut file = tokio::fs::File::from_std(file);
+            loop {
+                let mut piece = Vec::with_capacity(SNAPSHOT_PIECE_BYTES as usize);
+                let length = (&mut file).take(SNAPSHOT_PIECE_BYTES).read_to_end(&mut piece).await?;
+                let message = proto::InstallSnapshotRequest { vote: Some(vote.into_proto()), piece: piece.into() };
+                if length == 0 || sender.send(message).await.is_err() {
+                    return io::Result::Ok(());
+                }
+            }
+        };
+        let ((), response) = future::try_join(read.err_into(), self.client.install_snapshot(request)).await?;
+        Ok(Vote::required(response.into_inner().vote)?)
+    }
+}
+
+fn unreachable<E: From<Unreachable<Types>>>(status: Status) -> E {
+    Unreachable::new(&status).into()
+}
+
+/// openraft has a deadline for one request and none for the stream. A dead peer fails the connection's pings instead.
+impl NetStreamAppend<Types> for Connection {
+    fn stream_append<'s, S>(
+        &'s mut self,
+        mut input: S,
+        _: RPCOption,
+    ) -> BoxFuture<'s, Result<BoxStream<'s, Result<StreamAppendResult<Types>, RPCError<Types>>>, RPCError<Types>>>
+    where
+        S: Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
+    {
+        let open = async move {
+            // openraft backs off by holding back the first request. Dialling before that would spin on a dead peer.
+            let first = input.next().await?;
+            // `input` holds a lock that the next stream needs, so it must be dropped with this one, not left with tonic.
+            let (sender, later) = mpsc::channel(1);
+            let feeding = feed(input, sender).into_stream().filter_map(|()| future::ready(None));
+            let request = self.request(stream::iter([first.into_proto()]).chain(ReceiverStream::new(later)));
+            let responses = self.client.append(request).map_ok(tonic::Response::into_inner).try_flatten_stream();
+            Some(stream::select(feeding, responses.map(|response| Ok(Convert::from_proto(response?)?))))
+        };
+        future::ok(open.into_stream().filter_map(future::ready).flatten().map_err(unreachable).boxed()).boxed()
+    }
+}
+
+/// Passes requests on. One that only tells of a commit is dropped if another soon follows, since that tells of it too.
+async fn feed(
+    input: impl Stream<Item = AppendEntriesRequest<Types>> + Unpin,
+    sender: mpsc::Sender<proto::AppendRequest>,
+) {
+    let mut input = input.fuse().take_until(Box::pin(sender.closed()));
+    while let Some(mut request) = input.next().await {
+        if request.entries.is_empty() {
+            let later = tokio::time::timeout(COMMIT_NEWS_DELAY, input.next()).await;
+            request = later.ok().flatten().unwrap_or(request);
+        }
+        // If the stream has broken, its responses say why.
+        let _ = sender.send(request.into_proto()).await;
+    }
+}
+
+impl NetVote<Types> for Connection {
+    async fn vote(&mut self, ask: VoteRequest<Types>, _: RPCOption) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        self.request_vote(ask, false).await.map_err(unreachable)
+    }
+
+    async fn pre_vote(
+        &mut self,
+        ask: VoteRequest<Types>,
+        _: RPCOption,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        self.request_vote(ask, true).await.map_err(unreachable)
+    }
+}
+
+impl NetSnapshot<Types> for Connection {
+    type SnapshotData = File;
+
+    /// It takes as long as it takes: no deadline suits both a small ledger and a large one.
+    async fn full_snapshot(
+        &mut self,
+        vote: Vote,
+        snapshot: Snapshot,
+        cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
+        _: RPCOption,
+    ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
+        tokio::select! {
+            sent = self.send_snapshot(vote, snapshot.snapshot) => sent.map(SnapshotResponse::new).map_err(unreachable),
+            closed = cancel => Err(closed.into()),
+        }
+    }
+}
+
+impl NetTransferLeader<Types> for Connection {
+    async fn transfer_leader(
+        &mut self,
+        transfer: TransferLeaderRequest<Types>,
+        _: RPCOption,
+    ) -> Result<TransferLeaderResponse<Types>, RPCError<Types>> {
+        let request = self.request(proto::TransferLeaderRequest {
+            from: Some(transfer.from_leader().into_proto()),
+            to: *transfer.to_node_id(),
+            last: transfer.last_log_id().copied().map(Convert::into_proto),
+        });
+        self.client.transfer_leader(request).await.map(|_| Ok(())).map_err(unreachable)
+    }
+}
+
+impl NetBackoff<Types> for Connection {
+    fn backoff(&self) -> Option<Backoff> {
+        None
+    }
+}

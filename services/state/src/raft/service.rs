@@ -1,0 +1,132 @@
+//! Calls from the other replicas.
+
+use std::sync::Arc;
+
+use drover_model::Role;
+use drover_proto::internal as proto;
+use drover_proto::internal::raft_service_server::{RaftService, RaftServiceServer};
+use futures_util::stream::BoxStream;
+use futures_util::{StreamExt, TryStreamExt, future};
+use openraft::raft::{AppendEntriesRequest, TransferLeaderRequest, VoteRequest};
+use tokio::io::AsyncWriteExt;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+use tonic::{Request, Response, Status, Streaming};
+
+use super::convert::Convert;
+use super::network::ADDRESSEE_HEADER;
+use super::{LogId, LogStore, Raft, Snapshots, Vote, snapshots};
+use crate::blocking;
+
+/// Far more than the largest entry, since one that could not be sent would stop the cluster.
+const MAX_MESSAGE_BYTES: usize = 1 << 30;
+
+pub struct Handlers {
+    raft: Raft,
+    log: LogStore,
+    snapshots: Arc<Snapshots>,
+    identity: String,
+    stopped: CancellationToken,
+    /// One snapshot is received at a time.
+    receiving: Semaphore,
+}
+
+pub fn raft_service(
+    raft: Raft,
+    log: LogStore,
+    snapshots: Arc<Snapshots>,
+    identity: String,
+    stopped: CancellationToken,
+) -> RaftServiceServer<Handlers> {
+    let handlers = Handlers { raft, log, snapshots, identity, stopped, receiving: Semaphore::new(1) };
+    RaftServiceServer::new(handlers).max_decoding_message_size(MAX_MESSAGE_BYTES)
+}
+
+impl Handlers {
+    fn admit<T>(&self, request: Request<T>) -> Result<T, Status> {
+        if drover_serve::caller(&request)? != Role::State {
+            return Err(Status::permission_denied("only a replica may take part in replication"));
+        }
+        if request.metadata().get(ADDRESSEE_HEADER).is_none_or(|addressee| *addressee != self.identity) {
+            return Err(Status::failed_precondition(format!("the replica at that address is {}", self.identity)));
+        }
+        Ok(request.into_inner())
+    }
+}
+
+fn stopped(error: impl ToString) -> Status {
+    Status::unavailable(error.to_string())
+}
+
+#[tonic::async_trait]
+impl RaftService for Handlers {
+    type AppendStream = BoxStream<'static, Result<proto::AppendResponse, Status>>;
+
+    async fn append(
+        &self,
+        request: Request<Streaming<proto::AppendRequest>>,
+    ) -> Result<Response<Self::AppendStream>, Status> {
+        let requests = self.admit(request)?.scan((), |(), message| {
+            future::ready(message.ok().and_then(|message| AppendEntriesRequest::from_proto(message).ok()))
+        });
+        let requests = requests.take_until(self.stopped.clone().cancelled_owned());
+        Ok(Response::new(self.raft.stream_append(requests).map_ok(Convert::into_proto).map_err(stopped).boxed()))
+    }
+
+    async fn request_vote(
+        &self,
+        request: Request<proto::VoteRequest>,
+    ) -> Result<Response<proto::VoteResponse>, Status> {
+        let proto::VoteRequest { vote, last, pre_vote, transfer } = self.admit(request)?;
+        let ask = VoteRequest {
+            vote: Vote::required(vote)?,
+            last_log_id: LogId::optional(last)?,
+            leadership_transfer: transfer,
+        };
+        let answer =
+            if pre_vote { self.raft.pre_vote(ask).await } else { self.raft.vote(ask).await }.map_err(stopped)?;
+        Ok(Response::new(proto::VoteResponse {
+            vote: Some(answer.vote.into_proto()),
+            granted: answer.vote_granted,
+            last: answer.last_log_id.map(Convert::into_proto),
+        }))
+    }
+
+    async fn install_snapshot(
+        &self,
+        request: Request<Streaming<proto::InstallSnapshotRequest>>,
+    ) -> Result<Response<proto::InstallSnapshotResponse>, Status> {
+        let mut pieces = self.admit(request)?;
+        let _alone = self.receiving.try_acquire().map_err(|_| Status::unavailable("another snapshot is arriving"))?;
+        let (mut vote, mut file) = (None, tokio::fs::File::from_std(self.snapshots.scratch_file()?));
+        while let Some(message) = pieces.message().await? {
+            vote = message.vote;
+            file.write_all(&message.piece).await?;
+        }
+        file.flush().await?;
+        let file = file.into_std().await;
+        // A transfer that was cut short must be the sender's failure. Past this point a bad file halts the replica.
+        let snapshot = blocking(|| snapshots::verify(file)).await?;
+        let response = self.raft.install_full_snapshot(Vote::required(vote)?, snapshot).await.map_err(stopped)?;
+        Ok(Response::new(proto::InstallSnapshotResponse { vote: Some(response.vote.into_proto()) }))
+    }
+
+    async fn transfer_leader(
+        &self,
+        request: Request<proto::TransferLeaderRequest>,
+    ) -> Result<Response<proto::TransferLeaderResponse>, Status> {
+        let proto::TransferLeaderRequest { from, to, last } = self.admit(request)?;
+        let transfer = TransferLeaderRequest::new(Vote::required(from)?, to, LogId::optional(last)?);
+        let accepted = self.raft.handle_transfer_leader(transfer).await.map_err(stopped)?;
+        accepted.map_err(|refusal| Status::failed_precondition(refusal.to_string()))?;
+        Ok(Response::new(proto::TransferLeaderResponse {}))
+    }
+
+    async fn current_term(
+        &self,
+        request: Request<proto::CurrentTermRequest>,
+    ) -> Result<Response<proto::CurrentTermResponse>, Status> {
+        self.admit(request)?;
+        Ok(Response::new(proto::CurrentTermResponse { term: self.log.term() }))
+    }
+}

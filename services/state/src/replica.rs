@@ -1,0 +1,234 @@
+//! One replica: its start, its changes of role, and its end.
+
+use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use drover_ledger::LivenessSettings;
+use drover_link::Backoff;
+use drover_model::{Epoch, Retention};
+use drover_serve::{DataDir, Service};
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use openraft::LogIdOptionExt;
+use openraft::async_runtime::WatchReceiver;
+use tokio::sync::{Notify, watch};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tonic::service::Routes;
+use tonic::{Code, Status};
+use tonic_health::ServingStatus;
+use tonic_health::server::HealthReporter;
+
+use crate::cluster::Cluster;
+use crate::leader::{self, Leadership, not_leader};
+use crate::machine::{ChangeLog, Keeper, Machine};
+use crate::metrics::{self, Metrics};
+use crate::raft::{self, LogStore, Network, Raft, Snapshots, StateMachine};
+use crate::{Args, api, blocking};
+
+pub struct Replica {
+    pub cluster: Cluster,
+    pub raft: Raft,
+    pub log: LogStore,
+    pub network: Network,
+    pub keeper: Keeper,
+    pub changes: Arc<ChangeLog>,
+    pub view: watch::Sender<View>,
+    /// Cancelled when streams and long polls must end.
+    pub stopped: CancellationToken,
+    pub election_timeout: Duration,
+    pub liveness: LivenessSettings,
+    pub retention: Retention,
+    pub metrics: Metrics,
+    snapshots: Arc<Snapshots>,
+    snapshot_wanted: Arc<Notify>,
+    /// Whether it has applied again all that it may have shown before it was restarted.
+    recovered: AtomicBool,
+    health: HealthReporter,
+}
+
+/// Who leads, as far as this replica knows. It names itself only once it is ready to serve.
+#[derive(Clone, Default)]
+pub struct View {
+    pub term: u64,
+    pub leader: Option<u64>,
+    pub leadership: Option<Arc<Leadership>>,
+}
+
+pub async fn serve(args: &Args, service: Service) -> Result<()> {
+    let cluster = Cluster::new(args, service.address)?;
+    let liveness = args.liveness()?;
+    let directory = DataDir::lock(&args.data_dir)?;
+    cluster.claim(directory.path())?;
+    let replica = Arc::new(Replica::open(args, cluster, liveness, directory.path(), &service).await?);
+
+    let Replica { raft, log, snapshots, cluster, stopped, .. } = &*replica;
+    let identity = cluster.identity(cluster.own_id);
+    let peers = raft::raft_service(raft.clone(), log.clone(), snapshots.clone(), identity, stopped.clone());
+    let router = Routes::new(api::service(replica.clone())).add_service(peers).into_axum_router();
+    let shutdown = service.shutdown.clone();
+    let life = async {
+        let _stop = stopped.drop_guard_ref();
+        let result = tokio::select! {
+            error = replica.follow_roles() => Err(error),
+            never = replica.chores() => match never {},
+            () = shutdown.cancelled().then(|()| replica.hand_over()) => Ok(()),
+        };
+        replica.step_down(View::default()).await;
+        raft.shutdown().await?;
+        result
+    };
+    let (lived, served) = tokio::join!(life, service.serve_until(router, stopped.cancelled()));
+    lived.and(served)
+}
+
+impl Replica {
+    async fn open(
+        args: &Args,
+        cluster: Cluster,
+        liveness: LivenessSettings,
+        directory: &Path,
+        service: &Service,
+    ) -> Result<Self> {
+        let metrics = Metrics::new(&service.registry);
+        let log = LogStore::open(&directory.join("log"), metrics.fsync_seconds.clone())
+            .with_context(|| format!("can't read the log in {}", directory.display()))?;
+        let path = directory.to_owned();
+        let opened = blocking(move || Snapshots::open(&path)).await;
+        let (snapshots, restored) = opened.with_context(|| format!("can't read {}/snapshot", directory.display()))?;
+        let (applied, ledger) = restored.unwrap_or_default();
+
+        let machine = Machine::new(ledger, args.change_buffer, args.snapshot_after, metrics.clone());
+        let (changes, snapshot_wanted) = (machine.changes.clone(), machine.snapshot_wanted.clone());
+        let (keeper, snapshots, network) = (Keeper::start(machine)?, Arc::new(snapshots), Network::new(&cluster)?);
+        let state =
+            StateMachine { keeper: keeper.clone(), snapshots: snapshots.clone(), applied, metrics: metrics.clone() };
+        let raft = Raft::new(cluster.own_id, raft::config(args)?, network.clone(), log.clone(), state).await;
+        let raft = raft.map_err(|error| anyhow!("can't start from {}: {error}", directory.display()))?;
+        metrics::register_raft(&service.registry, &raft, log.clone());
+        Ok(Self {
+            cluster,
+            raft,
+            log,
+            network,
+            keeper,
+            changes,
+            view: watch::Sender::default(),
+            stopped: CancellationToken::new(),
+            election_timeout: args.election_timeout,
+            liveness,
+            retention: args.retention(),
+            metrics,
+            snapshots,
+            snapshot_wanted,
+            recovered: AtomicBool::new(false),
+            health: service.health.clone(),
+        })
+    }
+
+    pub fn leadership(&self) -> Result<Arc<Leadership>, Status> {
+        self.view.borrow().leadership.clone().ok_or_else(not_leader)
+    }
+
+    /// Whether the ledger may be shown as it is, however stale.
+    pub fn check_recovered(&self) -> Result<(), Status> {
+        let recovered = self.recovered.load(Ordering::Relaxed) && self.changes.tip().borrow().epoch != Epoch::MIN;
+        if recovered { Ok(()) } else { self.leadership().map(drop) }
+    }
+
+    pub async fn publish(&self, view: View) {
+        if let Some(leader) = view.leader {
+            tracing::info!("{} leads in term {}", self.cluster.peer(leader).name, view.term);
+        }
+        let status = if view.leader.is_some() { ServingStatus::Serving } else { ServingStatus::NotServing };
+        self.view.send_replace(view);
+        self.health.set_service_status("", status).await;
+    }
+
+    async fn step_down(&self, view: View) {
+        self.publish(view).await;
+        self.keeper.with(|machine| machine.fleet = None).await;
+    }
+
+    /// Returns only if Raft halts, with the reason.
+    async fn follow_roles(&self) -> anyhow::Error {
+        let mut roles = self.raft.server_metrics();
+        let role = |roles: &openraft::metrics::RaftServerMetrics<_>| {
+            let vote: raft::Vote = roles.vote;
+            (vote.leader_id.term, roles.current_leader)
+        };
+        loop {
+            let (term, leader) = role(&roles.borrow_watched());
+            let leads = leader == Some(self.cluster.own_id);
+            self.step_down(View { term, leader: leader.filter(|_| !leads), leadership: None }).await;
+            let changed = tokio::select! {
+                changed = roles.wait_until(|roles| role(roles) != (term, leader)) => changed,
+                never = leader::lead(self, term), if leads => match never {},
+            };
+            if changed.is_err() {
+                let reason = self.raft.metrics().borrow_watched().running_state.clone().err();
+                return anyhow!("this replica has halted: {}", reason.map_or(String::new(), |why| why.to_string()));
+            }
+        }
+    }
+
+    /// A halted Raft fails these, and [`Self::follow_roles`] reports it.
+    async fn chores(&self) -> Infallible {
+        let snapshots = async {
+            loop {
+                self.snapshot_wanted.notified().await;
+                let _ = self.raft.trigger().snapshot().await;
+            }
+        };
+        tokio::join!(snapshots, self.join(), self.recover()).0
+    }
+
+    /// Founds the cluster, or starts its first election, as soon as that can succeed.
+    async fn join(&self) {
+        let mut greetings: FuturesUnordered<_> = self.cluster.others().map(|id| self.greet(id)).collect();
+        greetings.by_ref().take(self.cluster.others_needed()).count().await;
+        // In turn, so that they don't split the vote.
+        sleep(self.election_timeout / 5 * (self.cluster.own_id as u32 - 1)).await;
+        let voters: BTreeSet<_> = self.cluster.replicas().map(|(id, _)| id).collect();
+        // It is refused if this replica has ever voted or logged anything.
+        if self.raft.initialize(voters).await.is_err() && self.raft.current_leader().await.is_none() {
+            let _ = self.raft.trigger().elect(self.cluster.others_needed() > 0).await;
+        }
+        greetings.count().await;
+    }
+
+    async fn greet(&self, id: u64) {
+        let (mut backoff, mut warned) = (Backoff::default(), false);
+        while let Err(status) = self.network.term_of(id).await {
+            if status.code() == Code::FailedPrecondition && !std::mem::replace(&mut warned, true) {
+                let (address, expected) = (&self.cluster.peer(id).address, self.cluster.identity(id));
+                tracing::error!("{address} should be {expected}, but {}", status.message());
+            }
+            backoff.wait().await;
+        }
+    }
+
+    async fn recover(&self) {
+        let mut progress = self.raft.metrics();
+        let logged = self.log.last_index();
+        // The end of the log may be replaced by a shorter one.
+        let caught_up = progress.wait_until(|raft| raft.last_applied.index() >= logged.min(raft.last_log_index));
+        self.recovered.store(caught_up.await.is_ok(), Ordering::Relaxed);
+    }
+
+    /// Spares the cluster an election timeout.
+    async fn hand_over(&self) {
+        let progress = self.raft.metrics().borrow_watched().replication.clone().unwrap_or_default();
+        let followers = progress.into_iter().filter(|&(id, _)| id != self.cluster.own_id);
+        let Some((heir, _)) = followers.max_by_key(|&(_, matched)| matched) else { return };
+        if self.raft.trigger().transfer_leader(heir).await.is_ok() {
+            let mut view = self.view.subscribe();
+            let _ = timeout(self.election_timeout / 2, view.wait_for(|view| view.leadership.is_none())).await;
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! Real replicas, each with its own runtime, reached through the real link.
+
+mod calls;
+mod harness;
+mod nodes;
+mod replication;
+mod streams;
