@@ -2,8 +2,8 @@ use std::sync::Arc;
 
 use drover_link::{Attendance, ReadOptions, StateLink, Summons};
 use drover_model::{
-    Assignments, DriverHealth, GroupPlan, JobKey, JobParts, NodeCommand, NodeId, NodeInfo, NodeStatus, OperatorCommand,
-    Placement, Plan, Query, Resources, Role,
+    Assignments, DriverHealth, GroupPlan, Index, JobKey, JobParts, NodeCommand, NodeId, NodeInfo, NodeStatus,
+    OperatorCommand, Placement, Plan, Query, Resources, Role,
 };
 use futures_util::StreamExt;
 use futures_util::stream::BoxStream;
@@ -12,7 +12,7 @@ use super::harness::*;
 
 const NODE: NodeId = NodeId::MAX;
 
-async fn register(link: &StateLink) {
+async fn register(link: &StateLink, after: Index) -> Index {
     let info = NodeInfo {
         id: NODE,
         name: "node-1".into(),
@@ -27,7 +27,7 @@ async fn register(link: &StateLink) {
         reserved_ports: Default::default(),
         dynamic_ports: 20_000..=20_100,
     };
-    write(link, NodeCommand::Register { info: Arc::new(info), reports: Vec::new() }.into()).await;
+    write(link, NodeCommand::Register { info: Arc::new(info), reports: Vec::new(), after }.into()).await.index
 }
 
 /// Submits a job, and plays the scheduler that puts it on [`NODE`].
@@ -57,7 +57,7 @@ async fn a_node_hears_of_its_assignments_and_summonses_and_gets_them_all_again_o
     let mut cluster = TestCluster::start(1, &[]);
     let gateway = cluster.link(Role::Gateway);
     let node = gateway.as_role(Role::Node(NODE));
-    register(&node).await;
+    register(&node, Index(0)).await;
     place(&gateway, "a").await;
     let mut stream = node.attend();
     assert_eq!(assigned(&mut stream).await, (true, vec!["a".into()]));
@@ -79,7 +79,7 @@ async fn a_node_that_sends_no_heartbeat_is_given_up_and_must_register_again() {
     let gateway = cluster.link(Role::Gateway);
     let node = gateway.as_role(Role::Node(NODE));
     assert!(node.heartbeat().await.unwrap().register);
-    register(&node).await;
+    let mut registered = register(&node, Index(0)).await;
     assert!(!node.heartbeat().await.unwrap().register);
 
     // A new leader knows of the node only from the ledger.
@@ -93,7 +93,7 @@ async fn a_node_that_sends_no_heartbeat_is_given_up_and_must_register_again() {
         })
         .await;
         assert!(node.heartbeat().await.unwrap().register);
-        register(&node).await;
+        registered = register(&node, registered).await;
     }
 }
 
