@@ -1,6 +1,7 @@
 //! The `drover` binary: every service, a local cluster of them, and the commands that operate a cluster.
 
 mod commands;
+mod dev;
 mod exit;
 mod output;
 mod progress;
@@ -14,7 +15,7 @@ use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser};
 use drover_jobspec::Problems;
 
-use crate::commands::{alloc, cluster, eval, job, namespace, node};
+use crate::commands::{alloc, cluster, eval, job, namespace, node, simulate};
 use crate::exit::Exit;
 use crate::spelling::Line;
 
@@ -22,6 +23,8 @@ use crate::spelling::Line;
 #[derive(Parser)]
 #[command(name = "drover", version, after_help = "Flags take one dash or two, and may come anywhere.")]
 enum Drover {
+    /// Start a whole cluster on this machine, and perhaps run a job on it
+    Dev(dev::Args),
     /// Run, change and look at jobs
     #[command(subcommand)]
     Job(job::Command),
@@ -43,16 +46,27 @@ enum Drover {
     /// Tend the cluster
     #[command(subcommand)]
     System(cluster::System),
+    /// Play the part of a large fleet
+    #[command(subcommand)]
+    Simulate(simulate::Command),
     /// Print Drover's version
     Version,
 
+    /// Service: one replica of the cluster's state
+    State(drover_state::Args),
     /// Service: hands evaluations to schedulers
     Broker(drover_broker::Args),
     /// Service: plans where work goes
     Scheduler(drover_scheduler::Args),
+    /// Service: the public gRPC and HTTP APIs
+    Gateway(drover_gateway::Args),
+    /// Service: runs one machine's tasks
+    Client(drover_client::Args),
 }
 
 fn main() -> ExitCode {
+    drover_client::branch_off_supervisor();
+
     let program = Drover::command();
     let line = Line::read(&program, std::env::args_os().skip(1));
     let failure = if line.path == ["job", "plan"] { Exit::PLAN_FAILED } else { Exit::FAILURE };
@@ -61,7 +75,8 @@ fn main() -> ExitCode {
 }
 
 fn parse(program: clap::Command, line: &Line) -> Result<Drover> {
-    let words = Vec::from_iter(std::iter::once(OsString::from("drover")).chain(line.words()));
+    let mut words = Vec::from_iter(std::iter::once(OsString::from("drover")).chain(line.words()));
+    dev::heed_parent(&mut words)?;
     let words = drover_serve::apply_settings(&program, words)?;
     Ok(Drover::from_arg_matches(&program.try_get_matches_from(words)?)?)
 }
@@ -69,6 +84,7 @@ fn parse(program: clap::Command, line: &Line) -> Result<Drover> {
 impl Drover {
     fn run(self) -> Result<Exit> {
         match self {
+            Self::Dev(args) => block_on(dev::run(args)),
             Self::Job(command) => block_on(command.run()),
             Self::Alloc(command) => block_on(command.run()),
             Self::Node(command) => block_on(command.run()),
@@ -76,9 +92,13 @@ impl Drover {
             Self::Namespace(command) => block_on(command.run()).map(Exit::from),
             Self::Server(command) => block_on(command.run()).map(Exit::from),
             Self::System(command) => block_on(command.run()).map(Exit::from),
+            Self::Simulate(command) => block_on(command.run()).map(Exit::from),
             Self::Version => output::say(concat!("drover ", env!("CARGO_PKG_VERSION"))).map(Exit::from),
+            Self::State(args) => drover_state::run(args).map(Exit::from),
             Self::Broker(args) => drover_broker::run(args).map(Exit::from),
             Self::Scheduler(args) => drover_scheduler::run(args).map(Exit::from),
+            Self::Gateway(args) => drover_gateway::run(args).map(Exit::from),
+            Self::Client(args) => drover_client::run(args).map(Exit::from),
         }
     }
 }

@@ -1,0 +1,172 @@
+//! `drover dev`: a whole cluster on this machine, as child processes of the same binary.
+
+mod echo;
+mod home;
+mod host;
+mod keeper;
+mod layout;
+
+use std::io::IsTerminal;
+use std::net::TcpListener;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+
+use anyhow::{Context, Result, ensure};
+use clap::builder::TypedValueParser;
+use clap::value_parser;
+use futures_util::future::{join_all, select_all, try_join_all};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::oneshot;
+
+pub use keeper::heed_parent;
+
+use self::home::Home;
+use self::host::Expected;
+use self::keeper::Keeper;
+use self::layout::{MAX_NODES, MAX_SCHEDULERS, Member, PORTS_ABOVE};
+use crate::commands::job::file::{Admitted, JobFile, Variables};
+use crate::exit::Exit;
+use crate::output::{Page, Tone, words};
+use crate::session::{DEFAULT_PORT, Target};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A job to run once the cluster is up; after a batch job, the cluster stops
+    job_file: Option<PathBuf>,
+    /// Where the cluster keeps its data and logs [default: a temporary directory]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+    /// The port of the HTTP and gRPC APIs; the cluster also uses some of the 499 above it
+    #[arg(long, default_value_t = DEFAULT_PORT)]
+    #[arg(value_parser = value_parser!(u16).range(1..=i64::from(u16::MAX - PORTS_ABOVE)))]
+    port: u16,
+    /// How many nodes
+    #[arg(long, default_value_t = 1, value_parser = value_parser!(u16).range(..=i64::from(MAX_NODES)))]
+    nodes: u16,
+    /// How many replicas of the state
+    #[arg(long, default_value_t = 1)]
+    #[arg(value_parser = clap::builder::PossibleValuesParser::new(["1", "3", "5"]).try_map(|n| n.parse::<u16>()))]
+    replicas: u16,
+    /// How many schedulers
+    #[arg(long, default_value_t = 1, value_parser = value_parser!(u16).range(1..=i64::from(MAX_SCHEDULERS)))]
+    schedulers: u16,
+    /// The CPU of each node [default: this machine's]
+    #[arg(long, value_name = "MHZ", value_parser = value_parser!(u64).range(1..))]
+    node_cpu: Option<u64>,
+    /// The memory of each node [default: this machine's]
+    #[arg(long, value_name = "MB", value_parser = value_parser!(u64).range(1..))]
+    node_memory: Option<u64>,
+    /// The name of the cluster's region
+    #[arg(long, default_value = "global", value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    region: String,
+    #[arg(long, value_name = "URL", hide = true)]
+    join_region: Option<String>,
+    #[command(flatten)]
+    variables: Variables,
+}
+
+pub async fn run(args: Args) -> Result<Exit> {
+    ensure!(args.join_region.is_none(), "--join-region is not supported: Drover does not federate regions yet");
+    ensure!(args.job_file.is_some() || args.variables.is_empty(), "-var and -var-file need a job file");
+    let target = Target {
+        address: Some(format!("http://{}", layout::loopback(args.port))),
+        namespace: Some(drover_model::DEFAULT_NAMESPACE.to_owned()),
+        region: Some(args.region.clone()),
+    };
+    let job =
+        args.job_file.clone().map(|path| JobFile::new(path, args.variables.clone()).admit(&target)).transpose()?;
+    // From here on there is something to clean up, so a signal must not simply end the process.
+    let stop_signal = stop_signal()?;
+
+    let home = Home::open(args.data_dir.as_deref())?;
+    let members = layout::members(&args, home.path());
+    members.iter().try_for_each(check_port)?;
+    home.settle(args.replicas, &args.region)?;
+
+    let program = std::env::current_exe().context("can't find the drover binary")?;
+    let mut keepers = members.iter().map(|it| Keeper::start(&program, &home, it)).collect::<Result<Vec<_>>>()?;
+    let is_up = Arc::new(AtomicBool::new(false));
+    let interrupted =
+        if job.as_ref().is_some_and(|job| job.comes_to_an_end) { Exit::INTERRUPTED } else { Exit::SUCCESS };
+    let expected = Expected {
+        listeners: members.iter().map(|member| (member.name.clone(), member.address)).collect(),
+        nodes: layout::node_names(&args).collect(),
+    };
+    let banner = banner(&args, &home, job.as_ref());
+    let outcome = tokio::select! {
+        biased;
+        () = stop_signal => Ok(interrupted),
+        failed = try_join_all(keepers.iter_mut().map(|keeper| keeper.keep(&is_up))) => failed.map(|_| Exit::FAILURE),
+        Some(ended) = use_cluster(target, expected, banner, job, is_up.clone()) => ended,
+    };
+
+    let stopped: Result<()> = join_all(keepers.into_iter().map(Keeper::stop)).await.into_iter().collect();
+    let halted = halt_tasks(&args, &home);
+    outcome.and_then(|exit| stopped.and(halted).map(|()| exit))
+}
+
+fn check_port(member: &Member) -> Result<()> {
+    let Member { name, address, .. } = member;
+    let why = |error| anyhow::anyhow!("{name} can't listen on {address}: {error}; choose another --port");
+    TcpListener::bind(address).map(drop).map_err(why)
+}
+
+fn stop_signal() -> Result<impl Future<Output = ()>> {
+    // Under nohup the output is no terminal, and a hang-up stays ignored.
+    let hangup = std::io::stdout().is_terminal().then(SignalKind::hangup);
+    let kinds = [SignalKind::interrupt(), SignalKind::terminate()].into_iter().chain(hangup);
+    let mut signals = kinds.map(signal).collect::<Result<Vec<_>, _>>()?;
+    Ok(async move { _ = select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))).await })
+}
+
+fn banner(args: &Args, home: &Home, job: Option<&Admitted>) -> Page {
+    let address = format!("http://{}", layout::loopback(args.port));
+    let parts = [(args.replicas, "replica"), (args.schedulers, "scheduler"), (args.nodes, "node")];
+    let parts = words::listed(parts.map(|(count, noun)| words::counted(count, noun)));
+    let mut page = Page::new();
+    page.toned(Tone::Strong, format_args!("The cluster is up at {address}: {parts}"));
+    if !job.is_some_and(|job| job.comes_to_an_end) {
+        let fate = if home.is_temporary() { "stops it and removes them" } else { "stops it" };
+        page.line(format_args!("Its data and logs are in {}. Ctrl-C {fate}.", home.path().display()));
+        if args.port != DEFAULT_PORT {
+            page.line(format_args!("For other commands to find it: export DROVER_ADDR={address}"));
+        }
+    }
+    page
+}
+
+/// Gives a result if the cluster has nothing left to do. The work has a thread of its own, so that a reader who is slow
+/// to take the job's output can't keep children from being restarted or stopped.
+async fn use_cluster(
+    target: Target,
+    expected: Expected,
+    mut banner: Page,
+    job: Option<Admitted>,
+    is_up: Arc<AtomicBool>,
+) -> Option<Result<Exit>> {
+    let (finished, result) = oneshot::channel();
+    thread::spawn(move || {
+        finished.send(crate::block_on(async {
+            let session = host::until_up(&target, &expected).await?;
+            is_up.store(true, Ordering::Relaxed);
+            banner.print()?;
+            match job {
+                Some(job) => host::run(&session, job).await.map(Some),
+                None => Ok(None),
+            }
+        }))
+    });
+    result.await.context("the thread that follows the job has failed").flatten().transpose()
+}
+
+/// Tasks outlive their node's process by design, so they are ended here, all nodes at once.
+fn halt_tasks(args: &Args, home: &Home) -> Result<()> {
+    let homes = layout::node_names(args).map(|name| home.path().join(name)).filter(|path| path.exists());
+    thread::scope(|scope| {
+        let halts = Vec::from_iter(homes.map(|path| scope.spawn(move || drover_client::halt_tasks(&path))));
+        halts.into_iter().try_for_each(|halt| halt.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })
+    .context("some tasks could not be stopped")
+}
