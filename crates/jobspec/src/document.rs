@@ -11,8 +11,8 @@ use crate::place::Place;
 use crate::problem::{Problem, Problems, Report};
 use crate::schema::JOB;
 use crate::source::{At, Sources};
-use crate::tree::Block;
-use crate::{admit, validate, warnings};
+use crate::tree::Reading;
+use crate::{admit, hcl, validate, warnings};
 
 /// What an HCL2 file may draw on. The default gives it no variables, files or environment.
 #[derive(Clone, Debug, Default)]
@@ -54,22 +54,22 @@ impl Default for Defaults {
 /// A job with its expressions evaluated, but with no defaults and not yet validated.
 #[derive(Clone, Debug)]
 pub struct Document {
-    job: Block,
+    reading: Reading,
     sources: Sources,
-    errors: Vec<Problem>,
-    warnings: Vec<Problem>,
 }
 
 /// Reads a job file in HCL2, HCL1 or JSON. `name` is only for messages.
 pub fn read(name: &str, text: &[u8], options: &Options) -> Result<Document, Problems> {
     let mut sources = Sources::default();
-    let mut reader = json::Reader::default();
-    let job = sources.add(name, text).and_then(|source| json::read_file(&source, &mut reader));
-    let _ = (options, At::default());
-    let job = job.map_err(|problem| Report::of(&[problem]).finish(&sources))?;
-    let document = Document { job, sources, errors: reader.errors.into_list(), warnings: reader.warnings.into_list() };
+    let reading = sources.add(name, text).and_then(|source| match json::is_json(&source) {
+        true if options.vars.is_empty() && options.var_files.is_empty() => json::read_file(&source),
+        true => Err(Problem::error(At::default(), format!("{name} is JSON, which has no variables"))),
+        false => hcl::read(&source, &mut sources, options),
+    });
+    let reading = reading.map_err(|problem| Report::of(&[problem]).finish(&sources))?;
+    let document = Document { reading, sources };
     // A file that can't be read is validated as far as it goes, so that every problem is told at once.
-    if !document.errors.is_empty() {
+    if !document.reading.errors.is_empty() {
         document.decode(&Defaults::default())?;
     }
     Ok(document)
@@ -78,24 +78,17 @@ pub fn read(name: &str, text: &[u8], options: &Options) -> Result<Document, Prob
 impl Document {
     /// Takes a job with or without the `Job` wrapper. Whatever is wrong with it is told by `decode` and `admit`.
     pub fn from_json(value: Value) -> Self {
-        let mut reader = json::Reader::default();
-        let job = reader.job(value, None);
-        Self {
-            job,
-            sources: Sources::default(),
-            errors: reader.errors.into_list(),
-            warnings: reader.warnings.into_list(),
-        }
+        Self { reading: json::read(value), sources: Sources::default() }
     }
 
     /// `{"Job": ...}`, with only what the file says.
     pub fn to_json(&self) -> Value {
-        Value::from_iter([("Job", json::write(&self.job, Absent::Omitted))])
+        Value::from_iter([("Job", json::write(&self.reading.job, Absent::Omitted))])
     }
 
     pub fn warnings(&self) -> Problems {
-        let report = Report::of(&self.warnings);
-        warnings::find(&Place::root(&self.job, &report));
+        let report = Report::of(&self.reading.warnings);
+        warnings::find(&Place::root(&self.reading.job, &report));
         report.finish(&self.sources)
     }
 
@@ -110,8 +103,8 @@ impl Document {
     }
 
     fn judge(&self, defaults: &Defaults, passes: &[fn(&Job, &Place)]) -> Result<Job, Problems> {
-        let report = Report::of(&self.errors);
-        let place = Place::root(&self.job, &report);
+        let report = Report::of(&self.reading.errors);
+        let place = Place::root(&self.reading.job, &report);
         let mut job = Job { namespace: defaults.namespace.as_str().into(), ..Job::default() };
         job.decode(&place);
         if job.region == "global" {

@@ -14,6 +14,7 @@ mod bind;
 mod diff;
 mod document;
 mod drivers;
+mod hcl;
 mod json;
 pub mod limits;
 mod place;

@@ -17,3 +17,11 @@ pub const MAX_CONSTRAINTS: usize = 256;
 pub const MAX_CRONS: usize = 64;
 /// The ID of a job, the name of a namespace, group or task, or the label of a port.
 pub const MAX_NAME_BYTES: usize = 128;
+
+/// What evaluating a file may cost: each byte of text that it makes counts 1, and each value or step `STEP_COST`.
+pub const MAX_EVALUATION_COST: usize = 32 << 20;
+pub const STEP_COST: usize = 32;
+/// The numbers that one call of `range` gives.
+pub const MAX_RANGE: usize = 10_000;
+/// The directory entries that one call of `fileset` looks at.
+pub const MAX_FILESET_ENTRIES: usize = 100_000;

@@ -1,9 +1,19 @@
 //! What a job file says, in the shape of the schema.
 
-use crate::problem::quoted;
+use serde_json::Value;
+
+use crate::problem::{Problem, quoted};
 use crate::schema::{Field, Schema};
 use crate::setting::Setting;
 use crate::source::At;
+
+/// As much of a job as could be read, and what was wrong with the rest.
+#[derive(Clone, Debug)]
+pub(crate) struct Reading {
+    pub job: Block,
+    pub errors: Vec<Problem>,
+    pub warnings: Vec<Problem>,
+}
 
 #[derive(Clone, Debug)]
 pub(crate) struct Block {
@@ -27,6 +37,10 @@ pub(crate) struct Entry {
 impl Entry {
     pub fn new(field: &'static Field, at: At, value: Setting) -> Self {
         Self { field, at, value, keys: Vec::new() }
+    }
+
+    pub fn into_blocks(self) -> Vec<Block> {
+        if let Setting::Blocks(blocks) = self.value { blocks } else { Vec::new() }
     }
 
     pub fn blocks(&self) -> &[Block] {
@@ -70,6 +84,19 @@ impl Block {
         self.entries.push(entry);
     }
 
+    /// As `insert`, but a map adds to the one that is there.
+    pub fn merge(&mut self, mut entry: Entry) {
+        let Some(earlier) = self.entries.iter_mut().find(|other| std::ptr::eq(other.field, entry.field)) else {
+            return self.entries.push(entry);
+        };
+        earlier.keys.append(&mut entry.keys);
+        match (&mut earlier.value, entry.value) {
+            (Setting::Map(map), Setting::Map(more)) => map.extend(more),
+            (Setting::Free(Value::Object(map)), Setting::Free(Value::Object(more))) => map.extend(more),
+            (earlier, value) => *earlier = value,
+        }
+    }
+
     pub fn set(&mut self, name: &str, at: At, value: Setting) {
         self.insert(Entry::new(self.schema.field(name), at, value));
     }
@@ -86,8 +113,7 @@ impl Block {
     /// Sorts blocks that HCL writes alike into the two fields that JSON has for them.
     pub fn sort_twins(&mut self) {
         let Some(twins) = &self.schema.twins else { return };
-        let Some(Entry { value: Setting::Blocks(blocks), .. }) = self.take(twins.with) else { return };
-        for block in blocks {
+        for block in self.take(twins.with).into_iter().flat_map(Entry::into_blocks) {
             let has_it = block.entry(twins.by).is_some_and(|entry| !entry.value.is_zero());
             self.push(if has_it { twins.with } else { twins.without }, block);
         }

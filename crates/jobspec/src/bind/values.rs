@@ -144,7 +144,7 @@ impl Record for Opaque {
     }
 
     fn encode(&self, block: &mut Block) {
-        if let Ok(read) = json::Reader::default().block(block.schema, self.0.clone(), None) {
+        if let Some(read) = json::read_block(block.schema, self.0.clone()) {
             *block = read;
         }
     }

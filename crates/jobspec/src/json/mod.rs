@@ -4,5 +4,5 @@ mod outline;
 mod read;
 mod write;
 
-pub(crate) use read::{Reader, read_file};
+pub(crate) use read::{is_json, parse, read, read_block, read_file};
 pub(crate) use write::{Absent, setting, write};

@@ -8,23 +8,39 @@ use crate::problem::{Problem, Report, quoted};
 use crate::schema::{Field, JOB, Kind, Role, Schema};
 use crate::setting::{Setting, mismatch};
 use crate::source::{At, Source};
-use crate::tree::{Block, Entry, heading};
+use crate::tree::{Block, Entry, Reading, heading};
 
-pub(crate) fn read_file(source: &Source, reader: &mut Reader) -> Result<Block, Problem> {
-    let value = serde_json::from_str(&source.text).map_err(|error| {
+pub(crate) fn is_json(source: &Source) -> bool {
+    source.text.trim_start().starts_with(['{', '['])
+}
+
+pub(crate) fn parse(source: &Source) -> Result<Value, Problem> {
+    serde_json::from_str(&source.text).map_err(|error| {
         let line: usize = source.text.split_inclusive('\n').take(error.line().saturating_sub(1)).map(str::len).sum();
         let offset = line + error.column().saturating_sub(1);
         let message = error.to_string();
         let reason = message.rsplit_once(" at line ").map_or(&*message, |(reason, _)| reason);
         Problem::error(source.at(offset..offset + 1), format!("this is not valid JSON: {reason}"))
-    })?;
-    Ok(reader.job(value, Some(&Outline::of(source))))
+    })
+}
+
+pub(crate) fn read_file(source: &Source) -> Result<Reading, Problem> {
+    Ok(Reader::default().job(parse(source)?, Some(&Outline::of(source))))
+}
+
+pub(crate) fn read(value: Value) -> Reading {
+    Reader::default().job(value, None)
+}
+
+/// For JSON that this crate wrote.
+pub(crate) fn read_block(schema: &'static Schema, value: Value) -> Option<Block> {
+    Reader::default().block(schema, value, None).ok()
 }
 
 #[derive(Default)]
-pub(crate) struct Reader {
-    pub errors: Report,
-    pub warnings: Report,
+struct Reader {
+    errors: Report,
+    warnings: Report,
     blocks: usize,
     /// The blocks being read, outermost first, and the labels of those that have one.
     path: Vec<(&'static Schema, Option<String>)>,
@@ -40,19 +56,20 @@ fn member<'a>(outline: Option<&'a Outline>, key: &str) -> Option<&'a Outline> {
 
 impl Reader {
     /// The job may be wrapped in a request, whose other fields are the API's business.
-    pub fn job(&mut self, mut value: Value, outline: Option<&Outline>) -> Block {
+    fn job(mut self, mut value: Value, outline: Option<&Outline>) -> Reading {
         let wrapped = value.as_object_mut().and_then(|request| {
             let (key, job) = request.iter_mut().find(|(key, _)| key.eq_ignore_ascii_case("job"))?;
             Some((job.take(), member(outline, key)))
         });
         let (value, outline) = wrapped.unwrap_or((value, outline));
-        self.block(&JOB, value, outline).unwrap_or_else(|error| {
+        let job = self.block(&JOB, value, outline).unwrap_or_else(|error| {
             self.errors.add(Problem::error(at(outline), format!("the job {error}")));
             Block { damaged: true, ..Block::new(&JOB, at(outline)) }
-        })
+        });
+        Reading { job, errors: self.errors.into_list(), warnings: self.warnings.into_list() }
     }
 
-    pub fn block(&mut self, schema: &'static Schema, value: Value, outline: Option<&Outline>) -> Result<Block, String> {
+    fn block(&mut self, schema: &'static Schema, value: Value, outline: Option<&Outline>) -> Result<Block, String> {
         let Value::Object(members) = value else { return Err(mismatch("an object", &value)) };
         self.blocks += 1;
         if self.blocks > MAX_BLOCKS {

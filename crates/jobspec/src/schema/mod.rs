@@ -7,6 +7,7 @@ mod job;
 mod service;
 mod task;
 
+use std::collections::VecDeque;
 use std::fmt;
 
 pub(crate) use job::*;
@@ -88,6 +89,19 @@ impl Schema {
 
     pub fn label(&self) -> Option<&'static Field> {
         self.fields.first().filter(|field| field.role == Role::Label)
+    }
+
+    /// The blocks, from this one down, that have a field of that word. Nearest first, and not those of Connect.
+    pub fn homes_of(&'static self, word: &str) -> Vec<&'static str> {
+        let (mut homes, mut queue) = (Vec::new(), VecDeque::from([self]));
+        while let Some(schema) = queue.pop_front() {
+            let has_it = schema.fields.iter().any(|field| field.word == word && field.role == Role::Setting);
+            if has_it && !homes.contains(&schema.word) {
+                homes.push(schema.word);
+            }
+            queue.extend(schema.fields.iter().filter_map(Field::schema).filter(|inner| inner.word != "connect"));
+        }
+        homes
     }
 
     pub fn json_fields(&self) -> impl Iterator<Item = &'static Field> + Clone + use<> {
