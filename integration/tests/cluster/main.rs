@@ -1,0 +1,25 @@
+//! Tests on real processes, a module for each topic. Each test has a cluster of its own.
+
+mod blocked;
+mod commands;
+mod dev;
+mod examples;
+mod job_files;
+mod promises;
+mod survive;
+
+use drover_integration::harness::{Drover, Shape};
+
+/// The binary that Cargo has just built.
+fn drover() -> Drover {
+    Drover::new(env!("CARGO_BIN_EXE_drover"))
+}
+
+fn cluster() -> Shape {
+    Shape::new(drover())
+}
+
+/// A cluster that can lose any one of its services' processes.
+fn redundant_cluster() -> Shape {
+    cluster().replicas(3).schedulers(2)
+}
