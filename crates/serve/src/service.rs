@@ -33,6 +33,8 @@ pub struct Service {
     pub shutdown: CancellationToken,
     /// Says "serving" unless the service says otherwise.
     pub health: HealthReporter,
+    /// gRPC services that pass through no layer, because they must be answered however busy this one is.
+    pub exempt: Routes,
     /// With the real port, if port 0 was asked for.
     pub address: SocketAddr,
     listener: TcpListener,
@@ -107,6 +109,7 @@ impl Service {
             registry: Registry::new(),
             shutdown: CancellationToken::new(),
             health: HealthReporter::new(),
+            exempt: Routes::default(),
             address: listener.local_addr().map_err(failed)?,
             listener,
             max_requests: common.max_requests.get() as usize,
@@ -126,8 +129,9 @@ impl Service {
         // These two stay outside the limits: they matter most when the service is overloaded.
         let health = HealthServer::new(HealthService::from_health_reporter(self.health.clone()));
         let registry = self.registry;
-        let outer = Router::new().route("/metrics", get(async move || render(&registry))).fallback_service(guarded);
-        let router = Routes::from(outer).add_service(health).prepare().into_axum_router();
+        let exempt = self.exempt.add_service(health).into_axum_router();
+        let router = exempt.route("/metrics", get(async move || render(&registry))).fallback_service(guarded);
+        let router = router.with_state(());
 
         tracing::info!("listening on {}", self.address);
         let stop = async {

@@ -57,7 +57,7 @@ pub struct Args {
     retention_count: u64,
 
     /// Changes between snapshots. A ledger with more records than this waits for as many changes as it has records
-    #[arg(long, value_name = "N", default_value_t = 500_000, value_parser = clap::value_parser!(u64).range(1..))]
+    #[arg(long, value_name = "N", default_value_t = 1_000_000, value_parser = clap::value_parser!(u64).range(1..))]
     pub(crate) snapshot_after: u64,
 
     /// Changes kept for subscribers. One that falls further behind starts afresh

@@ -60,7 +60,7 @@ pub struct View {
     pub leadership: Option<Arc<Leadership>>,
 }
 
-pub async fn serve(args: &Args, service: Service) -> Result<()> {
+pub async fn serve(args: &Args, mut service: Service) -> Result<()> {
     let cluster = Cluster::new(args, service.address)?;
     let liveness = args.liveness()?;
     let directory = DataDir::lock(&args.data_dir)?;
@@ -70,7 +70,9 @@ pub async fn serve(args: &Args, service: Service) -> Result<()> {
     let Replica { raft, log, snapshots, cluster, stopped, .. } = &*replica;
     let identity = cluster.identity(cluster.own_id);
     let peers = raft::raft_service(raft.clone(), log.clone(), snapshots.clone(), identity, stopped.clone());
-    let router = Routes::new(api::service(replica.clone())).add_service(peers).into_axum_router();
+    // Otherwise a flood of callers could crowd out the leader's heartbeats.
+    service.exempt = Routes::new(peers);
+    let router = Routes::new(api::service(replica.clone())).into_axum_router();
     let shutdown = service.shutdown.clone();
     let life = async {
         let _stop = stopped.drop_guard_ref();

@@ -116,6 +116,18 @@ async fn without_a_majority_only_stale_reads_are_answered() {
 }
 
 #[tokio::test]
+async fn replicas_reach_each_other_when_callers_have_taken_every_place() {
+    let mut cluster = TestCluster::new(3, &["--max-requests=1"]);
+    let mut streams = Vec::new();
+    for n in 0..2 {
+        cluster.launch(n);
+        let request = drover_serve::call(Role::Gateway, drover_proto::internal::WatchLeaderRequest {});
+        streams.push(cluster.client(n).watch_leader(request).await.unwrap().into_inner());
+    }
+    while !soon(streams[0].message()).await.unwrap().unwrap().members.iter().any(|member| member.leader) {}
+}
+
+#[tokio::test]
 async fn a_data_directory_of_another_cluster_or_a_newer_format_is_refused() {
     let mut cluster = TestCluster::start(1, &[]);
     cluster.leader().await;
