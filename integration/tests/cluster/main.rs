@@ -7,6 +7,7 @@ mod examples;
 mod job_files;
 mod promises;
 mod survive;
+mod tasks;
 
 use drover_integration::harness::{Drover, Shape};
 
