@@ -40,10 +40,10 @@ impl Tx<'_> {
         let exclusive = spec.periodic.as_ref().is_some_and(|periodic| periodic.prohibit_overlap);
         if parent.is_stopped() {
             Err(Refusal::Conflict(format!("{key} is stopped")))
-        } else if parent.last_tick >= Some(tick) || self.job_named(&child).is_some() {
-            Err(Refusal::Conflict(format!("{key} has already had its launch for {tick}: try again in a second")))
         } else if exclusive && self.active_children(key) > 0 {
             Err(Refusal::Conflict(format!("{key} has prohibit_overlap, and its last child has not ended")))
+        } else if parent.last_tick >= Some(tick) || self.job_named(&child).is_some() {
+            Err(Refusal::Conflict(format!("{key} has already had its launch for {tick}: try again in a second")))
         } else {
             Ok(self.launch(parent, spec, child, Origin::Periodic, JobStatus::Pending))
         }
