@@ -36,6 +36,9 @@ job "example" {
         args    = ["-c", "while true; do echo \"$GREETING, port $NOMAD_PORT_http is mine\"; sleep 5; done"]
       }
 
+      # How the task is asked to stop. It is killed if it has not after kill_timeout.
+      kill_signal = "SIGTERM"
+
       env {
         # A variable is filled in when this file is read, and a node's property when the task starts.
         GREETING = "${var.greeting} from ${node.unique.name}"
