@@ -33,6 +33,9 @@ job "clock" {
         args    = ["-c", "while date +%T; do sleep 5; done"]
       }
 
+      # A shell acts on the default, SIGINT, only once its current command has ended.
+      kill_signal = "SIGTERM"
+
       resources {
         cpu    = 50
         memory = 32

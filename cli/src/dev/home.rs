@@ -1,7 +1,7 @@
 //! The data directory of a local cluster.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -48,13 +48,12 @@ impl Home {
     /// Records the shape of a new cluster, or checks that a stored one has this shape.
     pub fn settle(&self, replicas: u16, region: &str) -> Result<()> {
         let (path, wanted) = (self.path.join("dev.json"), Founding { format: FORMAT, replicas, region: region.into() });
-        let stored: Founding = match fs::read(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => {
-                return replace(&path, &serde_json::to_vec(&wanted)?, File::sync_all)
-                    .with_context(|| format!("can't write {}", path.display()));
-            }
-            text => serde_json::from_slice(&text?).with_context(|| format!("{} is damaged", path.display()))?,
-        };
+        if self.directories_of("state")?.is_empty() {
+            let written = replace(&path, &serde_json::to_vec(&wanted)?, File::sync_all);
+            return written.with_context(|| format!("can't write {}", path.display()));
+        }
+        let read = || anyhow::Ok(serde_json::from_slice::<Founding>(&fs::read(&path)?)?);
+        let stored = read().with_context(|| format!("can't read {}", path.display()))?;
         ensure!(stored.format == FORMAT, "{} was made by a newer Drover", self.path.display());
         ensure!(
             stored == wanted,
@@ -68,6 +67,16 @@ impl Home {
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// The data directories of one kind of process, whether this run of the cluster has them or only an earlier one.
+    pub fn directories_of(&self, kind: &str) -> io::Result<Vec<PathBuf>> {
+        let is_wanted = |path: &PathBuf| {
+            let number = path.file_name().and_then(|name| name.to_str()?.strip_prefix(kind)?.strip_prefix('-'));
+            number.is_some_and(|number| number.parse::<u16>().is_ok()) && path.is_dir()
+        };
+        let paths = fs::read_dir(&self.path)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+        Ok(paths.into_iter().filter(is_wanted).collect())
     }
 
     pub fn is_temporary(&self) -> bool {
@@ -102,7 +111,7 @@ fn prepare(path: &Path) -> io::Result<File> {
 fn replace(path: &Path, contents: &[u8], finish: impl Fn(&File) -> io::Result<()>) -> io::Result<()> {
     let draft = path.with_extension("new");
     let mut file = File::create(&draft)?;
-    io::Write::write_all(&mut file, contents)?;
+    file.write_all(contents)?;
     finish(&file)?;
     fs::rename(draft, path)
 }

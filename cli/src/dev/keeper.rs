@@ -1,7 +1,8 @@
 //! Keeps one child of `drover dev` running.
 
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
@@ -20,6 +21,8 @@ use crate::output::remark;
 const RESTART_AFTER: Duration = Duration::from_secs(1);
 /// How long a child may take over a clean stop.
 const STOP_GRACE: Duration = Duration::from_secs(3);
+/// How much of the end of its log is searched for why a child ended.
+const LAST_WORDS_BYTES: u64 = 8 << 10;
 /// The last argument of a child. It is between `drover dev` and its children, and no flag for users.
 const PARENT_FLAG: &str = "--dev-parent=";
 
@@ -76,10 +79,16 @@ impl<'a> Keeper<'a> {
 
     /// The error that the child ended with, if it gave one.
     fn last_words(&self, status: ExitStatus) -> String {
-        let log = fs::read(self.home.log(&self.member.name)).unwrap_or_default();
-        match String::from_utf8_lossy(&log).lines().next_back().filter(|_| status.code().is_some()) {
-            Some(line) => line.trim_start_matches("error: ").to_owned(),
-            None => status.to_string(),
+        let (path, mut text) = (self.home.log(&self.member.name), Vec::new());
+        // A log that can't be read leaves only the exit status to tell.
+        let _ = File::open(&path).and_then(|mut log| {
+            log.seek(SeekFrom::Start(log.metadata()?.len().saturating_sub(LAST_WORDS_BYTES)))?;
+            log.read_to_end(&mut text)
+        });
+        let text = String::from_utf8_lossy(&text);
+        match text.lines().rev().find_map(|line| line.strip_prefix("error: ")).filter(|_| status.code() == Some(1)) {
+            Some(error) => error.to_owned(),
+            None => format!("{status}, after {:?}", text.lines().next_back().unwrap_or_default()),
         }
     }
 }

@@ -103,7 +103,7 @@ pub async fn run(args: Args) -> Result<Exit> {
     };
 
     let stopped: Result<()> = join_all(keepers.into_iter().map(Keeper::stop)).await.into_iter().collect();
-    let halted = halt_tasks(&args, &home);
+    let halted = halt_tasks(&home);
     outcome.and_then(|exit| stopped.and(halted).map(|()| exit))
 }
 
@@ -162,8 +162,8 @@ async fn use_cluster(
 }
 
 /// Tasks outlive their node's process by design, so they are ended here, all nodes at once.
-fn halt_tasks(args: &Args, home: &Home) -> Result<()> {
-    let homes = layout::node_names(args).map(|name| home.path().join(name)).filter(|path| path.exists());
+fn halt_tasks(home: &Home) -> Result<()> {
+    let homes = home.directories_of("node")?.into_iter();
     thread::scope(|scope| {
         let halts = Vec::from_iter(homes.map(|path| scope.spawn(move || drover_client::halt_tasks(&path))));
         halts.into_iter().try_for_each(|halt| halt.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))

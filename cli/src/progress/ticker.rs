@@ -5,7 +5,7 @@ use std::fmt::Display;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use drover_proto::v1::{Allocation, AllocationState, TaskState};
+use drover_proto::v1::{Allocation, AllocationState, Stamp, TaskState};
 
 use super::verdict::{is_live, is_stopping};
 use crate::output::{say, words};
@@ -62,13 +62,17 @@ impl Ticker {
     }
 
     fn news_of(&mut self, alloc: &Allocation) -> Option<String> {
-        let (index, before) = (alloc.stamp?.modify_index, self.seen.get(&alloc.id));
+        let (Stamp { create_index, modify_index: index, .. }, before) = (alloc.stamp?, self.seen.get(&alloc.id));
         if index < self.since || before.is_some_and(|(seen, _)| *seen == index) {
             return None;
         }
         let state = describe(alloc);
         let before = self.seen.insert(alloc.id.clone(), (index, state.clone()));
-        before.is_none_or(|(_, before)| before != state).then_some(state)
+        let is_undisturbed = alloc.state() == AllocationState::Running && !is_stopping(alloc);
+        match before {
+            None if create_index < self.since && is_undisturbed => Some("keeps running".to_owned()),
+            _ => before.is_none_or(|(_, before)| before != state).then_some(state),
+        }
     }
 
     fn show_totals(&mut self, totals: &str) -> Result<()> {
@@ -97,7 +101,7 @@ fn last_state(alloc: &Allocation) -> String {
 }
 
 /// What went wrong with a task that has failed or waits to restart.
-pub fn trouble(alloc: &Allocation) -> Option<String> {
+fn trouble(alloc: &Allocation) -> Option<String> {
     let mut suspects = alloc.tasks.iter().filter(|task| task.failed || task.state() == TaskState::Pending);
     suspects.find_map(|task| {
         let is_cause = |kind: &str| ["Terminated", "Driver Failure", "Setup Failure"].contains(&kind);

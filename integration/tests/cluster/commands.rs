@@ -2,6 +2,7 @@
 
 use std::process::Stdio;
 
+use drover_integration::harness::Job;
 use serde_json::Value;
 
 use crate::{cluster, drover};
@@ -16,7 +17,7 @@ fn line_with<'a>(output: &'a str, text: &str) -> &'a str {
 fn a_plan_says_what_a_change_would_do_and_its_index_guards_the_run() {
     let cluster = cluster().start();
     let job = cluster.journal.service("web", "stay").count(2);
-    let plan = |job: &drover_integration::harness::Job| cluster.cli().input(job).run(&["job", "plan", "-"]);
+    let plan = |job: &Job| cluster.cli().input(job).run(&["job", "plan", "-"]);
     plan(&job).exited(1).said("2 to start").said("-check-index 0 -");
     cluster.run(&job).exited(0);
     plan(&job).exited(0).said("is unchanged").said("2 left alone");
@@ -76,20 +77,22 @@ fn a_change_needs_an_exact_name() {
 fn every_status_has_a_table_and_json() {
     let cluster = cluster().start();
     let cli = cluster.cli();
-    let job = cluster.journal.service("web", "stay").in_job(r#"name = "a\u001b[2Jb""#);
+    let job = cluster.journal.service("web", "stay");
     cluster.run(&job.in_group("network {\n port \"http\" {}\n}")).exited(0);
     let [run] = cluster.journal.until_live("web");
+    cli.ok(&["namespace", "apply", "-description=a\x1b[2Jb", "team"]);
     let eval = cluster.alloc(&run)["EvalID"].as_str().unwrap().to_owned();
 
     for (command, shown, pointer, value) in [
         (&["job", "status"][..], "1 of 1 running", "/0/id", "web"),
-        (&["job", "status", "web"], r"a\u{1b}[2Jb", "/allocations/0/id", &run.alloc),
+        (&["job", "status", "web"], "web.work[0]", "/allocations/0/id", &run.alloc),
         (&["alloc", "status"], "web.work[0]", "/0/node_name", "node-1"),
         (&["alloc", "status", &run.alloc[..8]], "127.0.0.1:", "/ports/0/label", "http"),
         (&["node", "status"], "16/1024 MiB", "/0/state", "NODE_STATE_READY"),
         (&["node", "status", "node-1"], "web.work[0]", "/datacenter", "dc1"),
         (&["eval", "list", "-job=web", "-status=complete"], &eval[..8], "/0/job_id", "web"),
         (&["eval", "status", &eval[..8]], &run.alloc[..8], "/id", &eval),
+        (&["namespace", "list"], r"a\u{1b}[2Jb", "/1/description", "a\x1b[2Jb"),
         (&["server", "members"], "leader", "/members/0/name", "state-1"),
     ] {
         assert!(!cli.run(command).exited(0).said(shown).stdout.contains('\x1b'), "{command:?}");

@@ -94,7 +94,7 @@ fn what_keeps_a_cluster_from_starting_is_one_line() {
     // Permissions would not stop root.
     dev(&ports, &file.join("data"), &[]).refused("can't write to the data directory");
 
-    fs::create_dir(&data).unwrap();
+    dev(&ports, &data, &["--region=two words"]).refused("could not start: invalid value 'two words'");
     fs::write(data.join("state-1"), "in the way").unwrap();
     dev(&ports, &data, &[]).refused("state-1 could not start");
     assert!(ports.are_free());

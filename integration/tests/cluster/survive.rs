@@ -133,13 +133,14 @@ fn a_minority_takes_no_writes_and_tasks_run_on() {
     let followers = Vec::from_iter(["state-1", "state-2", "state-3"].into_iter().filter(|name| *name != leader));
 
     followers.iter().for_each(|name| cluster.freeze(name));
-    let mut write = cluster.cli().spawn(&["namespace", "apply", "late"]);
+    let mut write = cluster.cli().input(cluster.journal.batch("late", "exit 0")).spawn(&["job", "run", "-detach", "-"]);
+    // This takes a second, which is many times what the write would.
     cluster.kill("broker-1");
     assert!(write.is_running(), "{}", write.output());
     followers.iter().for_each(|name| cluster.thaw(name));
 
     write.finish().exited(0);
-    assert_eq!(cluster.api.get("/v1/namespace/late")["Name"], "late");
+    cluster.until_statuses("late", &["complete"]);
     assert_eq!(cluster.journal.live("web"), web);
 }
 

@@ -11,7 +11,7 @@ use crate::commands::key_value;
 use crate::exit::Exit;
 use crate::output::{Page, Tone, say, words};
 use crate::progress::{Following, Ticker, is_live};
-use crate::session::{NodeView, Nodes, Session, Target, Watch, request_id};
+use crate::session::{NodeView, Nodes, Session, Target, Watch, request_id, required};
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("choice").required(true).args(["enable", "disable", "monitor"]))]
@@ -62,7 +62,7 @@ impl Drain {
         if self.disable {
             return self.cancel(&session, node).await.map(Exit::from);
         }
-        let since = if self.enable { self.begin(&session, &node).await? } else { 0 };
+        let since = if self.enable { self.begin(&session, &node).await? } else { required(node.stamp)?.modify_index };
         if self.following.detach {
             return Ok(Exit::SUCCESS);
         }
