@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use axum::response::Response;
-use drover_model::{NodeId, OperatorCommand, Query, Span};
+use drover_model::{Index, NodeId, OperatorCommand, Query, Span};
 use serde_json::json;
 
 use super::body::Fields;
@@ -17,7 +17,10 @@ pub async fn list(call: Call) -> Result<Response> {
     let query = Query::Nodes { prefix: call.prefix() };
     call.answer(query, |call, excerpt| {
         let (resources, os) = (call.params.is_set("resources")?, call.params.is_set("os")?);
-        call.json(&excerpt.nodes.iter().map(|node| shapes::node_stub(node, resources, os)).collect::<Vec<_>>())
+        // Never by name: Nomad's CLI drops an odd last character, and would drain `web1` when told `web10`.
+        let ids = NodeId::with_prefix(call.params.text("prefix"));
+        let nodes = excerpt.nodes.iter().filter(|node| ids.as_ref().is_some_and(|ids| ids.contains(&node.id())));
+        call.json(&nodes.map(|node| shapes::node_stub(node, resources, os)).collect::<Vec<_>>())
     })
     .await
 }
@@ -49,6 +52,8 @@ pub async fn drain(call: Call) -> Result<Response> {
 fn drain_command(node: NodeId, fields: &mut Fields) -> Result<OperatorCommand> {
     let mark_eligible = fields.take_or_default("MarkEligible")?;
     let Some(mut spec) = fields.take::<Fields>("DrainSpec")? else {
+        // Nomad's CLI sends the drain's own meta back.
+        fields.discard(&["Meta"]);
         return Ok(OperatorCommand::CancelDrain { node, mark_eligible });
     };
     // Zero is no deadline, and a negative one has already passed.
@@ -81,8 +86,11 @@ async fn change(mut call: Call, command: fn(NodeId, &mut Fields) -> Result<Opera
     fields.confirm("NodeID", &[&call.id, &node.to_string()])?;
     let command = command(node, &mut fields)?;
     fields.finish()?;
+    let is_drain = matches!(command, OperatorCommand::Drain { .. });
     let index = call.order(command).await?.index;
-    call.stored(index, &json!({ "EvalIDs": null, "EvalCreateIndex": 0, "NodeModifyIndex": index, "Index": index }))
+    // Nomad's CLI waits past the header's index for a drain to end, and that of an empty node ends as it begins.
+    let watch_from = Index(index.0.saturating_sub(is_drain.into()));
+    call.stored(watch_from, &json!({ "EvalIDs": null, "EvalCreateIndex": 0, "NodeModifyIndex": index, "Index": index }))
 }
 
 #[cfg(test)]
