@@ -203,7 +203,8 @@ impl Task {
         self.stage = Stage::Waiting { due };
         let delay = due.since(at);
         let rounded = Span::millis(delay.0 / Span::millis(1).0);
-        let message = format!("Restarting in {rounded}, at {due}, after {failure}: {standing}");
+        let second = Timestamp::from_unix_seconds(due.unix_seconds());
+        let message = format!("Restarting in {rounded}, at {second}, after {failure}: {standing}");
         self.note(at, TaskEventKind::Restarting { delay }, message);
     }
 

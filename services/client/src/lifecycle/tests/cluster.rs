@@ -135,3 +135,15 @@ fn a_registration_has_every_allocation_whose_end_is_not_committed() {
     bench.crash(at(1), false);
     assert_eq!(only_message(&mut bench).reports, registration.reports);
 }
+
+#[test]
+fn an_overtaken_registration_is_drawn_up_afresh_at_once() {
+    let mut bench = running();
+    bench.connected = false;
+    bench.crash(at(1), false);
+    let first = only_message(&mut bench);
+    bench.exit(0, 0);
+    bench.handle(Event::Overtaken(first.id, Index(7)));
+    let second = only_message(&mut bench);
+    assert_eq!((second.after, second.reports[0].progress), (Index(7), Progress::Succeeded));
+}
