@@ -69,12 +69,19 @@ pub struct Args {
 }
 
 impl Args {
-    pub(crate) fn liveness(&self) -> Result<LivenessSettings> {
+    pub(crate) fn check(&self) -> Result<()> {
         let (interval, ttl) = (*self.heartbeat_interval, *self.heartbeat_ttl);
         ensure!(interval >= MIN_HEARTBEAT_INTERVAL, "--heartbeat-interval must be at least {MIN_HEARTBEAT_INTERVAL:?}");
         ensure!(ttl / 2 >= interval, "--heartbeat-ttl must be at least twice --heartbeat-interval");
-        let mass_silence_pace = (*self.mass_silence_pace).into();
-        Ok(LivenessSettings { interval: interval.into(), ttl: ttl.into(), mass_silence_pace })
+        Ok(())
+    }
+
+    pub(crate) fn liveness(&self) -> LivenessSettings {
+        LivenessSettings {
+            interval: (*self.heartbeat_interval).into(),
+            ttl: (*self.heartbeat_ttl).into(),
+            mass_silence_pace: (*self.mass_silence_pace).into(),
+        }
     }
 
     pub(crate) fn retention(&self) -> Retention {

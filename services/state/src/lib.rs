@@ -1,8 +1,8 @@
 //! The state service: the ledger, replicated by Raft.
 //!
-//! One thread, the keeper, owns the ledger and does all work on it (`machine`). The runtime's threads only move bytes
-//! (`api`, `raft`), so no command is slow enough to delay a Raft heartbeat and cause an election. All that only a leader
-//! does lives and dies with its term (`leader`).
+//! The work is split so that nothing can delay a Raft heartbeat and cause an election. One thread, the keeper, owns the
+//! ledger and does all work on it (`machine`). Another runs Raft (`raft`). The service's own threads answer callers
+//! (`api`), however many come at once. All that only a leader does lives and dies with its term (`leader`).
 
 mod api;
 mod args;
@@ -19,10 +19,18 @@ mod tests;
 use std::io;
 
 pub use args::Args;
+use tokio::runtime::{Builder, Runtime};
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let body = async |service| replica::serve(&args, service).await;
-    drover_serve::run("state", &args.common, drover_serve::port::STATE, body)
+    let raft = raft_runtime()?;
+    let body = async |service| replica::serve(&args, service, raft.handle()).await;
+    let result = drover_serve::run("state", &args.common, drover_serve::port::STATE, body);
+    raft.shutdown_background();
+    result
+}
+
+fn raft_runtime() -> io::Result<Runtime> {
+    Builder::new_multi_thread().worker_threads(1).thread_name("raft").enable_all().build()
 }
 
 /// Runs `work` where it holds up nothing else.

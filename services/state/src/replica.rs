@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::convert::Infallible;
-use std::path::Path;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -16,6 +16,8 @@ use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use openraft::LogIdOptionExt;
 use openraft::async_runtime::WatchReceiver;
+use prometheus::Registry;
+use tokio::runtime::Handle;
 use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
@@ -60,12 +62,14 @@ pub struct View {
     pub leadership: Option<Arc<Leadership>>,
 }
 
-pub async fn serve(args: &Args, mut service: Service) -> Result<()> {
+pub async fn serve(args: &Args, mut service: Service, raft_runtime: &Handle) -> Result<()> {
+    args.check()?;
     let cluster = Cluster::new(args, service.address)?;
-    let liveness = args.liveness()?;
     let directory = DataDir::lock(&args.data_dir)?;
     cluster.claim(directory.path())?;
-    let replica = Arc::new(Replica::open(args, cluster, liveness, directory.path(), &service).await?);
+    let (args, path) = (args.clone(), directory.path().to_owned());
+    let opening = Replica::open(args, cluster, path, service.registry.clone(), service.health.clone());
+    let replica = Arc::new(raft_runtime.spawn(opening).await??);
 
     let Replica { raft, log, snapshots, cluster, stopped, .. } = &*replica;
     let identity = cluster.identity(cluster.own_id);
@@ -90,17 +94,18 @@ pub async fn serve(args: &Args, mut service: Service) -> Result<()> {
 }
 
 impl Replica {
+    /// The tasks of Raft, its log and its connections stay on the runtime that runs this.
     async fn open(
-        args: &Args,
+        args: Args,
         cluster: Cluster,
-        liveness: LivenessSettings,
-        directory: &Path,
-        service: &Service,
+        directory: PathBuf,
+        registry: Registry,
+        health: HealthReporter,
     ) -> Result<Self> {
-        let metrics = Metrics::new(&service.registry);
+        let metrics = Metrics::new(&registry);
         let log = LogStore::open(&directory.join("log"), metrics.fsync_seconds.clone())
             .with_context(|| format!("can't read the log in {}", directory.display()))?;
-        let path = directory.to_owned();
+        let path = directory.clone();
         let opened = blocking(move || Snapshots::open(&path)).await;
         let (snapshots, restored) = opened.with_context(|| format!("can't read {}/snapshot", directory.display()))?;
         let (applied, ledger) = restored.unwrap_or_default();
@@ -110,9 +115,9 @@ impl Replica {
         let (keeper, snapshots, network) = (Keeper::start(machine)?, Arc::new(snapshots), Network::new(&cluster)?);
         let state =
             StateMachine { keeper: keeper.clone(), snapshots: snapshots.clone(), applied, metrics: metrics.clone() };
-        let raft = Raft::new(cluster.own_id, raft::config(args)?, network.clone(), log.clone(), state).await;
+        let raft = Raft::new(cluster.own_id, raft::config(&args)?, network.clone(), log.clone(), state).await;
         let raft = raft.map_err(|error| anyhow!("can't start from {}: {error}", directory.display()))?;
-        metrics::register_raft(&service.registry, &raft, log.clone());
+        metrics::register_raft(&registry, &raft, log.clone());
         Ok(Self {
             cluster,
             raft,
@@ -123,13 +128,13 @@ impl Replica {
             view: watch::Sender::default(),
             stopped: CancellationToken::new(),
             election_timeout: args.election_timeout,
-            liveness,
+            liveness: args.liveness(),
             retention: args.retention(),
             metrics,
             snapshots,
             snapshot_wanted,
             recovered: AtomicBool::new(false),
-            health: service.health.clone(),
+            health,
         })
     }
 

@@ -35,7 +35,8 @@ pub struct TestCluster {
 
 struct Running {
     thread: JoinHandle<anyhow::Result<()>>,
-    runtime: Handle,
+    /// The one that answers callers, then Raft's.
+    runtimes: [Handle; 2],
     registry: Registry,
     shutdown: CancellationToken,
     kill: CancellationToken,
@@ -71,14 +72,16 @@ impl TestCluster {
             Program::parse_from(["state".into()].into_iter().chain(own).chain(peers).chain(self.flags.clone())).args;
         let service = Service::bind(&args.common, 0).unwrap();
         let runtime = Builder::new_current_thread().enable_all().build().unwrap();
+        let raft = crate::raft_runtime().unwrap();
         let kill = CancellationToken::new();
         self.running[n] = Some(Running {
-            runtime: runtime.handle().clone(),
+            runtimes: [runtime.handle().clone(), raft.handle().clone()],
             registry: service.registry.clone(),
             shutdown: service.shutdown.clone(),
             kill: kill.clone(),
             thread: std::thread::spawn(move || {
-                runtime.block_on(kill.run_until_cancelled(crate::replica::serve(&args, service))).unwrap_or(Ok(()))
+                let serving = crate::replica::serve(&args, service, raft.handle());
+                runtime.block_on(kill.run_until_cancelled(serving)).unwrap_or(Ok(()))
             }),
         });
     }
@@ -101,11 +104,13 @@ impl TestCluster {
     }
 
     /// As on SIGSTOP, until the result is dropped.
-    pub fn freeze(&self, n: usize) -> impl Drop + use<> {
-        let ((frozen, has_frozen), (thaw, thawed)) = (mpsc::channel(), mpsc::channel::<()>());
-        self.running[n].as_ref().unwrap().runtime.spawn(async move { (frozen.send(()), thawed.recv()) });
-        has_frozen.recv().unwrap();
-        Box::new(thaw)
+    pub fn freeze(&self, n: usize) -> [mpsc::Sender<()>; 2] {
+        self.running[n].as_ref().unwrap().runtimes.each_ref().map(occupy)
+    }
+
+    /// As if callers had given the replica no end of work, until the result is dropped.
+    pub fn swamp(&self, n: usize) -> mpsc::Sender<()> {
+        occupy(&self.running[n].as_ref().unwrap().runtimes[0])
     }
 
     pub fn link(&self, role: Role) -> StateLink {
@@ -152,6 +157,13 @@ impl Drop for TestCluster {
             drop(running.thread.join());
         }
     }
+}
+
+fn occupy(runtime: &Handle) -> mpsc::Sender<()> {
+    let ((occupied, is_occupied), (release, released)) = (mpsc::channel(), mpsc::channel());
+    runtime.spawn(async move { (occupied.send(()), released.recv()) });
+    is_occupied.recv().unwrap();
+    release
 }
 
 pub async fn soon<T>(work: impl Future<Output = T>) -> T {

@@ -101,6 +101,18 @@ async fn calls_and_streams_leave_a_frozen_leader_which_then_serves_nothing_stale
 }
 
 #[tokio::test]
+async fn a_leader_that_is_swamped_by_callers_still_sends_heartbeats() {
+    let cluster = TestCluster::start(3, &["--election-timeout=2s"]);
+    write(&cluster.link(Role::Gateway), put_namespace(0)).await;
+    let leader = cluster.leader().await;
+    let term = cluster.metric(leader, "drover_raft_term");
+    let _swamped = cluster.swamp(leader);
+    // What must not happen can only be waited out.
+    tokio::time::sleep(Duration::from_millis(2500)).await;
+    assert_eq!(cluster.metric((leader + 1) % 3, "drover_raft_term"), term);
+}
+
+#[tokio::test]
 async fn without_a_majority_only_stale_reads_are_answered() {
     let mut cluster = TestCluster::start(3, &[]);
     let link = cluster.link(Role::Gateway);
