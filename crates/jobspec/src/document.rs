@@ -24,7 +24,7 @@ pub struct Options {
     pub env: Vec<(String, String)>,
     /// Where `file()` and its kin look for a relative path. Without it they read nothing at all.
     pub base_dir: Option<PathBuf>,
-    /// Let a variable file set variables that the job does not declare, as `-hcl2-strict=false` does.
+    /// Overlook values for variables that the job does not declare, as `-hcl2-strict=false` does.
     pub allow_undeclared: bool,
     /// Take strings literally, as `-hcl1` does, even if the file is also valid HCL2.
     pub hcl1: bool,

@@ -22,6 +22,8 @@ mod problem;
 mod schema;
 mod setting;
 mod source;
+#[cfg(test)]
+mod tests;
 mod tree;
 mod validate;
 mod warnings;

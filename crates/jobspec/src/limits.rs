@@ -6,6 +6,8 @@ pub const MAX_FILE_BYTES: usize = 4 << 20;
 pub const MAX_DEPTH: usize = 48;
 /// The blocks of a job, once `dynamic` has been expanded.
 pub const MAX_BLOCKS: usize = 50_000;
+/// The settings, blocks, values and heredoc lines that an HCL file is written with.
+pub const MAX_SYNTAX_NODES: usize = 250_000;
 /// Further problems are not reported.
 pub const MAX_PROBLEMS: usize = 100;
 
@@ -14,6 +16,8 @@ pub const MAX_TASKS_PER_GROUP: usize = 256;
 pub const MAX_PORTS_PER_GROUP: usize = 4096;
 /// In one job, group or task.
 pub const MAX_CONSTRAINTS: usize = 256;
+/// In a whole job: each is slow to compile.
+pub const MAX_REGEXPS: usize = 256;
 pub const MAX_CRONS: usize = 64;
 /// The ID of a job, the name of a namespace, group or task, or the label of a port.
 pub const MAX_NAME_BYTES: usize = 128;

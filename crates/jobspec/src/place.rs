@@ -1,7 +1,6 @@
 //! A view of one block for the passes that judge a job: it finds settings, and reports problems where they are.
 
 use crate::problem::{Problem, Report};
-use crate::setting::Setting;
 use crate::source::At;
 use crate::tree::{Block, Entry};
 
@@ -47,12 +46,8 @@ impl<'a> Place<'a> {
         self.block.is_some()
     }
 
-    /// The entry, unless it only says in Go's way that the field is not set.
     pub fn entry(&self, word: &str) -> Option<&'a Entry> {
-        self.block?.entries.iter().find(|entry| {
-            let zero_counts = matches!(entry.value, Setting::Flag(_) | Setting::Number(_) | Setting::Duration(_));
-            entry.field.is(word) && (!entry.value.is_zero() || (zero_counts && !entry.field.zero_is_unset))
-        })
+        self.block?.entries.iter().find(|entry| entry.field.is(word) && entry.is_set())
     }
 
     pub fn has(&self, word: &str) -> bool {
@@ -79,6 +74,12 @@ impl<'a> Place<'a> {
 
     pub fn error(&self, word: &str, message: impl Into<String>) {
         self.report(Problem::error(self.at(word), message));
+    }
+
+    /// About the block as a whole.
+    pub fn reject(&self, message: impl Into<String>) {
+        let at = self.block.map(|block| block.at).or(self.parent.map(|parent| parent.at(self.word)));
+        self.report(Problem::error(at.unwrap_or_default(), message));
     }
 
     pub fn require(&self, holds: bool, word: &str, message: &str) {

@@ -1,6 +1,6 @@
 //! What is wrong with a job, in the job file's own words.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::fmt;
 use std::ops::Deref;
 
@@ -140,30 +140,38 @@ impl std::error::Error for Problems {}
 
 /// Gathers problems, so that one reading finds them all.
 #[derive(Debug, Default)]
-pub(crate) struct Report(RefCell<Vec<Problem>>);
+pub(crate) struct Report {
+    problems: RefCell<Vec<Problem>>,
+    /// A loop can make the same mistake over and over. It is told once.
+    repeats: Cell<usize>,
+}
 
 impl Report {
+    const MAX_REPEATS: usize = 20 * MAX_PROBLEMS;
+
     pub fn of(problems: &[Problem]) -> Self {
-        Self(RefCell::new(problems.to_vec()))
+        Self { problems: RefCell::new(problems.to_vec()), repeats: Cell::new(0) }
     }
 
     pub fn add(&self, problem: Problem) {
-        if !self.is_full() && !self.0.borrow().contains(&problem) {
-            self.0.borrow_mut().push(problem);
+        if self.is_full() || self.problems.borrow().contains(&problem) {
+            self.repeats.update(|repeats| repeats + 1);
+        } else {
+            self.problems.borrow_mut().push(problem);
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.0.borrow().is_empty()
+        self.problems.borrow().is_empty()
     }
 
     /// Whether there is no point in looking for more.
     pub fn is_full(&self) -> bool {
-        self.0.borrow().len() >= MAX_PROBLEMS
+        self.problems.borrow().len() >= MAX_PROBLEMS || self.repeats.get() >= Self::MAX_REPEATS
     }
 
     pub fn into_list(self) -> Vec<Problem> {
-        self.0.into_inner()
+        self.problems.into_inner()
     }
 
     pub fn finish(self, sources: &Sources) -> Problems {

@@ -29,7 +29,7 @@ impl At {
         self.start as usize..self.end as usize
     }
 
-    pub fn order(self) -> impl Ord {
+    pub fn order(self) -> (Option<u32>, u32) {
         (self.file, self.start)
     }
 }

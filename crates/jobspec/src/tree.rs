@@ -39,6 +39,12 @@ impl Entry {
         Self { field, at, value, keys: Vec::new() }
     }
 
+    /// False if it only says, in Go's way, that the field is not set.
+    pub fn is_set(&self) -> bool {
+        let is_scalar = matches!(self.value, Setting::Flag(_) | Setting::Number(_) | Setting::Duration(_));
+        !self.value.is_zero() || (is_scalar && !self.field.zero_is_unset)
+    }
+
     pub fn into_blocks(self) -> Vec<Block> {
         if let Setting::Blocks(blocks) = self.value { blocks } else { Vec::new() }
     }

@@ -80,17 +80,12 @@ fn decode_group(group: &mut Group, place: &Place) {
     group.volumes.sort_by(|a, b| a.name.cmp(&b.name));
 
     // Before groups had an ephemeral disk, each task asked for its share.
-    let mut task_disks: Option<u64> = None;
+    let mut task_disks = 0u64;
     for place in place.each("task") {
         group.tasks.push_mut(Task { restart: group.restart, ..Task::default() }).decode(&place);
-        if let Some(disk) = get(&place.one("resources"), "disk") {
-            task_disks = Some(task_disks.unwrap_or(0).saturating_add(disk));
-        }
+        task_disks = task_disks.saturating_add(get(&place.one("resources"), "disk").unwrap_or(0));
     }
-    if let Some(task_disks) = task_disks {
-        let given = place.one("ephemeral_disk").has("size").then_some(group.ephemeral_disk.size_mb);
-        group.ephemeral_disk.size_mb = task_disks.max(given.unwrap_or(0));
-    }
+    group.ephemeral_disk.size_mb = group.ephemeral_disk.size_mb.max(task_disks);
 }
 
 fn encode_group(group: &Group, block: &mut Block) {
@@ -123,7 +118,7 @@ fn decode_periodic(periodic: &mut Periodic, place: &Place) {
 
 /// A lone expression is written in the field that every client knows.
 fn encode_periodic(periodic: &Periodic, block: &mut Block) {
-    block.set("SpecType", block.at, Setting::Text("cron".into()));
+    block.set("SpecType", block.at, Setting::Free("cron".into()));
     if let [cron] = periodic.crons.as_slice() {
         block.take("crons");
         put(block, "cron", cron);

@@ -9,6 +9,7 @@ use drover_model::job::{
 use super::{get, put};
 use crate::drivers;
 use crate::place::Place;
+use crate::problem::quoted;
 use crate::schema::DISPATCH_PAYLOAD;
 use crate::tree::Block;
 
@@ -45,6 +46,8 @@ fn encode_task(task: &Task, block: &mut Block) {
 
 /// Names the services and checks that have no name, and fills in the placeholders of those that do.
 pub(super) fn complete_services(job: &str, group: &mut Group) {
+    const MAX_COMPLETED_NAME: usize = 512;
+
     let complete = |service: &mut Service, task: Option<&str>| {
         let base = [job, &group.name].into_iter().chain(task).collect::<Vec<_>>().join("-");
         if service.name.is_empty() {
@@ -59,10 +62,9 @@ pub(super) fn complete_services(job: &str, group: &mut Group) {
             }
         }
         for check in service.checks.iter_mut().filter(|check| check.name.is_empty()) {
-            check.name = format!("service: {} check", crate::problem::quoted(&service.name));
+            check.name = format!("service: {} check", quoted(&service.name));
         }
     };
-    const MAX_COMPLETED_NAME: usize = 512;
 
     group.services.iter_mut().for_each(|service| complete(service, None));
     for task in &mut group.tasks {

@@ -140,7 +140,7 @@ impl<T: Record> Record for Box<T> {
 
 impl Record for Opaque {
     fn decode(&mut self, place: &Place) {
-        self.0 = place.block().map(|block| json::write(block, Absent::Omitted)).unwrap_or_default();
+        self.0 = place.block().map(|block| json::write(block, Absent::Pruned)).unwrap_or_default();
     }
 
     fn encode(&self, block: &mut Block) {

@@ -4,11 +4,11 @@ use serde_json::{Map, Value as Json};
 
 use super::dynamic::{Member, Shape};
 use super::evaluate::{Evaluated, Evaluator, Failure, Locate};
-use super::syntax::{Expr, Item};
+use super::syntax::{Expr, Form, Item};
 use super::value::Value;
 use super::variables::DECLARATIONS;
 use super::{Dialect, shorthand};
-use crate::limits::{MAX_BLOCKS, MAX_DEPTH};
+use crate::limits::MAX_BLOCKS;
 use crate::problem::{Problem, quoted};
 use crate::schema::{Field, JOB, Kind, Role, Schema};
 use crate::setting::Setting;
@@ -111,6 +111,8 @@ impl<'e> Builder<'e> {
             Json::Object(map) => map.retain(|_, value| !value.is_null()),
             _ => {}
         }
+        self.has_old_spelling |=
+            matches!((field.kind, &value, &expression.form), (Kind::List, Json::String(_), Form::Literal(_)));
         if field.role != Role::Label && block.entry_of(field).is_some() {
             self.repeated(field.word, at)?;
         }
@@ -198,7 +200,7 @@ impl<'e> Builder<'e> {
 }
 
 /// Each is a level of nesting that the parser does not see.
-const MAX_LABELS: usize = MAX_DEPTH / 12;
+const MAX_LABELS: usize = 4;
 
 fn field(schema: &'static Schema, member: Member) -> Result<&'static Field, Problem> {
     let is_job = std::ptr::eq(schema, &JOB);
@@ -206,11 +208,10 @@ fn field(schema: &'static Schema, member: Member) -> Result<&'static Field, Prob
     fields.clone().find(|field| field.word == member.name).ok_or_else(|| {
         let noun = if matches!(member.shape, Shape::Block { .. }) { "block" } else { "setting" };
         let problem = Problem::error(member.at, format!("{} has no {noun} {}", schema.word, quoted(member.name)));
-        let problem = match JOB.homes_of(member.name).as_slice() {
-            [] => problem,
-            homes => problem.help(format!("it belongs in: {}", homes.join(", "))),
-        };
-        if problem.help.is_some() { problem } else { problem.suggest(member.name, fields.map(|field| field.word)) }
+        match JOB.homes_of(member.name).as_slice() {
+            [] => problem.suggest(member.name, fields.map(|field| field.word)),
+            homes => problem.help(format!("it belongs in {}", homes.join(" or "))),
+        }
     })
 }
 

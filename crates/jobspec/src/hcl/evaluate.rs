@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::rc::Rc;
 
+use super::arithmetic::arithmetic;
 use super::budget::Budget;
 use super::functions::{self, Arguments};
 use super::syntax::{Call, Expr, For, Form, Loop, Operator, Part, Reference, Step};
@@ -56,12 +57,27 @@ pub(super) struct Evaluator<'a> {
     pub warnings: &'a Report,
     base_dir: Option<&'a Path>,
     has_given_up: bool,
+    /// Inside `try` or `can`, where a failure is common and is not shown.
+    is_attempting: bool,
+    /// Where an operator failed on a bare name, as it does in a shell's `${PATH%/bin}`.
+    pub shell_syntax: Option<At>,
 }
 
 impl<'a> Evaluator<'a> {
     pub fn new(base_dir: Option<&'a Path>, errors: &'a Report, warnings: &'a Report) -> Self {
         let (variables, locals, scope, budget) = Default::default();
-        Self { variables, locals, scope, budget, errors, warnings, base_dir, has_given_up: false }
+        Self {
+            variables,
+            locals,
+            scope,
+            budget,
+            errors,
+            warnings,
+            base_dir,
+            has_given_up: false,
+            is_attempting: false,
+            shell_syntax: None,
+        }
     }
 
     /// Whether there is no point in going on.
@@ -94,7 +110,10 @@ impl<'a> Evaluator<'a> {
             Form::Reference(reference) => return self.reference(reference, at),
             Form::Traversal(base, steps) => return self.evaluate(base).and_then(|base| self.follow(base, steps, at)),
             Form::Conditional(parts) => return self.conditional(parts),
-            Form::Operations(first, rest) => return self.operations(first, rest),
+            Form::Operations(first, rest) => {
+                let outcome = self.operations(first, rest);
+                return self.note_shell_syntax(first, at, outcome);
+            }
             Form::Not(operand) => return self.flag(operand).map(|flag| Value::Bool(!flag)),
             Form::Negative(operand) => {
                 return arithmetic(Operator::Subtract, &Value::Integer(0), &self.evaluate(operand)?).at(at);
@@ -195,15 +214,15 @@ impl<'a> Evaluator<'a> {
     }
 
     fn unknown(&self, at: At, noun: &str, name: &str, known: &mut dyn Iterator<Item = &str>) -> Failure {
-        /// `try` and `can` may fail many times over, and looking for a suggestion is slow.
-        const MAX_SUGGESTED: usize = 200;
+        let problem = Problem::error(at, format!("there is no {noun} {}", quoted(name)));
+        if self.is_attempting { problem } else { problem.suggest(name, known) }.into()
+    }
 
-        let known: Vec<_> = known.take(MAX_SUGGESTED).collect();
-        let problem = self
-            .budget
-            .spend(known.len() * STEP_COST)
-            .map(|()| Problem::error(at, format!("there is no {noun} {}", quoted(name))).suggest(name, known));
-        problem.unwrap_or_else(|message| Problem::error(at, message)).into()
+    fn note_shell_syntax(&mut self, operand: &Expr, at: At, outcome: Evaluated) -> Evaluated {
+        if outcome.is_err() && operand.keyword().is_some() && !self.is_attempting {
+            self.shell_syntax = Some(at);
+        }
+        outcome
     }
 
     fn follow(&mut self, mut value: Value, steps: &[Step], at: At) -> Evaluated {
@@ -304,7 +323,10 @@ impl<'a> Evaluator<'a> {
 
     /// `None` if the expression fails in a way that `try` and `can` may overlook.
     fn attempt(&mut self, expression: &Expr) -> Evaluated<Option<Value>> {
-        match self.evaluate(expression) {
+        let outer = std::mem::replace(&mut self.is_attempting, true);
+        let outcome = self.evaluate(expression);
+        self.is_attempting = outer;
+        match outcome {
             Err(Failure::Problem(_)) if !self.budget.is_spent() => Ok(None),
             outcome => outcome.map(Some),
         }
@@ -338,35 +360,5 @@ impl<'a> Evaluator<'a> {
         }
         let arguments = Arguments { values: &values, budget: &self.budget, base_dir: self.base_dir };
         function.apply(&arguments).map_err(|error| format!("{name}: {error}")).at(at)
-    }
-}
-
-/// Also the comparisons of size. Whole numbers stay exact for as long as they can.
-pub(super) fn arithmetic(operator: Operator, left: &Value, right: &Value) -> Result<Value, String> {
-    type Exact = fn(i128, i128) -> Option<i128>;
-
-    let (left, right) = (left.to_number()?, right.to_number()?);
-    let (exact, inexact): (Exact, fn(f64, f64) -> f64) = match operator {
-        Operator::Divide | Operator::Remainder if right == Value::Integer(0) => {
-            return Err("this divides by zero".into());
-        }
-        Operator::Add => (i128::checked_add, |a, b| a + b),
-        Operator::Subtract => (i128::checked_sub, |a, b| a - b),
-        Operator::Multiply => (i128::checked_mul, |a, b| a * b),
-        Operator::Divide => (|a, b| a.checked_div(b).filter(|quotient| quotient * b == a), |a, b| a / b),
-        Operator::Remainder => (i128::checked_rem, |a, b| a % b),
-        Operator::Less => return Ok(left.order(&right).is_lt().into()),
-        Operator::LessOrEqual => return Ok(left.order(&right).is_le().into()),
-        Operator::Greater => return Ok(left.order(&right).is_gt().into()),
-        _ => return Ok(left.order(&right).is_ge().into()),
-    };
-    match (&left, &right) {
-        (&Value::Integer(a), &Value::Integer(b)) if let Some(result) = exact(a, b) => Ok(Value::Integer(result)),
-        _ => {
-            // Fifteen digits are what a float is sure of. Without the rounding, 1.1 * 100 would not be a whole number.
-            let result = inexact(left.to_float()?, right.to_float()?);
-            let rounded = format!("{result:.14e}").parse().unwrap_or(result);
-            Value::number(if operator == Operator::Divide && f64::fract(rounded) != 0.0 { result } else { rounded })
-        }
     }
 }

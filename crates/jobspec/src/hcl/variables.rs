@@ -1,5 +1,6 @@
 //! Input variables and locals.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
@@ -167,6 +168,7 @@ impl Inputs<'_, '_, '_> {
                 Some((name, text)) if self.variables.contains_key(name) => {
                     self.text(&format!("-var {name}"), name, text)
                 }
+                Some(_) if self.allow_undeclared => {}
                 Some((name, _)) => self.evaluator.errors.add(self.undeclared(name, At::default())),
                 None => {
                     let message = format!("-var {} must have the form NAME=VALUE", quoted(assignment));
@@ -253,7 +255,9 @@ fn bind_variables(evaluator: &mut Evaluator, variables: &Variables) {
 /// Locals may refer to each other in any order. They wait on a stack of their own, so a long chain is no danger.
 fn bind_locals(evaluator: &mut Evaluator, locals: &BTreeMap<&str, &Expr>) {
     evaluator.locals.extend(locals.keys().map(|&name| (name.into(), Binding::Pending)));
-    let mut stack: Vec<Rc<str>> = evaluator.locals.keys().rev().cloned().collect();
+    let mut stack: Vec<Rc<str>> = evaluator.locals.keys().cloned().collect();
+    // Most locals refer only to earlier ones, and then none is started twice.
+    stack.sort_by_key(|name| Reverse(locals[&**name].at.order()));
     let mut waiting = BTreeSet::new();
     while let Some(name) = stack.pop() {
         if !matches!(evaluator.locals[&name], Binding::Pending) {

@@ -9,6 +9,7 @@ pub(crate) struct Outline {
     /// A member's key, with its value if that is a scalar. For an item of a list, its first token.
     pub at: At,
     pub members: HashMap<String, Outline>,
+    /// Only the objects of a list.
     pub items: Vec<Outline>,
 }
 
@@ -49,7 +50,8 @@ impl<'a> Scanner<'a> {
         loop {
             match self.token() {
                 ("}" | "]" | "", _) => return outline,
-                item if first == "[" => outline.items.push(self.value(item)),
+                item @ ("{", _) if first == "[" => outline.items.push(self.value(item)),
+                item if first == "[" => drop(self.value(item)),
                 (key, key_at) => {
                     let value = self.token();
                     let at = if matches!(value.0, "{" | "[") { key_at } else { key_at.to(value.1) };

@@ -1,3 +1,5 @@
+//! Writes the tree as JSON.
+
 use serde_json::{Map, Value};
 
 use crate::schema::{Field, Kind, Role};
@@ -8,6 +10,8 @@ use crate::tree::Block;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Absent {
     Omitted,
+    /// Omitted, as is a field that is only there to say so.
+    Pruned,
     /// Written as Go writes it, for clients that expect every field.
     Zero,
 }
@@ -15,7 +19,7 @@ pub(crate) enum Absent {
 pub(crate) fn write(block: &Block, absent: Absent) -> Value {
     let mut members = Map::new();
     for field in block.schema.json_fields() {
-        let value = match block.entry_of(field) {
+        let value = match block.entry_of(field).filter(|entry| absent != Absent::Pruned || entry.is_set()) {
             Some(entry) => setting(field, &entry.value, absent),
             None if absent == Absent::Zero && !matches!(field.role, Role::Bookkeeping | Role::Retired) => zero(field),
             None => continue,
@@ -46,7 +50,7 @@ pub(crate) fn setting(field: &Field, value: &Setting, absent: Absent) -> Value {
 fn zero(field: &Field) -> Value {
     match field.kind {
         Kind::Text => Value::from(""),
-        Kind::Number | Kind::Duration if field.zero_is_unset || field.role == Role::Obsolete => Value::from(0),
+        Kind::Number | Kind::Duration if field.zero_is_unset => Value::from(0),
         _ => Value::Null,
     }
 }

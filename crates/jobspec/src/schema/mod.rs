@@ -133,7 +133,7 @@ impl Field {
     }
 
     const fn obsolete(self) -> Self {
-        Self { role: Role::Obsolete, ..self }
+        Self { role: Role::Obsolete, zero_is_unset: true, ..self }
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use drover_model::Span;
 use drover_model::job::{Group, Job, JobKind, Scaling};
+use drover_model::{Name, Span};
 
 use super::{
     at_most, distinct, environment, name, only_for_scheduled_kinds, placement, policy, required, service, task,
@@ -27,7 +27,10 @@ pub(super) fn group(job: &Job, group: &Group, place: &Place) {
     distinct(place, "volume", "name");
     place.each("volume").for_each(|place| required(&place, &["type", "source"]));
 
-    place.require(!group.tasks.is_empty(), "task", "a group needs at least one task");
+    // Consul Connect brings the task of a gateway.
+    let is_gateway =
+        group.services.iter().flat_map(|service| &service.connect).any(|connect| connect.0.get("Gateway").is_some());
+    place.require(!group.tasks.is_empty() || is_gateway, "task", "a group needs at least one task");
     if at_most(place, "task", group.tasks.len(), MAX_TASKS_PER_GROUP)
         && at_most(place, "port", group.ports().count(), MAX_PORTS_PER_GROUP)
     {
@@ -36,7 +39,7 @@ pub(super) fn group(job: &Job, group: &Group, place: &Place) {
         distinct(place, "task", "name");
         let leaders = group.tasks.iter().filter(|task| task.leader).count();
         place.require(leaders <= 1, "task", "only one task can be the leader");
-        group.tasks.iter().zip(place.each("task")).for_each(|(each, place)| task::task(job, group, each, &place));
+        group.tasks.iter().zip(place.each("task")).for_each(|(each, place)| task::task(group, each, &place));
     }
 }
 
@@ -71,7 +74,7 @@ fn policies(job: &Job, group: &Group, place: &Place) {
     if let Some(update) = group.update.filter(|update| update.max_parallel > 0) {
         let place = place.one_or_inherited("update");
         if job.kind.runs_to_completion() {
-            place.error("", format!("update does not apply to a {} job", job.kind.name()));
+            place.reject(format!("update does not apply to a {} job", job.kind.name()));
         } else {
             policy::update(&update, &place);
         }
@@ -95,7 +98,7 @@ fn ports(place: &Place) {
     }
 }
 
-fn networks(owner: &Place, labels: &mut BTreeSet<drover_model::Name>, numbers: &mut BTreeSet<(String, u16)>) {
+fn networks(owner: &Place, labels: &mut BTreeSet<Name>, numbers: &mut BTreeSet<(String, u16)>) {
     for network in owner.each("network") {
         if let Some(mode) = network.text("mode").filter(|mode| !mode.starts_with("cni/"))
             && !matches!(mode, "host" | "bridge" | "none")

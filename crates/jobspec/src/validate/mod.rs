@@ -8,15 +8,19 @@ mod policy;
 mod service;
 mod task;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::job::{Job, JobKind, Parameterized, Periodic, Schedule};
 
-use crate::limits::{MAX_CRONS, MAX_GROUPS, MAX_NAME_BYTES};
+use crate::limits::{MAX_CRONS, MAX_GROUPS, MAX_NAME_BYTES, MAX_REGEXPS};
 use crate::place::Place;
 use crate::problem::{Problem, quoted};
+use crate::setting::Setting;
 
 pub(crate) fn job(job: &Job, place: &Place) {
+    if place.block().map_or(0, placement::count_regexps) > MAX_REGEXPS {
+        return place.reject(format!("the job has more than the limit of {MAX_REGEXPS} regular expressions"));
+    }
     name(place, "id", &job.id);
     place.require(!job.id.contains(char::is_whitespace), "id", "id can't contain a space");
     place.require(job.name.len() <= 4 * MAX_NAME_BYTES, "name", "name is too long");
@@ -70,10 +74,9 @@ fn only_for_scheduled_kinds(place: &Place, kind: JobKind) {
 
 fn periodic(periodic: &Periodic, place: &Place) {
     place.require(!(place.has("cron") && place.has("crons")), "cron", "give either cron or crons, not both");
-    let spec_type = place
-        .entry("SpecType")
-        .map(|entry| crate::json::setting(entry.field, &entry.value, crate::json::Absent::Omitted));
-    place.require(spec_type.is_none_or(|given| given == "cron"), "SpecType", "SpecType must be \"cron\"");
+    let is_cron =
+        place.entry("SpecType").is_none_or(|entry| matches!(&entry.value, Setting::Free(kind) if kind == "cron"));
+    place.require(is_cron, "SpecType", "SpecType must be \"cron\"");
     if periodic.crons.is_empty() {
         place.require(!periodic.enabled, "cron", "cron or crons is missing");
     } else if at_most(place, "crons", periodic.crons.len(), MAX_CRONS)
@@ -87,7 +90,7 @@ fn periodic(periodic: &Periodic, place: &Place) {
 
 fn parameterized(rule: &Parameterized, place: &Place) {
     place.require(rule.max_concurrent != Some(0), "max_concurrent", "max_concurrent must be at least 1");
-    let required: std::collections::BTreeSet<_> = rule.meta_required.iter().collect();
+    let required: BTreeSet<_> = rule.meta_required.iter().collect();
     if let Some(key) = rule.meta_optional.iter().find(|key| required.contains(key)) {
         place.error("meta_optional", format!("meta key {} is both required and optional", quoted(key)));
     }
@@ -130,7 +133,7 @@ fn at_most(place: &Place, word: &str, count: usize, limit: usize) -> bool {
 
 /// No two blocks of this word may agree in `key`.
 fn distinct(place: &Place, word: &str, key: &str) {
-    let mut seen = std::collections::BTreeSet::new();
+    let mut seen = BTreeSet::new();
     for each in place.each(word) {
         if each.text(key).is_some_and(|text| !seen.insert(text)) {
             each.error(key, format!("another {word} has the same {key}"));

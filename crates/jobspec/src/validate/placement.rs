@@ -7,6 +7,7 @@ use super::{at_most, distinct, required};
 use crate::limits::MAX_CONSTRAINTS;
 use crate::place::Place;
 use crate::setting::parse_flag;
+use crate::tree::{Block, Entry};
 
 pub(super) fn rules(place: &Place, constraints: &[Constraint], affinities: &[Affinity], spreads: &[Spread]) {
     if at_most(place, "constraint", constraints.len(), MAX_CONSTRAINTS) {
@@ -16,6 +17,11 @@ pub(super) fn rules(place: &Place, constraints: &[Constraint], affinities: &[Aff
         affinities.iter().zip(place.each("affinity")).for_each(|(each, place)| affinity(each, &place));
     }
     spreads.iter().zip(place.each("spread")).for_each(|(each, place)| spread(each, &place));
+}
+
+pub(super) fn count_regexps(block: &Block) -> usize {
+    let inner: usize = block.entries.iter().flat_map(Entry::blocks).map(count_regexps).sum();
+    inner + usize::from(block.text("operator") == Some(Operator::Regexp.name()))
 }
 
 fn constraint(constraint: &Constraint, place: &Place) {

@@ -5,6 +5,7 @@ use drover_model::job::{
     DelayFunction, Group, HealthCheck, Migrate, ReschedulePolicy, RestartMode, RestartPolicy, Update,
 };
 
+use crate::bind;
 use crate::place::Place;
 use crate::problem::Problem;
 
@@ -82,7 +83,7 @@ pub(super) fn disconnect(group: &Group, place: &Place) {
     for (old, new) in
         [("max_client_disconnect", "lost_after"), ("stop_after_client_disconnect", "stop_on_client_after")]
     {
-        let value = |place: &Place, word| crate::bind::get::<Span>(place, word);
+        let value = |place: &Place, word| bind::get::<Span>(place, word);
         if value(place, old).zip(value(&block, new)).is_some_and(|(old, new)| old != new) {
             place.error(old, format!("{old} is the older spelling of disconnect's {new}, and they disagree"));
         }

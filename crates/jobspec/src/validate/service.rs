@@ -5,6 +5,7 @@ use drover_model::job::{CheckKind, Group, Provider, Service, ServiceCheck, Task}
 
 use super::{reference, required};
 use crate::place::Place;
+use crate::problem::quoted;
 
 const MAX_SERVICE_NAME: usize = 63;
 
@@ -41,7 +42,7 @@ fn name(service: &Service, place: &Place) {
         && name.trim_matches('-') == name;
     if !is_host_name && !name.contains("${") {
         let rule = format!("at most {MAX_SERVICE_NAME} letters, digits and inner dashes");
-        place.error("name", format!("name {} must be fit for DNS: {rule}", crate::problem::quoted(name)));
+        place.error("name", format!("name {} must be fit for DNS: {rule}", quoted(name)));
     }
 }
 

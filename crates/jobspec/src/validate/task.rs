@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path};
 
-use drover_model::job::{ChangeMode, Group, Job, Operator, Task, Template};
+use drover_model::job::{ChangeMode, Group, Operator, Task, Template};
 use serde_json::Value;
 
 use super::{distinct, environment, name, placement, policy, reference, required, service};
@@ -18,7 +18,7 @@ const SIGNALS: &str =
     SIGPIPE SIGALRM SIGTERM SIGCHLD SIGCONT SIGSTOP SIGTSTP SIGTTIN SIGTTOU SIGURG SIGXCPU SIGXFSZ SIGVTALRM SIGPROF
     SIGWINCH SIGIO SIGSYS";
 
-pub(super) fn task(job: &Job, group: &Group, task: &Task, place: &Place) {
+pub(super) fn task(group: &Group, task: &Task, place: &Place) {
     name(place, "name", &task.name);
     place.require(
         !task.name.contains(['/', '\\']),
@@ -45,9 +45,7 @@ pub(super) fn task(job: &Job, group: &Group, task: &Task, place: &Place) {
     }
     resources(task, &place.one("resources"));
     logs(group, task, &place.one("logs"));
-    if place.has("dispatch_payload") {
-        payload(job, task, &place.one("dispatch_payload"));
-    }
+    payload(task, &place.one("dispatch_payload"));
     place.each("lifecycle").for_each(|place| required(&place, &["hook"]));
     place.each("action").for_each(|place| required(&place, &["name", "command"]));
     distinct(place, "action", "name");
@@ -134,13 +132,12 @@ fn logs(group: &Group, task: &Task, place: &Place) {
     }
 }
 
-fn payload(job: &Job, task: &Task, place: &Place) {
+fn payload(task: &Task, place: &Place) {
     if let Some(file) = &task.dispatch_payload_file {
         let path = Path::new(file);
         let stays = path.components().all(|part| matches!(part, Component::Normal(_) | Component::CurDir));
         let names_a_file = path.file_name().is_some() && !file.ends_with('/') && !file.contains('\0');
         place.require(stays && names_a_file, "file", "file must be a relative path to a file, without \"..\"");
-        place.require(job.parameterized.is_some(), "", "only a parameterized job is given a payload");
     }
 }
 
@@ -163,7 +160,9 @@ fn files(group: &Group, task: &Task, place: &Place) {
 }
 
 fn template(template: &Template, place: &Place) {
-    place.require(template.source.is_some() || template.data.is_some(), "", "either source or data is needed");
+    if template.source.is_none() && template.data.is_none() {
+        place.reject("either source or data is needed");
+    }
     required(place, &["destination"]);
     stays_in_allocation(place, "destination");
     signal(place, "change_signal");

@@ -36,7 +36,11 @@ pub(super) const ALL: &[Function] = &[
     }),
     function("lookup", 2..=3, index),
     function("merge", 0..=ANY, merge),
-    function("reverse", 1..=1, |args| Ok(args.list(0)?.iter().rev().cloned().collect())),
+    // Nomad documents this for lists, and its version 1.6 takes text.
+    function("reverse", 1..=1, |args| match &args.values[0] {
+        Value::Text(text) => Ok(text.chars().rev().collect::<String>().into()),
+        _ => Ok(args.list(0)?.iter().rev().cloned().collect()),
+    }),
     function("setintersection", 1..=ANY, intersection),
     function("setproduct", 2..=ANY, product),
     function("setunion", 1..=ANY, |args| Ok(Value::set(unify(&args.lists()?.concat())))),

@@ -43,7 +43,7 @@ pub(super) fn named(name: &str) -> Option<&'static Function> {
     all().find(|function| function.name == name)
 }
 
-pub(super) fn names<'a>() -> impl Iterator<Item = &'a str> {
+pub(crate) fn names<'a>() -> impl Iterator<Item = &'a str> {
     all().map(|function| function.name).chain(["can", "convert", "try"])
 }
 

@@ -1,7 +1,7 @@
 use std::cmp::Ordering;
 
 use super::{ANY, Arguments, Function, Outcome, function};
-use crate::hcl::evaluate::arithmetic;
+use crate::hcl::arithmetic::arithmetic;
 use crate::hcl::syntax::Operator;
 use crate::hcl::value::Value;
 use crate::limits::MAX_RANGE;

@@ -87,6 +87,7 @@ impl Scanner<'_> {
     fn steps(&mut self, with_brackets: bool) -> Parsed<Vec<Step>> {
         let mut steps = Vec::new();
         loop {
+            self.count_node()?;
             let start = self.start();
             steps.push(if self.eat(".*") {
                 Step::Splat(self.nested(self.skips_newlines, |scanner| scanner.steps(false))?)

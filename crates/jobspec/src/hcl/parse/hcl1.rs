@@ -3,7 +3,7 @@
 use super::{Parsed, Scanner};
 use crate::hcl::syntax::{Content, Expr, Form, Item};
 use crate::hcl::value::Value;
-use crate::limits::MAX_DEPTH;
+
 use crate::problem::Problem;
 use crate::source::Source;
 
@@ -49,6 +49,7 @@ fn item(scanner: &mut Scanner) -> Parsed<Item> {
 }
 
 fn key(scanner: &mut Scanner, expected: &str) -> Parsed<String> {
+    scanner.count_node()?;
     if scanner.peek().starts_with('"') {
         return quoted(scanner);
     }
@@ -57,6 +58,7 @@ fn key(scanner: &mut Scanner, expected: &str) -> Parsed<String> {
 }
 
 fn value(scanner: &mut Scanner) -> Parsed<Expr> {
+    scanner.count_node()?;
     let start = scanner.start();
     let form = match scanner.rest().as_bytes() {
         [b'"', ..] => Form::Literal(quoted(scanner)?.into()),
@@ -68,8 +70,7 @@ fn value(scanner: &mut Scanner) -> Parsed<Expr> {
         _ if scanner.eat("{") => {
             let items = scanner.nested(true, body)?;
             scanner.expect("}")?;
-            object(items, MAX_DEPTH)
-                .ok_or_else(|| scanner.error_at(start, format!("this is nested more than {MAX_DEPTH} deep")))?
+            object(items).map_err(|problem| scanner.error(problem))?
         }
         _ => return Err(scanner.expected("a value")),
     };
@@ -86,20 +87,18 @@ fn list(scanner: &mut Scanner) -> Parsed<Vec<Expr>> {
 }
 
 /// Braces inside a list. As everywhere in HCL1, a block in them is a list of one map.
-fn object(items: Vec<Item>, room: usize) -> Option<Form> {
+fn object(items: Vec<Item>) -> Result<Form, Problem> {
     let pair = |Item { name, at, content }| {
         let value = match content {
             Content::Attribute(value) => value,
-            Content::Block { labels, body } => {
-                let listed = |form| Expr { at, form: Form::List(vec![Expr { at, form }]) };
-                let innermost = listed(object(body, room.checked_sub(2)?)?);
-                // A label is a level too, but no job has a use for one here.
-                labels.is_empty().then_some(innermost)?
+            Content::Block { labels, body } if labels.is_empty() => {
+                Expr { at, form: Form::List(vec![Expr { at, form: object(body)? }]) }
             }
+            Content::Block { .. } => return Err(Problem::error(at, "a block inside a list takes no label")),
         };
-        Some((Expr::literal(at, name), value))
+        Ok((Expr::literal(at, name), value))
     };
-    items.into_iter().map(pair).collect::<Option<_>>().map(Form::Object)
+    items.into_iter().map(pair).collect::<Result<_, _>>().map(Form::Object)
 }
 
 fn number(scanner: &mut Scanner) -> Parsed<Form> {
@@ -175,6 +174,7 @@ fn heredoc(scanner: &mut Scanner) -> Parsed<String> {
     let opening = scanner.since(start);
     let mut lines = Vec::new();
     while scanner.line().trim_start() != marker {
+        scanner.count_node()?;
         let Some(end) = scanner.rest().find('\n') else {
             return Err(scanner.error(Problem::error(opening, "this heredoc is never closed")));
         };

@@ -38,13 +38,27 @@ impl Scanner<'_> {
                 return Err(self.error(Problem::error(item.at, format!("{} is set twice", quoted(&item.name)))));
             }
             items.push(item);
-            if !self.peek().starts_with('\n') && !self.at_body_end() {
+            if !matches!(self.peek().as_bytes(), [] | [b'\n', ..]) {
                 return Err(self.expected("a new line"));
             }
         }
     }
 
+    /// A block that does not start a new line has at most one attribute, and ends on the same line.
+    fn block_body(&mut self) -> Parsed<Vec<Item>> {
+        if self.at_body_end() || self.rest().starts_with('\n') {
+            return self.body();
+        }
+        let item = self.item()?;
+        if matches!(item.content, Content::Attribute(_)) && self.at_body_end() {
+            return Ok(vec![item]);
+        }
+        let problem = Problem::error(item.at, "only a block with a single setting can be written on one line");
+        Err(self.error(problem.help("start a new line after `{`")))
+    }
+
     fn item(&mut self) -> Parsed<Item> {
+        self.count_node()?;
         let start = self.start();
         let name = self.name("the name of a setting or a block")?.to_owned();
         let mut at = self.since(start);
@@ -53,10 +67,14 @@ impl Scanner<'_> {
         }
         let mut labels = Vec::new();
         while !self.eat("{") {
+            if self.rest().starts_with('\n') && !labels.is_empty() {
+                let problem = Problem::error(at, "this is neither a setting nor a block");
+                return Err(self.error(problem.help("a setting needs `=`, and a block needs `{` on the same line")));
+            }
             labels.push(self.label(if labels.is_empty() { "`=` or `{`" } else { "`{`" })?);
             at = self.since(start);
         }
-        let body = self.nested(false, Self::body)?;
+        let body = self.nested(false, Self::block_body)?;
         if !self.eat("}") {
             return Err(self.error(Problem::error(at, "this block is never closed").help("a `}` is missing")));
         }
@@ -64,6 +82,7 @@ impl Scanner<'_> {
     }
 
     fn label(&mut self, expected: &str) -> Parsed<String> {
+        self.count_node()?;
         if !self.peek().starts_with('"') {
             return self.name(expected).map(str::to_owned);
         }

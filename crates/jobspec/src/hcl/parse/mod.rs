@@ -5,7 +5,7 @@ pub(super) mod hcl1;
 pub(super) mod hcl2;
 mod template;
 
-use crate::limits::MAX_DEPTH;
+use crate::limits::{MAX_DEPTH, MAX_SYNTAX_NODES};
 use crate::problem::{Problem, quoted};
 use crate::source::{At, Source};
 
@@ -25,13 +25,14 @@ struct Scanner<'a> {
     /// Where the last token ended.
     token_end: usize,
     depth: usize,
+    nodes: usize,
     /// Inside brackets a newline is like a space. Elsewhere it ends an expression.
     skips_newlines: bool,
 }
 
 impl<'a> Scanner<'a> {
     fn new(source: &'a Source) -> Self {
-        Self { source, offset: 0, token_end: 0, depth: 0, skips_newlines: false }
+        Self { source, offset: 0, token_end: 0, depth: 0, nodes: 0, skips_newlines: false }
     }
 
     fn rest(&self) -> &'a str {
@@ -121,6 +122,17 @@ impl<'a> Scanner<'a> {
         self.depth -= 1;
         self.skips_newlines = outer;
         parsed
+    }
+
+    /// Called for each piece of syntax, which takes far more memory than its text.
+    fn count_node(&mut self) -> Parsed<()> {
+        self.nodes += 1;
+        if self.nodes > MAX_SYNTAX_NODES {
+            return Err(
+                self.error_at(self.offset, format!("the file has more than the limit of {MAX_SYNTAX_NODES} elements"))
+            );
+        }
+        Ok(())
     }
 
     fn error(&self, problem: Problem) -> Box<SyntaxError> {

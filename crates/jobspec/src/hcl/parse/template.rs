@@ -86,6 +86,7 @@ impl Scanner<'_> {
         let opening = self.since(start);
         let mut pieces = Pieces::default();
         while self.line().trim() != marker {
+            self.count_node()?;
             while !self.rest().starts_with('\n') {
                 if self.rest().is_empty() {
                     return Err(self.error(Problem::error(opening, "this heredoc is never closed")));
@@ -129,6 +130,7 @@ impl Scanner<'_> {
 
     fn sequence(&mut self, pieces: &mut Pieces) -> Parsed<()> {
         let start = self.offset;
+        self.count_node()?;
         let is_directive = self.advance(2) == "%{";
         if self.eat("~")
             && let Some(Piece::Text(before)) = pieces.list.last_mut()

@@ -1,0 +1,116 @@
+//! What is honoured is admitted, and everything else is refused by name.
+
+use expect_test::expect;
+use serde_json::json;
+
+use super::{EVERYTHING, LATER, admit, document, job_with, told};
+use crate::{Defaults, Document, EXAMPLE};
+
+#[test]
+fn what_is_honoured_is_admitted() {
+    let text = job_with(
+        r#"type = "batch"; node_pool = "all"; all_at_once = false; update { max_parallel = 0 }; ui { description = "x" }
+           parameterized { max_concurrent = 2 }; constraint { distinct_hosts = true }"#,
+        r#"dense_indexes = true; max_run_duration = "1h"; shutdown_delay = "0s"; consul {}
+           network {; mode = "host"; port "a" { to = -1 }; port "b" {; static = 80; host_network = "default"; }; }"#,
+        r#"kill_signal = "sigterm"; leader = false; dispatch_payload { file = "in/put" }; identity {}"#,
+    );
+    let job = admit(&text).unwrap();
+    let ports: Vec<_> = job.groups[0].ports().map(|ask| (&*ask.port.label, ask.port.fixed, ask.port.to)).collect();
+    assert_eq!(ports, [("b", Some(80), None), ("a", None, None)]);
+    assert_eq!(job.groups[0].tasks[0].kill_signal.as_deref(), Some("SIGTERM"));
+
+    admit(EXAMPLE).unwrap();
+    assert_eq!(document(EXAMPLE).warnings().to_string(), "");
+}
+
+#[test]
+fn the_json_of_2016_is_admitted() {
+    let network = json!({"Public": false, "CIDR": "", "MBits": 10, "ReservedPorts": null, "DynamicPorts": [{"Label": "a", "Value": 0}]});
+    let task = json!({
+        "Name": "t", "Driver": "raw_exec", "User": "", "Config": {"command": "/bin/sleep", "args": [5]}, "Services": null,
+        "Resources": {"CPU": 20, "MemoryMB": 20, "DiskMB": 400, "IOPS": 0, "Networks": [network]},
+    });
+    let document = Document::from_json(json!({"Job": {
+        "ID": "old", "Priority": 0, "Update": {"Stagger": 0, "MaxParallel": 0}, "Status": "dead", "CreateIndex": 7,
+        "TaskGroups": [{"Name": "g", "Tasks": [task]}],
+    }}));
+    let job = document.admit(&Defaults::default()).unwrap();
+    let group = &job.groups[0];
+    assert_eq!((job.priority, group.resources().disk_mb, group.ports().count()), (50, 400, 1));
+    assert_eq!(group.tasks[0].config["args"], json!(["5"]));
+    expect![[r#"group "g", task "t", resources, network: mbits is obsolete, and has no effect"#]]
+        .assert_eq(&document.warnings().to_string());
+}
+
+#[test]
+fn the_rest_is_refused_by_name() {
+    let others = [
+        job_with(r#"type = "system""#, "", ""),
+        job_with("update {}", "", ""),
+        job_with("", "", "").replace("raw_exec", "rawexec"),
+        job_with("", "", "")
+            .replace("config { command = \"/bin/true\" }", "config {\ncommand = \"x\"\nwork_dir = \"/\"\n}"),
+    ];
+    let texts = [EVERYTHING, LATER].into_iter().chain(others.iter().map(String::as_str));
+    let refusals: Vec<_> = texts.map(|text| told(&admit(text).unwrap_err())).collect();
+    expect![[r#"
+        node_pool "gpu" is not supported yet
+        all_at_once is not supported yet
+        constraint: operator "distinct_property" is not supported yet
+        affinity is not supported yet
+        spread is not supported yet
+        update: a rolling update is not supported yet; max_parallel = 0 replaces every allocation at once
+        group "web", task "prepare": vault is not supported yet
+        group "web": shutdown_delay is not supported yet
+        group "web": affinity is not supported yet
+        group "web": spread is not supported yet
+        group "web": consul is not supported yet
+        group "web", ephemeral_disk: sticky is not supported yet
+        group "web", ephemeral_disk: migrate is not supported yet
+        group "web", update: a rolling update is not supported yet; max_parallel = 0 replaces every allocation at once
+        group "web", network: mode "bridge" is not supported yet
+        group "web", network: hostname "web" is not supported yet
+        group "web", network, port "admin": host_network "private" is not supported yet
+        group "web", network: dns is not supported yet
+        group "web": volume is not supported yet
+        group "web": service is not supported yet
+        group "web", task "server": driver "docker" is not supported yet
+        group "web", task "server": leader is not supported yet
+        group "web", task "server": kind "connect-native:edge" is not supported yet
+        group "web", task "server": shutdown_delay is not supported yet
+        group "web", task "server": affinity is not supported yet
+        group "web", task "server", resources: memory_max is not supported yet
+        group "web", task "server", resources: device is not supported yet
+        group "web", task "server": service is not supported yet
+        group "web", task "server": artifact is not supported yet
+        group "web", task "server": template is not supported yet
+        group "web", task "server": volume_mount is not supported yet
+        group "web", task "server": vault is not supported yet
+        group "web", task "server": identity is not supported yet
+        group "web", task "server": csi_plugin is not supported yet
+        group "web", task "server": scaling is not supported yet
+        group "web", task "prepare": driver "exec" is not supported yet
+        group "web", task "prepare": lifecycle is not supported yet
+        group "web", task "prepare", resources: cores is not supported yet
+        group "worker", task "work": vault is not supported yet
+        group "worker": volume is not supported yet
+        multiregion is not supported yet
+
+        periodic together with parameterized is not supported yet
+        group "shards": service is not supported yet
+        group "shards", task "work": consul is not supported yet
+        group "shards", task "work": vault is not supported yet
+        group "shards", task "work": template is not supported yet
+        group "shards", task "work": identity is not supported yet
+        group "shards", task "work": action is not supported yet
+
+        type "system" is not supported yet
+
+        update: a rolling update is not supported yet; max_parallel = 0 replaces every allocation at once
+
+        group "g", task "t": there is no driver "rawexec"; did you mean "raw_exec"?
+
+        group "g", task "t": the option work_dir is not supported yet"#]]
+    .assert_eq(&refusals.join("\n\n"));
+}
