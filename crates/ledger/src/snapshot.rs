@@ -1,6 +1,6 @@
 //! A ledger as a header and a sequence of records: for snapshots, and for subscribers that start afresh.
 
-use drover_model::{Change, Cursor, Timestamp};
+use drover_model::{Change, Cursor, Index, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::Ledger;
@@ -19,6 +19,8 @@ pub struct Header {
     pub cluster_version: u32,
     /// A forced collection covers the work that had finished by then, even if that takes many commands.
     pub collect_until: Option<Timestamp>,
+    /// Fences the registrations of nodes that have no record, since a purge may have taken it.
+    pub last_node_purge: Index,
 }
 
 /// The ledger at one moment. Taking it costs nothing, and writes go on beside it.

@@ -21,13 +21,13 @@ impl Tx<'_> {
         after: Index,
     ) -> Result<Effect, Refusal> {
         let id = info.id;
-        if self.node(id).is_some_and(|node| node.registered > after) {
+        if self.node(id).map_or(self.header.last_node_purge, |node| node.registered) > after {
             return Err(Refusal::Overtaken);
         }
         let is_stray = |report: &&AllocReport| {
             let known =
                 self.alloc(report.id).is_some_and(|alloc| alloc.node == id && alloc.tenancy == Tenancy::Holding);
-            !report.progress.has_ended() && !known && !self.is_out_of_date(report)
+            !report.progress.has_ended() && !known
         };
         let strays: BTreeSet<_> = reports.iter().filter(is_stray).map(|report| report.id).collect();
         self.mark_ready(info, strays);
@@ -86,16 +86,11 @@ impl Tx<'_> {
         Ok(Effect::Done)
     }
 
-    fn is_out_of_date(&self, report: &AllocReport) -> bool {
-        self.alloc(report.id).is_some_and(|alloc| report.sequence <= alloc.reported)
-    }
-
     fn take_report(&mut self, node: NodeId, report: AllocReport) {
-        let is_news = |alloc: &Allocation| alloc.node == node && alloc.tenancy == Tenancy::Holding;
-        let Some(mut alloc) = self.copy_alloc(report.id).filter(is_news).filter(|_| !self.is_out_of_date(&report))
-        else {
-            return;
+        let is_news = |alloc: &Allocation| {
+            alloc.node == node && alloc.tenancy == Tenancy::Holding && report.sequence > alloc.reported
         };
+        let Some(mut alloc) = self.copy_alloc(report.id).filter(is_news) else { return };
         let restarts = |alloc: &Allocation| alloc.tasks.iter().map(|task| task.restarts).fold(0, u64::saturating_add);
         let restarts_before = restarts(&alloc);
         (alloc.reported, alloc.tasks) = (report.sequence, report.tasks);
@@ -140,6 +135,7 @@ impl Tx<'_> {
             }
         }
         if let Some(node) = self.node(id).cloned() {
+            self.header_mut().last_node_purge = self.index();
             self.note_room(id, false);
             self.remove(Record::Node(node));
         }
