@@ -25,7 +25,7 @@ impl Residents {
         residents
     }
 
-    fn count(&mut self, at: Position, group: &Name) -> &mut u32 {
+    pub fn count(&mut self, at: Position, group: &Name) -> &mut u32 {
         self.0.entry(at).or_default().entry(group.clone()).or_default()
     }
 

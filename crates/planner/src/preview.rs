@@ -21,7 +21,7 @@ pub fn preview(view: &Ledger, job: &Job, now: Timestamp) -> Preview {
     let mut planner = Planner::default();
     let mut round = planner.round(view, now, 0);
     let work = round.reconcile(subject);
-    let plans = round.draft(subject, &work, usize::MAX);
+    let plans = round.foresee(subject, &work);
     Preview {
         current,
         version_index: record.map(|record| record.version.index).unwrap_or_default(),

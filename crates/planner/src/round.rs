@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 use drover_ledger::{GroupWork, Ledger, Subject};
 use drover_model::job::Group;
 use drover_model::{
-    Allocation, Exclusion, GroupPlan, Incarnation, Name, NodeId, Plan, Resources, Rules, SlotKey, StopReason, Timestamp,
+    Allocation, Exclusion, GroupPlan, Incarnation, Name, NodeId, Plan, Resources, Rules, SlotKey, SlotState,
+    StopReason, Timestamp,
 };
 use fastrand::Rng;
 
@@ -42,7 +43,8 @@ impl<'a> Round<'a> {
         let (eval, subject) = (record.evals.iter().next()?, self.view.subject(record)?);
         // What the ledger has called due is due, even if this clock is behind the leader's.
         self.now = self.now.max(record.stamp.modified_at);
-        let groups = self.draft(subject, &self.reconcile(subject), Plan::MAX_STEPS);
+        let residents = Residents::of(self.view, self.fleet, subject.job);
+        let groups = self.draft(Draft { subject, residents, steps_left: Plan::MAX_STEPS }, &self.reconcile(subject));
         Some(Plan { eval, job, revision: record.revision, seen: self.view.index(), groups })
     }
 
@@ -59,14 +61,25 @@ impl<'a> Round<'a> {
         self.view.reconcile(subject, self.now, &allows)
     }
 
-    pub(crate) fn draft(
-        &mut self,
-        subject: Subject,
-        work: &BTreeMap<Name, GroupWork>,
-        max_steps: usize,
-    ) -> Vec<GroupPlan> {
-        let residents = Residents::of(self.view, self.fleet, subject.job);
-        let mut draft = Draft { subject, residents, steps_left: max_steps };
+    /// One plan for all of the work, as if the allocations that are leaving had exited, as they soon would.
+    pub(crate) fn foresee(&mut self, subject: Subject, work: &BTreeMap<Name, GroupWork>) -> Vec<GroupPlan> {
+        let mut residents = Residents::of(self.view, self.fleet, subject.job);
+        let is_retired = |key: &SlotKey| {
+            work.get(&key.group).is_some_and(|work| work.retire.contains_key(&key.index))
+                || self.view.slot(key).is_some_and(|slot| slot.state == SlotState::Retiring)
+        };
+        let allocs = subject.job.into_iter().flat_map(|job| self.view.unreleased(job));
+        for alloc in allocs.filter(|alloc| alloc.is_live() && is_retired(&alloc.slot)) {
+            if let Some(at) = self.fleet.position(alloc.node) {
+                self.sites[at].release(alloc);
+                *residents.count(at, &alloc.slot.group) -= 1;
+            }
+        }
+        self.draft(Draft { subject, residents, steps_left: usize::MAX }, work)
+    }
+
+    fn draft(&mut self, mut draft: Draft, work: &BTreeMap<Name, GroupWork>) -> Vec<GroupPlan> {
+        let subject = draft.subject;
         let mut plans = Vec::new();
         for (name, work) in work {
             let (retire, update) = (draft.afford(work.retire.keys()), draft.afford(work.update.iter()));
