@@ -1,0 +1,126 @@
+//! The checker's own copy of the records, with no indexes, and its own reading of jobs.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use drover_model::job::{Constraint, Group, Operator};
+use drover_model::{
+    AllocId, Allocation, Change, EvalId, EvalStatus, Evaluation, Incarnation, Job, JobRecord, Node, NodeId, NodeInfo,
+    Record, Slot, SlotKey, SlotState, SpecId, Tenancy,
+};
+
+#[derive(Default)]
+pub struct Facts {
+    pub nodes: BTreeMap<NodeId, Arc<Node>>,
+    pub jobs: BTreeMap<Incarnation, Arc<JobRecord>>,
+    pub slots: BTreeMap<SlotKey, Arc<Slot>>,
+    pub allocs: BTreeMap<AllocId, Arc<Allocation>>,
+    pub specs: BTreeMap<SpecId, Arc<Job>>,
+    pub open_evals: BTreeMap<EvalId, Arc<Evaluation>>,
+}
+
+fn store<K: Ord, V>(map: &mut BTreeMap<K, Arc<V>>, key: K, value: &Arc<V>, is_kept: bool) {
+    if is_kept {
+        map.insert(key, value.clone())
+    } else {
+        map.remove(&key)
+    };
+}
+
+impl Facts {
+    pub fn note(&mut self, change: &Change) {
+        let (Change::Put(record) | Change::Remove(record)) = change else { return };
+        let is_put = matches!(change, Change::Put(_));
+        match record {
+            Record::Node(node) => store(&mut self.nodes, node.info.id, node, is_put),
+            Record::Job(job) => store(&mut self.jobs, job.incarnation, job, is_put),
+            Record::Slot(slot) => store(&mut self.slots, slot.key.clone(), slot, is_put),
+            Record::Alloc(alloc) => store(&mut self.allocs, alloc.id, alloc, is_put),
+            Record::Spec(spec) => store(&mut self.specs, spec.id, &spec.job, is_put),
+            Record::Eval(eval) => store(&mut self.open_evals, eval.id, eval, is_put && eval.status.is_open()),
+            Record::Namespace(_) | Record::Receipt(_) => {}
+        }
+    }
+
+    /// Of the job's current version.
+    pub fn spec(&self, job: Incarnation) -> &Job {
+        &self.specs[&self.jobs[&job].version.spec]
+    }
+
+    /// The group as the allocation runs it.
+    pub fn group(&self, alloc: &Allocation) -> &Group {
+        self.specs[&alloc.spec].group(&alloc.slot.group).expect("an allocation's specification has its group")
+    }
+
+    pub fn name(&self, slot: &SlotKey) -> String {
+        format!("{}.{}[{}]", self.jobs.get(&slot.job).map_or("?", |job| &job.key.id), slot.group, slot.index)
+    }
+
+    pub fn allocs_of(&self, job: Incarnation) -> impl Iterator<Item = &Allocation> {
+        self.allocs.values().map(|alloc| &**alloc).filter(move |alloc| alloc.slot.job == job)
+    }
+
+    pub fn holding(&self, node: NodeId) -> impl Iterator<Item = &Allocation> {
+        self.allocs.values().map(|alloc| &**alloc).filter(move |a| a.node == node && a.tenancy != Tenancy::Released)
+    }
+
+    /// The slots that count towards the group's size.
+    pub fn members(&self, job: Incarnation, group: &str) -> Vec<&Slot> {
+        let slots = self.slots.values().map(|slot| &**slot);
+        slots
+            .filter(|slot| slot.key.job == job && slot.key.group == group && slot.state != SlotState::Retiring)
+            .collect()
+    }
+
+    pub fn is_member(&self, key: &SlotKey) -> bool {
+        self.slots.get(key).is_some_and(|slot| slot.state != SlotState::Retiring)
+    }
+
+    pub fn evals_of(&self, job: Incarnation) -> impl Iterator<Item = &Evaluation> {
+        self.open_evals.values().map(|eval| &**eval).filter(move |eval| eval.job == job)
+    }
+
+    pub fn blocked(&self, job: Incarnation) -> Option<&Evaluation> {
+        self.evals_of(job).find(|eval| eval.status == EvalStatus::Blocked)
+    }
+
+    /// Whether the job is meant to have allocations of its own, sooner or later.
+    pub fn has_work(&self, job: &JobRecord) -> bool {
+        let spec = &self.specs[&job.version.spec];
+        !job.version.stopped && (job.child.is_some() || (spec.periodic.is_none() && spec.parameterized.is_none()))
+    }
+
+    /// Whether the job has been let start, and has not ended.
+    pub fn is_active(&self, job: Incarnation) -> bool {
+        self.evals_of(job).next().is_some() || self.allocs_of(job).any(|alloc| alloc.outcome.is_none())
+    }
+
+    pub fn is_draining(&self, node: NodeId) -> bool {
+        self.nodes.get(&node).and_then(|node| node.drain.as_ref()).is_some_and(|drain| drain.end.is_none())
+    }
+}
+
+/// Whether a task of the group would see any difference.
+pub fn is_different_work(old: &Job, new: &Job, group: &str) -> bool {
+    let (Some(old), Some(new)) = (old.group(group), new.group(group)) else { return true };
+    let tasks = |group: &Group| -> Vec<_> {
+        group.tasks.iter().map(|task| (task.name.clone(), task.env.clone(), task.resources.clone())).collect()
+    };
+    old.networks != new.networks || tasks(old) != tasks(new)
+}
+
+pub fn allows(job: &Job, node: &NodeInfo) -> bool {
+    let names_node = |rule: &Constraint| rule.value.split(['(', '|', ')']).any(|name| name == node.name);
+    job.datacenters.iter().any(|datacenter| datacenter == "*" || datacenter == node.datacenter)
+        && job.constraints.iter().filter(|rule| rule.operator == Operator::Regexp).all(names_node)
+}
+
+/// Whether `distinct_hosts` keeps an allocation of `group` away from one of `other_group`.
+pub fn keeps_apart(job: &Job, group: &str, other_group: &str) -> bool {
+    let has_rule = |rules: &[Constraint]| rules.iter().any(|rule| rule.operator == Operator::DistinctHosts);
+    has_rule(&job.constraints) || (group == other_group && job.group(group).is_some_and(|g| has_rule(&g.constraints)))
+}
+
+pub fn cpu(group: &Group) -> u64 {
+    group.tasks.iter().map(|task| task.resources.cpu_mhz).sum()
+}

@@ -1,0 +1,128 @@
+//! What processes really did, and the restart promise.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+use drover_client::lifecycle::{AttemptId, End, Launch, Status};
+use drover_model::job::{Group, RestartMode};
+use drover_model::{AllocId, Failure, NodeId, NodeInfo, Outcome, Timestamp};
+
+use super::Step;
+
+#[derive(Default)]
+pub struct Processes(BTreeMap<AllocId, History>);
+
+pub struct History {
+    pub node: NodeId,
+    pub launch: Launch,
+    /// By task, then attempt.
+    runs: BTreeMap<usize, BTreeMap<u64, Run>>,
+}
+
+struct Run {
+    started: Timestamp,
+    ended: Option<(Timestamp, End)>,
+}
+
+impl Run {
+    fn succeeded(&self) -> bool {
+        matches!(&self.ended, Some((_, End::Exited(exit)))
+            if exit.status == Status::Code(0) && !exit.out_of_memory && exit.signalled_at.is_none())
+    }
+}
+
+impl History {
+    pub fn group(&self) -> &Group {
+        self.launch.spec.job.group(&self.launch.assignment.group).expect("a launch's specification has its group")
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.all_runs().any(|run| run.ended.is_none())
+    }
+
+    /// Every task exited 0 by itself, in time.
+    pub fn succeeded(&self) -> bool {
+        let finished = self.runs.values().filter(|runs| runs.values().next_back().is_some_and(Run::succeeded));
+        let real = || self.all_runs().filter(|run| !matches!(run.ended, Some((_, End::NotStarted(_)))));
+        let (first, last) =
+            (real().map(|run| run.started).min(), real().filter_map(|run| Some(run.ended.as_ref()?.0)).max());
+        let in_time = self.group().max_run_duration.zip(first.zip(last)).is_none_or(|(max, (a, b))| b.since(a) < max);
+        finished.count() == self.group().tasks.len() && in_time
+    }
+
+    pub fn shows(&self, failure: Failure) -> bool {
+        let ends = || self.all_runs().filter_map(|run| run.ended.as_ref()).map(|(_, end)| end);
+        let exits = || ends().filter_map(|end| if let End::Exited(exit) = end { Some(exit) } else { None });
+        match failure {
+            Failure::Exit(code) => exits().any(|exit| exit.status == Status::Code(code) && !exit.out_of_memory),
+            Failure::OutOfMemory => exits().any(|exit| exit.out_of_memory),
+            Failure::StartError => ends().any(|end| matches!(end, End::NotStarted(_))),
+            Failure::Signal(_) => ends().any(|end| matches!(end, End::Vanished(_))),
+            Failure::Timeout => self.group().max_run_duration.is_some(),
+        }
+    }
+
+    fn all_runs(&self) -> impl Iterator<Item = &Run> {
+        self.runs.values().flat_map(BTreeMap::values)
+    }
+}
+
+impl Processes {
+    pub fn of(&self, alloc: AllocId) -> Option<&History> {
+        self.0.get(&alloc)
+    }
+
+    pub fn running(&self) -> impl Iterator<Item = (AllocId, &History)> {
+        self.0.iter().filter(|(_, history)| history.is_running()).map(|(&id, history)| (id, history))
+    }
+
+    pub fn launched(&mut self, node: &NodeInfo, launch: &Launch, now: Timestamp) -> Result<()> {
+        let AttemptId { alloc, task, number } = launch.attempt;
+        let new = || History { node: node.id, launch: launch.clone(), runs: BTreeMap::new() };
+        let history = self.0.entry(alloc).or_insert_with(new);
+        let policy = history.group().tasks[task].restart;
+        let runs = history.runs.entry(task).or_default();
+        ensure!(runs.keys().all(|&earlier| earlier < number), "attempt {} ran twice", launch.attempt);
+        if let Some(last) = runs.values().next_back() {
+            let gap = last.ended.as_ref().map(|(at, _)| now.since(*at));
+            ensure!(gap >= Some(policy.delay), "{alloc:?} restarted after {gap:?}, with a delay of {}", policy.delay);
+            ensure!(!(last.succeeded() && launch.spec.job.kind.runs_to_completion()), "{alloc:?} had succeeded");
+        }
+        // Any stretch as long as an interval touches at most two of them.
+        let recent = runs.values().filter(|run| now.since(run.started) < policy.interval).count() as u32;
+        let allowed = if policy.mode == RestartMode::Fail { policy.attempts } else { 2 * policy.attempts + 1 };
+        ensure!(
+            recent <= allowed,
+            "{alloc:?} restarted {recent} times in an interval, with {} attempts",
+            policy.attempts
+        );
+        runs.insert(number, Run { started: now, ended: None });
+        Ok(())
+    }
+
+    pub fn ended(&mut self, AttemptId { alloc, task, number }: AttemptId, end: &End, now: Timestamp) {
+        if let Some(runs) = self.0.get_mut(&alloc).map(|history| history.runs.entry(task).or_default()) {
+            // An attempt that a reboot may have swallowed counts as one.
+            if matches!(end, End::Vanished(_)) {
+                runs.entry(number).or_insert(Run { started: now, ended: None });
+            }
+            runs.entry(number).and_modify(|run| run.ended = Some((now, end.clone())));
+        }
+    }
+
+    /// A task is given up only when its policy says so.
+    pub(super) fn check_restarts(&self, step: &Step) -> Result<()> {
+        for alloc in
+            step.ended().filter(|alloc| matches!(alloc.outcome, Some(Outcome::Failed(f)) if f != Failure::Timeout))
+        {
+            let Some(history) = self.of(alloc.id) else { continue };
+            let is_permanent = |run: &Run| matches!(&run.ended, Some((_, End::NotStarted(error))) if error.permanent);
+            let is_spent = history.runs.iter().any(|(&task, runs)| {
+                let policy = history.group().tasks[task].restart;
+                policy.mode == RestartMode::Fail && runs.keys().any(|&number| number > policy.attempts.into())
+            });
+            ensure!(is_spent || history.all_runs().any(is_permanent), "{:?} was given up with attempts left", alloc.id);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,154 @@
+//! Nothing acknowledged is lost or done twice, no exit status is lost, and no node is overcommitted.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::{Result, ensure};
+use drover_client::lifecycle::Launch;
+use drover_ledger::{Applied, Order};
+use drover_model::{
+    AllocId, Allocation, Change, Command, NodeInfo, NodeStatus, OperatorCommand, Outcome, Record, Reply, RequestId,
+    SlotKey, Tenancy,
+};
+
+use super::Step;
+use super::facts::{allows, cpu, keeps_apart};
+use super::processes::Processes;
+
+#[derive(Default)]
+pub struct Survive {
+    replies: BTreeMap<RequestId, Reply>,
+    slots: BTreeMap<AllocId, SlotKey>,
+    /// Allocations that may run beside another of their slot, since their job or an operator chose that risk.
+    excused: BTreeSet<AllocId>,
+}
+
+impl Survive {
+    pub(super) fn check(&mut self, step: &Step, order: &Order, applied: &Applied, truth: &Processes) -> Result<()> {
+        self.check_once(order, applied)?;
+        self.note_excuses(step);
+        for alloc in step.placed() {
+            self.slots.insert(alloc.id, alloc.slot.clone());
+            check_placement(step, alloc)?;
+        }
+        for alloc in step.newly(|alloc| alloc.tenancy != Tenancy::Holding) {
+            let is_purged = !step.after.nodes.contains_key(&alloc.node);
+            let runs = truth.of(alloc.id).is_some_and(|history| history.is_running());
+            ensure!(is_purged || !runs, "the room of {:?} was freed while it runs", alloc.id);
+        }
+        for alloc in step.ended() {
+            let history = truth.of(alloc.id);
+            let is_batch = step.before.jobs[&alloc.slot.job].kind.runs_to_completion();
+            let succeeded = is_batch && history.is_some_and(|history| history.succeeded());
+            let is_true = match alloc.outcome {
+                Some(Outcome::Succeeded) => succeeded,
+                Some(Outcome::Failed(failure)) => !succeeded && history.is_none_or(|history| history.shows(failure)),
+                Some(Outcome::Lost) => {
+                    step.before.nodes[&alloc.node].status != NodeStatus::Ready || !is_ready(step, alloc)
+                }
+                _ => !succeeded,
+            };
+            ensure!(is_true, "{:?} is recorded as {:?}, which is not what happened", alloc.id, alloc.outcome);
+        }
+        for (old, new) in &step.allocs {
+            ensure!(
+                old.is_none_or(|old| old.outcome.is_none() || old.outcome == new.outcome),
+                "{:?} ended twice",
+                new.id
+            );
+            ensure!(
+                old.is_none_or(|old| old.stop.is_none() || old.stop == new.stop),
+                "a stop of {:?} was taken back",
+                new.id
+            );
+        }
+        Ok(())
+    }
+
+    /// A request that is sent again gets its first answer, and a refusal changes nothing.
+    fn check_once(&mut self, order: &Order, applied: &Applied) -> Result<()> {
+        let is_receipt =
+            |change: &Change| matches!(change, Change::Put(Record::Receipt(_)) | Change::Remove(Record::Receipt(_)));
+        let changed_nothing = applied.commit.changes.iter().all(is_receipt);
+        ensure!(applied.reply.result.is_ok() || changed_nothing, "a refused command changed the ledger");
+        if let Command::Operator(_) = order.command
+            && let Some(first) = self.replies.insert(order.request, applied.reply.clone())
+        {
+            ensure!(first == applied.reply && changed_nothing, "request {:?} was carried out twice", order.request);
+        }
+        Ok(())
+    }
+
+    fn note_excuses(&mut self, step: &Step) {
+        let is_vouched_for =
+            matches!(step.command, Command::Operator(OperatorCommand::StopAlloc(_) | OperatorCommand::PurgeNode(_)));
+        for &(old, alloc) in &step.allocs {
+            let group = old.map_or_else(|| step.after.group(alloc), |old| step.before.group(old));
+            let is_lost = alloc.outcome == Some(Outcome::Lost);
+            let is_out_of_reach = (is_lost || alloc.cut_off.is_some()) && group.disconnect.replace;
+            let moves_first = group.migrate.start_first && alloc.next.is_some() && alloc.outcome.is_none();
+            // What was started in place of an allocation that is cut off shares its risk.
+            let stands_in =
+                alloc.previous.and_then(|id| step.after.allocs.get(&id)).is_some_and(|a| a.cut_off.is_some());
+            if is_out_of_reach || (stands_in && group.disconnect.replace) || (is_lost && is_vouched_for) || moves_first
+            {
+                self.excused.insert(alloc.id);
+            }
+        }
+    }
+
+    /// The same promise, for what really runs.
+    pub fn check_start(&self, node: &NodeInfo, launch: &Launch, truth: &Processes) -> Result<()> {
+        let here: Vec<_> =
+            truth.running().map(|(_, history)| history).filter(|history| history.node == node.id).collect();
+        let used: u64 = here.iter().map(|history| cpu(history.group())).sum();
+        ensure!(used <= node.total.cpu_mhz, "{} runs {used} MHz of {}", node.name, node.total.cpu_mhz);
+        ensure!(
+            are_distinct(here.iter().flat_map(|h| &h.launch.assignment.ports)),
+            "two tasks on {} share a port",
+            node.name
+        );
+
+        let id = launch.attempt.alloc;
+        let mut twins = truth.running().filter(|&(other, _)| other != id && self.slots[&other] == self.slots[&id]);
+        let twin = twins.find(|(other, _)| !self.excused.contains(other) && !self.excused.contains(&id));
+        ensure!(twin.is_none(), "{id:?} started while {:?} of the same slot runs", twin.map(|(other, _)| other));
+        Ok(())
+    }
+}
+
+fn is_ready(step: &Step, alloc: &Allocation) -> bool {
+    step.after.nodes.get(&alloc.node).is_some_and(|node| node.status == NodeStatus::Ready)
+}
+
+fn check_placement(step: &Step, alloc: &Allocation) -> Result<()> {
+    let (facts, name) = (step.after, step.after.name(&alloc.slot));
+    let (node, spec, group) = (&step.before.nodes[&alloc.node], facts.spec(alloc.slot.job), facts.group(alloc));
+    ensure!(facts.has_work(&facts.jobs[&alloc.slot.job]), "{name} was placed for a job that has no work");
+    ensure!(alloc.spec == facts.jobs[&alloc.slot.job].version.spec, "{name} was placed at an old version");
+    ensure!(node.status == NodeStatus::Ready && node.eligible, "{name} was placed on a node that takes no work");
+    ensure!(allows(spec, &node.info), "{name} was placed on a node that its job rules out");
+
+    let used: u64 = facts.holding(alloc.node).map(|holder| cpu(facts.group(holder))).sum();
+    ensure!(used <= node.info.total.cpu_mhz, "{name} overcommits {}", node.info.name);
+    ensure!(are_distinct(facts.holding(alloc.node).flat_map(|holder| &holder.ports)), "{name} got a port that is held");
+    let asked: Vec<_> = group.networks.iter().flat_map(|network| &network.ports).collect();
+    let suits = |(ask, port): (&&drover_model::job::Port, &u16)| {
+        ask.fixed.map_or(node.info.dynamic_ports.contains(port), |fixed| fixed == *port)
+    };
+    ensure!(
+        asked.len() == alloc.ports.len() && asked.iter().zip(&alloc.ports).all(suits),
+        "{name} got the wrong ports"
+    );
+
+    let is_rival = |other: &&Allocation| {
+        other.id != alloc.id && other.slot.job == alloc.slot.job && other.tenancy == Tenancy::Holding
+    };
+    let mut rivals = facts.holding(alloc.node).filter(is_rival);
+    ensure!(!rivals.any(|other| keeps_apart(spec, &group.name, &other.slot.group)), "{name} breaks distinct_hosts");
+    Ok(())
+}
+
+fn are_distinct<'a>(mut ports: impl Iterator<Item = &'a u16>) -> bool {
+    let mut seen = BTreeSet::new();
+    ports.all(|port| seen.insert(port))
+}

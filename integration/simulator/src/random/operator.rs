@@ -1,0 +1,180 @@
+//! An operator who does anything that the API allows, sensible or not.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::Result;
+use drover_model::{DispatchInput, Job, JobKey, OperatorCommand, Removal, Span};
+
+use crate::recipe;
+use crate::world::World;
+
+/// One choice from each row makes a job. It keeps these for life, so that the checker knows which policy applies.
+const NATURES: [&[&str]; 7] = [
+    &[
+        "",
+        "",
+        "",
+        "batch",
+        "batch",
+        "batch max_run_duration=12s",
+        "batch cron=*/20_*_*_*_*_*_*",
+        "batch cron=*/7_*_*_*_*_*_* prohibit_overlap",
+        "batch parameterized",
+        "batch parameterized max_concurrent=2",
+    ],
+    &["", "", "tasks=main,side"],
+    &["", "", "restart.attempts=2", "restart.attempts=1 restart.mode=delay restart.interval=15s"],
+    &[
+        "",
+        "reschedule.attempts=1",
+        "reschedule.attempts=2",
+        "reschedule.attempts=1 reschedule.interval=20s",
+        "reschedule.unlimited reschedule.exponential reschedule.max_delay=20s",
+        "reschedule.attempts=3 reschedule.fibonacci reschedule.max_delay=20s",
+    ],
+    &["", "migrate.max_parallel=2", "migrate.start_first", "migrate.start_first migrate.max_parallel=2"],
+    &["migrate.min_healthy_time=0s", "migrate.min_healthy_time=4s migrate.healthy_deadline=20s"],
+    &[
+        "",
+        "",
+        "disconnect.replace=false",
+        "disconnect.stop_on_client_after=10s",
+        "disconnect.lost_after=15s",
+        "disconnect.lost_after=1m disconnect.keep_original",
+        "disconnect.lost_after=1m disconnect.keep_replacement",
+        "disconnect.lost_after=1m disconnect.longest_running",
+    ],
+];
+
+/// One choice from each row that is picked makes an update.
+const UPDATES: [&[&str]; 9] = [
+    &["count=0", "count=1", "count=2", "count=2", "count=3", "count=4", "count=5"],
+    &["release=1", "release=2", "release=3"],
+    &["cpu=100", "cpu=100", "cpu=200", "cpu=450"],
+    &[
+        "nodes=any",
+        "nodes=any",
+        "nodes=node-1,node-2",
+        "nodes=node-2,node-3,node-4",
+        "datacenters=dc1",
+        "datacenters=*",
+    ],
+    &["distinct_hosts=false job_distinct_hosts=false", "distinct_hosts=false", "distinct_hosts", "job_distinct_hosts"],
+    &["ports=none", "ports=none", "ports=80", "ports=dynamic", "ports=20001,dynamic,dynamic"],
+    &["groups=a", "groups=a", "groups=a,b", "groups=b"],
+    &["priority=20", "priority=50", "priority=80"],
+    &["dense_indexes=false", "dense_indexes=false", "dense_indexes"],
+];
+
+const NODES: [&str; 4] = ["", "cpu=2000 ports=4", "cpu=2000", "cpu=3000 datacenter=dc2"];
+/// Two have one ID, in different namespaces.
+const JOBS: [&str; 4] = ["web", "other/web", "work", "other/jobs"];
+
+pub struct Operator {
+    jobs: Vec<Job>,
+}
+
+fn pick<T: Clone>(world: &mut World, choices: &[T]) -> Option<T> {
+    world.rng.choice(choices).cloned()
+}
+
+impl Operator {
+    pub fn new(world: &mut World) -> Result<Self> {
+        world.operate(OperatorCommand::PutNamespace {
+            name: "other".into(),
+            description: String::new(),
+            meta: BTreeMap::new(),
+        });
+        for _ in 0..world.rng.usize(1..=5) {
+            add_node(world)?;
+        }
+        let mut operator = Self { jobs: Vec::new() };
+        for name in &JOBS[..world.rng.usize(1..=JOBS.len())] {
+            let mut job = recipe::plain_job(recipe::job_key(name));
+            for row in NATURES.into_iter().chain([UPDATES[0]]) {
+                recipe::configure(&mut job, pick(world, row).unwrap_or_default())?;
+            }
+            world.operate(OperatorCommand::RegisterJob { job: Arc::new(job.clone()), expect: None });
+            operator.jobs.push(job);
+        }
+        Ok(operator)
+    }
+
+    pub fn act(&mut self, world: &mut World) -> Result<()> {
+        let position = world.rng.usize(..self.jobs.len());
+        let job = &mut self.jobs[position];
+        let command = match world.rng.u32(..30) {
+            0 if world.machines.len() < 6 => return add_node(world),
+            0..=7 => {
+                for row in UPDATES {
+                    if world.one_in(5) {
+                        recipe::configure(job, pick(world, row).unwrap_or_default())?;
+                    }
+                }
+                Some(OperatorCommand::RegisterJob { job: Arc::new(job.clone()), expect: None })
+            }
+            8..=17 => Some(use_job(world, job)),
+            18..=22 => act_on_what_exists(world),
+            _ => Some(act_on_a_node(world)),
+        };
+        command.into_iter().for_each(|command| world.operate(command));
+        Ok(())
+    }
+
+    /// Nothing comes to rest while they go on launching.
+    pub fn stop_periodic_jobs(&self, world: &mut World) {
+        for job in self.jobs.iter().filter(|job| job.periodic.is_some()) {
+            world.operate(OperatorCommand::StopJob { job: job.key(), purge: false });
+        }
+    }
+}
+
+fn add_node(world: &mut World) -> Result<()> {
+    let settings = pick(world, &NODES).unwrap_or_default();
+    world.add_machine(&format!("node-{}", world.machines.len() + 1), settings)
+}
+
+/// Launches a child of a parent, and scales any other job.
+fn use_job(world: &mut World, job: &Job) -> OperatorCommand {
+    if job.periodic.is_some() {
+        return OperatorCommand::ForceLaunch { job: job.key() };
+    }
+    if job.parameterized.is_some() {
+        let idempotency_token = pick(world, &[None, None, None, Some("x"), Some("y")]).flatten().map(Into::into);
+        return OperatorCommand::Dispatch {
+            job: job.key(),
+            input: DispatchInput { idempotency_token, ..Default::default() },
+        };
+    }
+    let facts = world.checker.facts();
+    let own = facts.allocs.values().filter(|alloc| alloc.is_wanted() && facts.jobs[&alloc.slot.job].key == job.key());
+    let removals: Vec<_> = own.flat_map(|alloc| [Removal::Alloc(alloc.id), Removal::Node(alloc.node)]).collect();
+    let remove = pick(world, &removals).filter(|_| world.one_in(3)).into_iter().collect();
+    OperatorCommand::ScaleJob { job: job.key(), group: job.groups[0].name.clone(), count: world.rng.u32(0..=5), remove }
+}
+
+fn act_on_what_exists(world: &mut World) -> Option<OperatorCommand> {
+    let facts = world.checker.facts();
+    let jobs: Vec<JobKey> = facts.jobs.values().map(|job| job.key.clone()).collect();
+    let allocs: Vec<_> = facts.allocs.values().filter(|alloc| alloc.is_live()).map(|alloc| alloc.id).collect();
+    Some(match world.rng.u32(..8) {
+        0..=1 => OperatorCommand::StopJob { job: pick(world, &jobs)?, purge: world.one_in(2) },
+        2..=4 => OperatorCommand::EvaluateJob { job: pick(world, &jobs)?, force_reschedule: world.one_in(2) },
+        5..=6 => OperatorCommand::StopAlloc(pick(world, &allocs)?),
+        _ => OperatorCommand::CollectGarbage,
+    })
+}
+
+fn act_on_a_node(world: &mut World) -> OperatorCommand {
+    let node = world.machines[world.rng.usize(..world.machines.len())].info.id;
+    match world.rng.u32(..16) {
+        0..=4 => {
+            let deadline = pick(world, &[None, Some(0), Some(3), Some(30)]).flatten().map(Span::seconds);
+            OperatorCommand::Drain { node, deadline, meta: BTreeMap::new() }
+        }
+        5..=12 => OperatorCommand::CancelDrain { node, mark_eligible: !world.one_in(8) },
+        13..=14 => OperatorCommand::SetEligible { node, eligible: world.one_in(2) },
+        _ => OperatorCommand::PurgeNode(node),
+    }
+}

@@ -1,0 +1,162 @@
+//! The few ways in which simulated jobs and nodes differ, as `key=value` settings.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, bail};
+use drover_model::job::{
+    Constraint, DelayFunction, Group, JobKind, Network, Operator, Parameterized, Periodic, Port, Reconcile,
+    ReschedulePolicy, RestartMode, RestartPolicy, Task,
+};
+use drover_model::{DriverHealth, Job, JobKey, NodeId, NodeInfo, Resources, Span};
+
+const DRIVER: &str = "raw_exec";
+/// How long a task takes to exit once it is signalled, where that is not left to chance.
+pub const LINGER: &str = "LINGER";
+
+/// `namespace/id`, or just the ID. A child's ID has a slash of its own, after its parent's name.
+pub fn job_key(name: &str) -> JobKey {
+    match name.split_once('/').filter(|(_, id)| !id.starts_with("periodic-") && !id.starts_with("dispatch-")) {
+        Some((namespace, id)) => JobKey::new(namespace, id),
+        None => JobKey::new("default", name),
+    }
+}
+
+pub fn span(text: &str) -> Result<Span> {
+    Ok(humantime::parse_duration(text).with_context(|| format!("{text:?} is not a duration"))?.into())
+}
+
+/// A service of one task, which is neither restarted nor rescheduled.
+pub fn plain_job(key: JobKey) -> Job {
+    let restart =
+        RestartPolicy { attempts: 0, interval: Span::hours(1), delay: Span::seconds(2), ..RestartPolicy::default() };
+    let mut task = Task { name: "main".into(), driver: DRIVER.into(), restart, ..Task::default() };
+    (task.resources.cpu_mhz, task.resources.memory_mb) = (100, 100);
+    let reschedule =
+        ReschedulePolicy { attempts: 0, interval: Span::hours(1), ..ReschedulePolicy::default_for(JobKind::Batch) };
+    let group = Group { name: "a".into(), reschedule, tasks: vec![task], ..Group::default() };
+    Job { id: key.id, namespace: key.namespace, groups: vec![group], ..Job::default() }
+}
+
+/// Applies settings such as `count=3 cpu=500 batch`. Those of groups and tasks apply to all of them.
+pub fn configure(job: &mut Job, settings: &str) -> Result<()> {
+    for setting in settings.split_whitespace() {
+        let (key, value) = setting.split_once('=').unwrap_or((setting, "true"));
+        set_on_job(job, key, value).with_context(|| format!("in {setting:?}"))?;
+    }
+    Ok(())
+}
+
+fn set_on_job(job: &mut Job, key: &str, value: &str) -> Result<()> {
+    match key {
+        "batch" => job.kind = JobKind::Batch,
+        "priority" => job.priority = value.parse()?,
+        "datacenters" => job.datacenters = value.split(',').map(Into::into).collect(),
+        "groups" => {
+            let like_first = |name: &str| Group { name: name.into(), ..job.groups[0].clone() };
+            job.groups = value.split(',').map(like_first).collect();
+        }
+        "nodes" => {
+            let names = (value != "any").then(|| format!("^({})$", value.replace(',', "|")));
+            constrain(&mut job.constraints, "${node.unique.name}", Operator::Regexp, names);
+        }
+        "job_distinct_hosts" => distinct_hosts(&mut job.constraints, value)?,
+        "cron" => {
+            job.periodic.get_or_insert_default().crons = value.replace('_', " ").split(';').map(Into::into).collect()
+        }
+        "time_zone" => periodic(job)?.time_zone = value.into(),
+        "prohibit_overlap" => periodic(job)?.prohibit_overlap = value.parse()?,
+        "parameterized" => {
+            job.parameterized = Some(Parameterized { meta_optional: vec!["n".into()], ..Default::default() })
+        }
+        "max_concurrent" => {
+            job.parameterized.as_mut().context("not parameterized")?.max_concurrent = Some(value.parse()?)
+        }
+        _ => job.groups.iter_mut().try_for_each(|group| set_on_group(group, key, value))?,
+    }
+    Ok(())
+}
+
+fn set_on_group(group: &mut Group, key: &str, value: &str) -> Result<()> {
+    match key {
+        "count" => group.count = value.parse()?,
+        "dense_indexes" => group.dense_indexes = value.parse()?,
+        "distinct_hosts" => distinct_hosts(&mut group.constraints, value)?,
+        "tasks" => group.tasks = value.split(',').map(|n| Task { name: n.into(), ..group.tasks[0].clone() }).collect(),
+        "ports" => {
+            let port = |(n, text): (usize, &str)| Port {
+                label: format!("p{n}").into(),
+                fixed: text.parse().ok(),
+                ..Port::default()
+            };
+            let ports = value.split(',').filter(|&text| text != "none").enumerate().map(port).collect();
+            group.networks = vec![Network { ports, ..Network::default() }];
+        }
+        "max_run_duration" => group.max_run_duration = Some(span(value)?),
+        "reschedule.attempts" => group.reschedule.attempts = value.parse()?,
+        "reschedule.interval" => group.reschedule.interval = span(value)?,
+        "reschedule.delay" => group.reschedule.delay = span(value)?,
+        "reschedule.max_delay" => group.reschedule.max_delay = span(value)?,
+        "reschedule.unlimited" => group.reschedule.unlimited = value.parse()?,
+        "reschedule.exponential" => group.reschedule.delay_function = DelayFunction::Exponential,
+        "reschedule.fibonacci" => group.reschedule.delay_function = DelayFunction::Fibonacci,
+        "migrate.max_parallel" => group.migrate.max_parallel = value.parse()?,
+        "migrate.min_healthy_time" => group.migrate.min_healthy_time = span(value)?,
+        "migrate.healthy_deadline" => group.migrate.healthy_deadline = span(value)?,
+        "migrate.start_first" => group.migrate.start_first = value.parse()?,
+        "disconnect.lost_after" => group.disconnect.lost_after = Some(span(value)?),
+        "disconnect.replace" => group.disconnect.replace = value.parse()?,
+        "disconnect.stop_on_client_after" => group.disconnect.stop_on_client_after = Some(span(value)?),
+        "disconnect.keep_original" => group.disconnect.reconcile = Reconcile::KeepOriginal,
+        "disconnect.keep_replacement" => group.disconnect.reconcile = Reconcile::KeepReplacement,
+        "disconnect.longest_running" => group.disconnect.reconcile = Reconcile::LongestRunning,
+        _ => group.tasks.iter_mut().try_for_each(|task| set_on_task(task, key, value))?,
+    }
+    Ok(())
+}
+
+fn set_on_task(task: &mut Task, key: &str, value: &str) -> Result<()> {
+    match key {
+        "cpu" => task.resources.cpu_mhz = value.parse()?,
+        "memory" => task.resources.memory_mb = value.parse()?,
+        "release" => task.env.extend([("RELEASE".into(), value.into())]),
+        "linger" => task.env.extend([(LINGER.into(), value.into())]),
+        "restart.attempts" => task.restart.attempts = value.parse()?,
+        "restart.interval" => task.restart.interval = span(value)?,
+        "restart.delay" => task.restart.delay = span(value)?,
+        "restart.mode" => task.restart.mode = if value == "delay" { RestartMode::Delay } else { RestartMode::Fail },
+        _ => bail!("no such setting"),
+    }
+    Ok(())
+}
+
+fn periodic(job: &mut Job) -> Result<&mut Periodic> {
+    job.periodic.as_mut().context("there is no cron yet")
+}
+
+fn distinct_hosts(constraints: &mut Vec<Constraint>, wanted: &str) -> Result<()> {
+    constrain(constraints, "", Operator::DistinctHosts, wanted.parse::<bool>()?.then(|| "true".into()));
+    Ok(())
+}
+
+fn constrain(constraints: &mut Vec<Constraint>, attribute: &str, operator: Operator, value: Option<String>) {
+    constraints.retain(|constraint| constraint.operator != operator);
+    constraints.extend(value.map(|value| Constraint { attribute: attribute.into(), operator, value }));
+}
+
+/// A node with 1000 MHz, after settings such as `cpu=500 ports=4 datacenter=dc2`.
+pub fn node(id: NodeId, name: &str, settings: &str) -> Result<NodeInfo> {
+    let mut node = NodeInfo {
+        drivers: BTreeMap::from([(DRIVER.into(), DriverHealth { healthy: true, description: String::new() })]),
+        total: Resources { cpu_mhz: 1000, memory_mb: 4096, disk_mb: 100_000 },
+        ..NodeInfo::bare(id, name.into())
+    };
+    for setting in settings.split_whitespace() {
+        match setting.split_once('=') {
+            Some(("cpu", value)) => node.total.cpu_mhz = value.parse()?,
+            Some(("ports", value)) => node.dynamic_ports = 20_001..=20_000 + value.parse::<u16>()?,
+            Some(("datacenter", value)) => node.datacenter = value.into(),
+            _ => bail!("no such setting: {setting:?}"),
+        }
+    }
+    Ok(node)
+}
