@@ -17,6 +17,8 @@ mod renewal;
 mod rules;
 mod snapshot;
 mod tables;
+#[cfg(test)]
+mod tests;
 mod tx;
 mod usage;
 mod vet;

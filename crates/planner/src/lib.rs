@@ -10,6 +10,8 @@ mod preview;
 mod round;
 mod score;
 mod site;
+#[cfg(test)]
+mod tests;
 
 use drover_ledger::Ledger;
 use drover_model::Timestamp;

@@ -1,0 +1,133 @@
+//! Where work goes. The simulator tests what the work is.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use drover_ledger::{Ledger, Order};
+use drover_model::job::{Constraint, Group, Operator, Task};
+use drover_model::{
+    Command, DriverHealth, Effect, Epoch, Incarnation, Index, Job, LeaderCommand, NodeCommand, NodeId, NodeInfo,
+    OperatorCommand, Plan, PlanResult, RequestId, Resources, Timestamp,
+};
+use uuid::Uuid;
+
+use crate::Planner;
+
+const NOW: Timestamp = Timestamp(0);
+
+fn send(ledger: &mut Ledger, command: impl Into<Command>) -> Effect {
+    let (request, command) = (RequestId(Uuid::from_u128(ledger.index().0.into())), command.into());
+    let findings = ledger.vet(&command, NOW).unwrap();
+    ledger.apply(Order { request, digest: 0, command, findings }, NOW).reply.result.unwrap()
+}
+
+fn add_node(ledger: &mut Ledger, edit: impl FnOnce(&mut NodeInfo)) {
+    let mut info = NodeInfo {
+        drivers: [("raw_exec".into(), DriverHealth { healthy: true, description: String::new() })].into(),
+        total: Resources { cpu_mhz: 1000, memory_mb: 1000, disk_mb: 1000 },
+        ..NodeInfo::bare(NodeId(Uuid::from_u128(ledger.index().0.into())), "node".into())
+    };
+    edit(&mut info);
+    send(ledger, NodeCommand::Register { info: Arc::new(info), reports: Vec::new(), after: Index(0) });
+}
+
+fn cluster(nodes: usize) -> Ledger {
+    let mut ledger = Ledger::default();
+    send(&mut ledger, LeaderCommand::Bootstrap(Epoch::MAX));
+    (0..nodes).for_each(|_| add_node(&mut ledger, |_| {}));
+    ledger
+}
+
+/// Each allocation takes `size` of every resource.
+fn add_job(ledger: &mut Ledger, count: u32, size: u64, edit: impl FnOnce(&mut Job)) -> Incarnation {
+    let mut task = Task { name: "main".into(), driver: "raw_exec".into(), ..Task::default() };
+    (task.resources.cpu_mhz, task.resources.memory_mb) = (size, size);
+    let mut group = Group { name: "a".into(), count, tasks: vec![task], ..Group::default() };
+    group.ephemeral_disk.size_mb = size;
+    let mut job = Job { id: ledger.index().to_string().into(), groups: vec![group], ..Job::default() };
+    edit(&mut job);
+    send(ledger, OperatorCommand::RegisterJob { job: Arc::new(job), expect: None });
+    Incarnation(ledger.index().0)
+}
+
+fn plan(ledger: &Ledger, jobs: &[Incarnation], seed: u64) -> Vec<Plan> {
+    let mut planner = Planner::default();
+    let mut round = planner.round(ledger, NOW, seed);
+    jobs.iter().map(|&job| round.plan(job).unwrap()).collect()
+}
+
+/// How many allocations each node that gets any gets, most first.
+fn spread(plans: &[Plan]) -> Vec<u32> {
+    let mut counts = BTreeMap::<NodeId, u32>::new();
+    plans.iter().flat_map(|plan| &plan.groups[0].place).for_each(|step| *counts.entry(step.node).or_default() += 1);
+    let mut counts: Vec<_> = counts.into_values().collect();
+    counts.sort_by(|a, b| b.cmp(a));
+    counts
+}
+
+#[test]
+fn the_jobs_of_a_round_fill_one_node_before_the_next_and_all_fit() {
+    let mut ledger = cluster(10);
+    let jobs: Vec<_> = (0..10).map(|_| add_job(&mut ledger, 1, 250, |_| {})).collect();
+    let plans = plan(&ledger, &jobs, 1);
+    assert_eq!(spread(&plans), [4, 4, 2]);
+    for plan in plans {
+        assert_eq!(send(&mut ledger, Command::Plan(plan)), Effect::Plan(PlanResult::Settled));
+    }
+}
+
+#[test]
+fn a_small_group_spreads_out_and_a_large_one_packs() {
+    let mut ledger = cluster(100);
+    let (small, large) = (add_job(&mut ledger, 3, 100, |_| {}), add_job(&mut ledger, 50, 100, |_| {}));
+    assert_eq!(spread(&plan(&ledger, &[small], 1)), [1, 1, 1]);
+    assert_eq!(spread(&plan(&ledger, &[large], 1)), [10; 5]);
+}
+
+#[test]
+fn a_seed_decides_among_equal_nodes() {
+    let mut ledger = cluster(100);
+    let job = add_job(&mut ledger, 1, 100, |_| {});
+    let firsts: std::collections::BTreeSet<_> =
+        (0..20).map(|seed| plan(&ledger, &[job], seed)[0].groups[0].place[0].node).collect();
+    assert!(firsts.len() > 10, "schedulers would collide on {firsts:?}");
+    assert_eq!(plan(&ledger, &[job], 3), plan(&ledger, &[job], 3));
+}
+
+#[test]
+fn every_node_that_will_not_do_is_accounted_for() {
+    let mut ledger = cluster(0);
+    add_node(&mut ledger, |node| node.datacenter = "elsewhere".into());
+    add_node(&mut ledger, |node| node.drivers.clear());
+    add_node(&mut ledger, |node| node.class = "spot".into());
+    add_node(&mut ledger, |node| node.reserved.cpu_mhz = 600);
+    add_node(&mut ledger, |node| node.total.memory_mb = 400);
+    add_node(&mut ledger, |node| node.total.disk_mb = 400);
+    add_node(&mut ledger, |_| {});
+    let job = add_job(&mut ledger, 4, 600, |job| {
+        let rule = Constraint { attribute: "${node.class}".into(), operator: Operator::NotEqual, value: "spot".into() };
+        (job.datacenters, job.constraints) = (vec!["dc*".into()], vec![rule]);
+    });
+    let unplaced = plan(&ledger, &[job], 1).remove(0).groups.remove(0).unplaced.unwrap();
+    assert_eq!((unplaced.count, &unplaced.filtered_by_class), (3, &[("spot".into(), 1)].into()));
+    let expected = [
+        "${node.class} != spot rules out 1 of 6 nodes",
+        "missing driver raw_exec rules out 1 of 6 nodes",
+        "needs 600 MHz of cpu, which 2 of 6 nodes lack; the most free on one is 1000 MHz",
+        "needs 600 MiB of memory, which 1 of 6 nodes lack; the most free on one is 1000 MiB",
+        "needs 600 MiB of disk, which 1 of 6 nodes lack; the most free on one is 1000 MiB",
+    ];
+    assert_eq!(unplaced.reasons(), expected);
+}
+
+#[test]
+fn a_job_too_large_for_one_plan_takes_several() {
+    let mut ledger = cluster(11);
+    let job = add_job(&mut ledger, Plan::MAX_STEPS as u32 + 1500, 1, |_| {});
+    for (placed, result) in [(Plan::MAX_STEPS, PlanResult::Unfinished), (1000, PlanResult::Settled)] {
+        let plan = plan(&ledger, &[job], 1).remove(0);
+        assert_eq!((plan.steps(), send(&mut ledger, Command::Plan(plan))), (placed, Effect::Plan(result)));
+    }
+    let blocked = ledger.job(job).unwrap().evals.blocked.unwrap();
+    assert_eq!(ledger.eval(blocked).unwrap().unplaced[0].count, 500);
+}
