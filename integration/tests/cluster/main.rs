@@ -6,6 +6,7 @@ mod dev;
 mod examples;
 mod grpc_api;
 mod job_files;
+mod layout;
 mod nomad_api;
 mod promises;
 mod survive;
