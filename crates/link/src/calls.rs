@@ -6,12 +6,14 @@ use drover_model::codec::Wire;
 use drover_model::{Excerpt, Index, Job, NodeId, Preview, Query};
 use drover_proto::internal::{HeartbeatRequest, MembersRequest, PreviewRequest, ReadRequest, SummonRequest};
 use drover_serve::{call, wire};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tonic::Status;
 
 use crate::error::{cause, is_transient};
 use crate::replicas::{Client, Target};
 use crate::{Backoff, LinkError, Members, StateLink, Summons};
+
+const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The default is a linearizable read that does not wait.
 #[derive(Clone, Copy, Debug, Default)]
@@ -99,6 +101,20 @@ impl StateLink {
         Ok(self.resend(target, Instant::now() + self.patience, None, attempt).await?.into_inner())
     }
 
+    /// Returns if the replica, while it is slow over a call, also fails to answer one that takes it no work.
+    ///
+    /// Only calls that any replica may answer need this. For the rest, an election brings the news.
+    async fn found_frozen(&self, mut client: Client) {
+        let mut pause = PROBE_TIMEOUT / 2;
+        loop {
+            sleep(pause).await;
+            if timeout(PROBE_TIMEOUT, client.members(call(self.role, MembersRequest {}))).await.is_err() {
+                return;
+            }
+            pause *= 2;
+        }
+    }
+
     /// Makes attempts until one is answered or `deadline` passes. An attempt is abandoned when the leader changes.
     ///
     /// The replica may rightly hold a blocking read until `held_until`, and that time does not count.
@@ -122,12 +138,15 @@ impl StateLink {
                 let hold = held_until.map_or(Duration::ZERO, |until| until.saturating_duration_since(started));
                 tokio::select! {
                     biased;
-                    result = attempt(client) => match result {
+                    result = attempt(client.clone()) => match result {
                         Ok(answer) => return Ok(answer),
                         Err(status) if is_transient(&status) => failure = Some(cause(&status)),
                         Err(status) => return Err(status.into()),
                     },
                     _ = changes.changed() => changes.mark_changed(),
+                    () = self.found_frozen(client), if target != Target::Leader => {
+                        failure = Some("the replica does not answer".to_owned());
+                    }
                     () = sleep_until(deadline + hold) => failure = Some("no answer in time".to_owned()),
                 }
                 deadline += started.elapsed().min(hold);

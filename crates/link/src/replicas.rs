@@ -69,7 +69,8 @@ impl Replicas {
         let peers = self.shared.peers.lock();
         let leader = leader.and_then(|leader| peers.get(&leader.address));
         let Target::Any(failures) = target else { return leader?.client.clone() };
-        let heard: Vec<_> = leader.into_iter().chain(peers.values()).filter(|peer| peer.word.is_ok()).collect();
+        let others = peers.values().filter(|&peer| leader.is_none_or(|leader| !std::ptr::eq(peer, leader)));
+        let heard: Vec<_> = leader.into_iter().chain(others).filter(|peer| peer.word.is_ok()).collect();
         heard.get(failures.checked_rem(heard.len())?)?.client.clone()
     }
 

@@ -128,6 +128,20 @@ async fn without_a_majority_only_stale_reads_are_answered() {
 }
 
 #[tokio::test]
+async fn a_stale_read_finds_the_one_replica_that_is_not_frozen() {
+    let cluster = TestCluster::start(3, &[]);
+    let link = cluster.link(Role::Gateway);
+    write(&link, put_namespace(0)).await;
+    let leader = cluster.leader().await;
+    eventually(async || cluster.read_at((leader + 2) % 3, true).await.ok()?.namespaces.pop()).await;
+    let _frozen = [leader, (leader + 1) % 3].map(|n| cluster.freeze(n));
+    // Less than the connections' pings take to notice.
+    let link = link.with_patience(Duration::from_secs(9));
+    let stale = link.read(namespaces(), ReadOptions { stale: true, ..ReadOptions::default() }).await.unwrap();
+    assert_eq!(stale.namespaces.len(), 1);
+}
+
+#[tokio::test]
 async fn replicas_reach_each_other_when_callers_have_taken_every_place() {
     let mut cluster = TestCluster::new(3, &["--max-requests=1"]);
     let mut streams = Vec::new();
