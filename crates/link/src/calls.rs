@@ -14,6 +14,8 @@ use crate::replicas::{Client, Target};
 use crate::{Backoff, LinkError, Members, StateLink, Summons};
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
+/// A longer excerpt is decoded on a thread of its own, so that the caller's other work does not wait for it.
+const MAX_EXCERPT_BYTES_INLINE: usize = 256 << 10;
 
 /// The default is a linearizable read that does not wait.
 #[derive(Clone, Copy, Debug, Default)]
@@ -54,7 +56,7 @@ impl StateLink {
                     encoded.extend_from_slice(&response.piece);
                 }
                 // A stream that was cut can look as if it had ended, so this is worth another try.
-                Excerpt::decode(&encoded).map_err(|error| Status::internal(error.to_string()))
+                decode_excerpt(encoded).await.map_err(Status::internal)
             }
         };
         self.resend(target, Instant::now() + self.patience, Some(wait_until), attempt).await
@@ -164,4 +166,10 @@ impl StateLink {
             }
         }
     }
+}
+
+async fn decode_excerpt(encoded: Vec<u8>) -> Result<Excerpt, String> {
+    let is_short = encoded.len() <= MAX_EXCERPT_BYTES_INLINE;
+    let decode = move || Excerpt::decode(&encoded).map_err(|error| error.to_string());
+    if is_short { decode() } else { tokio::task::spawn_blocking(decode).await.map_err(|error| error.to_string())? }
 }
