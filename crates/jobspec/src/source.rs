@@ -61,7 +61,7 @@ impl Sources {
             let line = bytes[..error.valid_up_to()].iter().filter(|&&byte| byte == b'\n').count() + 1;
             Problem::error(At::default(), format!("{name}:{line}: this is not UTF-8 text")).help("save it as UTF-8")
         })?;
-        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
         let source = Arc::new(Source { index: self.0.len() as u32, name: name.to_owned(), text });
         self.0.push(source.clone());
         Ok(source)

@@ -18,7 +18,7 @@ use crate::tree::{Block, Entry};
 pub(super) struct Builder<'e> {
     pub dialect: Dialect,
     pub evaluator: Evaluator<'e>,
-    /// Something was refused that HCL1 allows.
+    /// Something is written as only HCL1 allows.
     pub has_old_spelling: bool,
     blocks: usize,
 }
@@ -111,8 +111,7 @@ impl<'e> Builder<'e> {
             Json::Object(map) => map.retain(|_, value| !value.is_null()),
             _ => {}
         }
-        self.has_old_spelling |=
-            matches!((field.kind, &value, &expression.form), (Kind::List, Json::String(_), Form::Literal(_)));
+        self.has_old_spelling |= is_only_hcl1(field, &expression.form);
         if field.role != Role::Label && block.entry_of(field).is_some() {
             self.repeated(field.word, at)?;
         }
@@ -213,6 +212,15 @@ fn field(schema: &'static Schema, member: Member) -> Result<&'static Field, Prob
             homes => problem.help(format!("it belongs in {}", homes.join(" or "))),
         }
     })
+}
+
+/// Forms that Nomad reads only as HCL1.
+fn is_only_hcl1(field: &Field, form: &Form) -> bool {
+    match (field.kind, form) {
+        (Kind::List, Form::Literal(Value::Text(_))) | (Kind::Flag, Form::Literal(Value::Integer(_))) => true,
+        (Kind::Map | Kind::Headers, Form::Object(_)) => !matches!(field.word, "env" | "meta"),
+        _ => false,
+    }
 }
 
 /// Where text is wanted, HCL1 has always made `true` into "1".

@@ -58,7 +58,7 @@ pub(crate) fn read(source: &Source, sources: &mut Sources, options: &Options) ->
     match (hcl1::file(source), as_hcl2) {
         (Ok(items), _) if !items.iter().any(variables::is_declaration) => {
             let (mut reading, _) = build(Dialect::Hcl1, &items);
-            reading.warnings.extend(taken_literally(doubt));
+            reading.warnings.extend(taken_literally(doubt, source));
             Ok(reading)
         }
         // Of two grammars that fail, the one that got further is likelier to be the file's.
@@ -71,13 +71,20 @@ fn seems_to_declare(source: &Source) -> bool {
     source.text.lines().any(|line| variables::DECLARATIONS.iter().any(|word| line.starts_with(word)))
 }
 
-/// What HCL2 stumbled on may be a slip in an interpolation, and must not turn into plain text unnoticed.
-fn taken_literally(doubt: Doubt) -> Option<Problem> {
-    let Doubt::Interpolation(at) = doubt else { return None };
-    Some(Problem::warning(
-        at,
-        "this is no HCL2 interpolation, so the file is read as HCL1, where strings are plain text",
-    ))
+/// An escape, a call or a slip in an interpolation must not turn into plain text unnoticed.
+fn taken_literally(doubt: Doubt, source: &Source) -> Option<Problem> {
+    let text = &source.text;
+    let means_more_in_hcl2 = |&(start, _): &(usize, &str)| {
+        let after_name = text[start + 2..].trim_start_matches(|c: char| c.is_alphanumeric() || c == '_');
+        text[..start].ends_with('$') || after_name.starts_with('(')
+    };
+    let at = match doubt {
+        Doubt::Interpolation(at) => at,
+        Doubt::Spelling => {
+            text.match_indices("${").find(means_more_in_hcl2).map(|(start, _)| source.at(start..start + 2))?
+        }
+    };
+    Some(Problem::warning(at, "the file is not valid HCL2 and is read as HCL1, where this is plain text"))
 }
 
 fn build(

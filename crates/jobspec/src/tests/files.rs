@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{EVERYTHING, EVERYTHING_JSON, document, job, job_with, told};
+use super::{EVERYTHING, EVERYTHING_JSON, LATER, document, job, job_with, told};
 use crate::{Options, read};
 
 const OLD_STYLE: &str = r#"job "old"
@@ -44,7 +44,10 @@ fn hcl1_needs_no_flag() {
     });
     assert_eq!(task["Config"], config);
     assert_eq!(task["Templates"][0]["EmbeddedTmpl"], "echo ${NAME:-x}\n  done\n");
-    assert_eq!(told(&document(OLD_STYLE).warnings()), "\"driver\" is set again, and only this counts");
+    let warnings = "job.hcl:9:3: \"driver\" is set again, and only this counts\n\
+        job.hcl:11:13: the file is not valid HCL2 and is read as HCL1, where this is plain text";
+    assert_eq!(document(OLD_STYLE).warnings().to_string(), warnings);
+    assert_eq!(told(&document(&LATER.replace(" {\n", "\n{\n")).warnings()), "");
 }
 
 #[test]
@@ -57,9 +60,9 @@ fn a_file_is_hcl1_only_if_it_has_to_be() {
     let (modern, literal) = (r#""${x}""#.to_owned(), r#""$${x}""#.to_owned());
     assert_eq!(value("}", false), (modern, 0));
     assert_eq!(value("}", true), (literal.clone(), 0));
-    assert_eq!(value("}; meta { b = 1 }", false), (literal.clone(), 0));
-    assert_eq!(value("b = 1 }", false), (literal.clone(), 0));
-    // These could be slips in HCL2, so there is a warning.
+    assert_eq!(value("}; meta { b = 1 }", false), (literal.clone(), 1));
+    assert_eq!(value("b = 1 }", false), (literal.clone(), 1));
+    assert_eq!(value(r#"}; task "a" {; artifact { options = { b = 1 } }; }"#, false), (literal.clone(), 1));
     assert_eq!(value(r#"b = "${B:-c}"; }"#, false), (literal.clone(), 1));
     assert_eq!(value(r#"b = "${B/c}"; }"#, false), (literal, 1));
 }
@@ -70,7 +73,14 @@ fn how_a_file_was_saved_makes_no_difference() {
     assert_eq!(job(&heredoc).meta["a"], "naïve\n  ☃\n");
     for text in [EVERYTHING, EVERYTHING_JSON, OLD_STYLE, &heredoc] {
         let crlf = text.replace('\n', "\r\n");
-        for saved in [format!("\u{feff}{crlf}"), crlf, text.trim_end().into(), text.replace(" = ", "\t=\t")] {
+        for saved in [
+            format!("\u{feff}{crlf}"),
+            crlf,
+            text.trim_end().into(),
+            text.replace('\n', "\r"),
+            text.replace("EOT\n", "EOT \n"),
+            text.replace(" = ", "\t=\t"),
+        ] {
             let as_saved = |text: &str| document(text).to_json().to_string().replace("\\t=\\t", " = ");
             assert_eq!(as_saved(&saved), as_saved(text));
         }

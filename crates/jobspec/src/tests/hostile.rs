@@ -99,6 +99,34 @@ fn size_has_a_limit() {
     check_refused(&job_with(&(0..1000).map(|n| format!("a{n} = 1;")).collect::<String>(), "", ""), "has no setting");
 }
 
+#[test]
+fn no_function_panics_on_awkward_arguments() {
+    const AWKWARD: &str = r#"null true 0 1 -1 0.5 128 1e300 18446744073709551615 170141183460469231731687303715884105727
+        (-170141183460469231731687303715884105727-1) "" "é☃" "%" "%[9]é" "%.9999f" "'" "-" "::/0" "0.0.0.0/32" "2562047h"
+        "9999-12-31T23:59:59Z" "-009999-01-02T00:00:00+☃☃" [] [null] [[]] ["a",1] {} {a=null} setunion([1.5,1])"#;
+
+    let (awkward, mut rng) = (Vec::from_iter(AWKWARD.split_whitespace()), fastrand::Rng::with_seed(1));
+    for name in crate::hcl::function_names().filter(|name| *name != "bcrypt") {
+        let mut call = |_| {
+            let arguments: Vec<_> = (0..rng.usize(1..4)).map(|_| *rng.choice(&awkward).unwrap()).collect();
+            format!("can({name}({}))", arguments.join(", "))
+        };
+        let mut answered = 0;
+        for _ in 0..seeds() / 60 {
+            match try_read(&with_value(&format!("[{}]", Vec::from_iter((0..10).map(&mut call)).join(", ")))) {
+                Ok(_) => answered += 1,
+                Err(problems) => assert!(problems.to_string().contains("expands past the limit"), "{problems}"),
+            }
+        }
+        assert!(answered > 0, "{name}");
+    }
+}
+
+/// `JOBSPEC_SEEDS` makes the random tests run longer.
+fn seeds() -> u64 {
+    std::env::var("JOBSPEC_SEEDS").map_or(600, |seeds| seeds.parse().unwrap())
+}
+
 fn mutate(rng: &mut fastrand::Rng, text: &mut Vec<u8>, donors: &[String]) {
     const TOKENS: &str = r#"{ } [ ] ( ) " ${ %{ ~} $${ <<E <<-E \ \u \x = , . ... * [*] ? : - ! # /* null true 0 -1 1e999 0.5
         99999999999999999999 170141183460469231731687303715884105727 "" é ☃ for dynamic var. local. {} []"#;
@@ -116,7 +144,7 @@ fn mutate(rng: &mut fastrand::Rng, text: &mut Vec<u8>, donors: &[String]) {
     text.splice(start..end, insert.iter().copied());
 }
 
-/// Whatever is read must also come back unchanged from what Drover prints for it. `JOBSPEC_SEEDS` makes the run longer.
+/// Whatever is read must also come back unchanged from what Drover prints  for it.
 #[test]
 fn a_mangled_file_is_refused_or_read_faithfully() {
     let expressions = include_str!("expressions.txt").lines().filter_map(|case| Some(case.rsplit_once(" ==> ")?.0));
@@ -125,7 +153,7 @@ fn a_mangled_file_is_refused_or_read_faithfully() {
     let files = [EVERYTHING, EVERYTHING_JSON, LATER, &old_style, EXAMPLE].map(str::to_owned);
     samples.extend(files.iter().cycle().take(samples.len() / 2).cloned());
 
-    let seeds = std::env::var("JOBSPEC_SEEDS").map_or(600, |seeds| seeds.parse().unwrap());
+    let seeds = seeds();
     let mut accepted = 0;
     for seed in 0..seeds {
         let mut rng = fastrand::Rng::with_seed(seed);

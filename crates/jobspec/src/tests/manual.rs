@@ -1,6 +1,6 @@
 //! The reference in docs/jobs.md is written from the schema, the model's defaults and the list of refusals.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::fmt::Write;
 
 use drover_model::Job;
@@ -116,7 +116,7 @@ fn kind(field: &Field) -> &'static str {
 #[derive(Default)]
 struct Reference<'a> {
     tables: String,
-    rows: BTreeSet<String>,
+    rows: BTreeMap<String, String>,
     seen: Vec<*const Schema>,
     /// Refused blocks wait until the tables are done, and are then taken nearest first.
     refused: VecDeque<(String, &'static Schema, Option<&'a Block>)>,
@@ -173,7 +173,10 @@ impl<'a> Reference<'a> {
             (_, Some(default)) => format!("`{}` ({default})", field.word),
             (_, None) => format!("`{}`", field.word),
         };
-        self.rows.insert(format!("| `{path}` | {} |\n", fields.iter().map(setting).collect::<Vec<_>>().join(", ")));
+        self.rows.insert(
+            path.into(),
+            format!("| `{path}` | {} |\n", fields.iter().map(setting).collect::<Vec<_>>().join(", ")),
+        );
     }
 }
 
@@ -186,7 +189,7 @@ fn the_reference_is_up_to_date() {
         reference.describe(schema, block, Some(&path));
     }
     let prose = &MANUAL[..MANUAL.find("\n### `job`\n").unwrap()];
-    let (tables, refused) = (reference.tables, String::from_iter(reference.rows));
+    let (tables, refused) = (reference.tables, String::from_iter(reference.rows.into_values()));
     let table = "### Blocks that are read but refused\n\n| Block | Settings, with their defaults |\n| --- | --- |";
     expect_file!["../../../../docs/jobs.md"].assert_eq(&format!("{prose}{tables}\n{table}\n{refused}"));
 }

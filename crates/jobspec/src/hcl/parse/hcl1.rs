@@ -173,7 +173,7 @@ fn heredoc(scanner: &mut Scanner) -> Parsed<String> {
     let (marker, indented) = scanner.heredoc_opening()?;
     let opening = scanner.since(start);
     let mut lines = Vec::new();
-    while scanner.line().trim_start() != marker {
+    while scanner.line().trim() != marker {
         scanner.count_node()?;
         let Some(end) = scanner.rest().find('\n') else {
             return Err(scanner.error(Problem::error(opening, "this heredoc is never closed")));
@@ -181,7 +181,7 @@ fn heredoc(scanner: &mut Scanner) -> Parsed<String> {
         lines.push(scanner.advance(end + 1));
     }
     let closing = scanner.advance(scanner.line().len());
-    let indent = &closing[..closing.len() - marker.len()];
+    let indent = &closing[..closing.len() - closing.trim_start().len()];
     if !indented {
         return Ok(lines.concat() + indent);
     }

@@ -55,7 +55,7 @@ impl<'a> Scanner<'a> {
         loop {
             let rest = self.rest();
             self.offset += match rest.as_bytes() {
-                [b' ' | b'\t' | b'\r', ..] => 1,
+                [b' ' | b'\t', ..] => 1,
                 [b'\n', ..] if self.skips_newlines => 1,
                 [b'#', ..] | [b'/', b'/', ..] => rest.find('\n').unwrap_or(rest.len()),
                 [b'/', b'*', ..] => match rest[2..].find("*/") {
@@ -188,6 +188,7 @@ impl<'a> Scanner<'a> {
         let indented = self.rest().starts_with('-');
         self.advance(indented.into());
         let marker = self.take_while(|c| c.is_alphanumeric() || c == '_' || c == '-');
+        self.take_while(|c| c == ' ' || c == '\t');
         if marker.is_empty() || !self.rest().starts_with('\n') {
             return Err(
                 self.error_at(self.offset, "a heredoc starts with a marker such as <<EOT, and nothing after it")
