@@ -17,8 +17,9 @@ pub use watch::{JobView, NodeView, Watch};
 
 pub const ALL_NAMESPACES: &str = "*";
 pub const DEFAULT_PORT: u16 = 4646;
-/// How long a gateway may take to show that it is there.
-const GREETING_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a gateway may take to show that it is there. One that has no replica to ask says so after 10 s.
+const GREETING_TIMEOUT: Duration = Duration::from_secs(15);
+const PING_INTERVAL: Duration = Duration::from_secs(10);
 /// How long a call is sent again while the cluster has no leader, or the gateway is away.
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 const RESEND_PAUSE: Duration = Duration::from_millis(200);
@@ -88,6 +89,9 @@ impl Target {
         let greeting = timeout(GREETING_TIMEOUT, Cluster::on(channel.clone()).get_cluster(GetClusterRequest {})).await;
         let cluster = match greeting {
             Ok(Ok(answer)) => answer.into_inner(),
+            Ok(Err(status)) if status.code() == Code::Unimplemented => {
+                bail!(Unreachable { address, why: "what answers there is not a gateway".to_owned() })
+            }
             Ok(Err(status)) => bail!(Unreachable { address, why: root_cause(&status) }),
             Err(_) => bail!(Unreachable { address, why: format!("no answer in {GREETING_TIMEOUT:?}") }),
         };
@@ -104,7 +108,7 @@ fn endpoint(address: &str) -> Result<Endpoint> {
     let endpoint = Endpoint::from_shared(format!("http://{host}"));
     let endpoint = endpoint.ok().with_context(|| format!("{address:?} is not an address like http://HOST:PORT"))?;
     // Without pings, a watch on a gateway that has vanished would wait for ever.
-    Ok(endpoint.http2_keep_alive_interval(GREETING_TIMEOUT).keep_alive_timeout(GREETING_TIMEOUT))
+    Ok(endpoint.http2_keep_alive_interval(PING_INTERVAL).keep_alive_timeout(PING_INTERVAL))
 }
 
 fn root_cause(status: &Status) -> String {

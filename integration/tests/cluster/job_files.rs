@@ -44,6 +44,19 @@ fn an_unreachable_cluster_is_one_line() {
 }
 
 #[test]
+fn a_gateway_with_no_replica_and_a_service_that_is_no_gateway_are_told_apart() {
+    let ports = Ports::claim();
+    let [gateway, broker, state] = [0, 1, 2].map(|offset| format!("127.0.0.1:{}", ports.first() + offset));
+    let _services = [("gateway", &gateway), ("broker", &broker)].map(|(service, address)| {
+        let mut process = drover().spawn(&[service, "--listen", address, "--state", &state]);
+        process.until_said("listening on");
+        process
+    });
+    drover().run(&["job", "status", "-address", &broker]).refused("is not a gateway");
+    drover().run(&["job", "status", "-address", &gateway]).refused(&format!("no replica can be reached ({state}"));
+}
+
+#[test]
 fn a_bad_job_is_shown_its_mistake_and_nothing_is_stored() {
     let cluster = cluster().nodes(0).start();
     let good = cluster.journal.service("web", "stay");
