@@ -1,5 +1,6 @@
 //! Decides, from one view of a job, whether a command has anything left to wait for.
 
+use drover_model::job::Operator;
 use drover_proto::v1::{
     Allocation, AllocationState, EvaluationState, Failure, FailureCause, JobState, StopReason, TaskState, Unplaced,
 };
@@ -111,10 +112,11 @@ pub fn unplaced(view: &JobView) -> impl Iterator<Item = &Unplaced> {
 /// No node would do even if it were empty.
 fn is_hopeless(work: &Unplaced) -> bool {
     let (need, largest) = (work.need.unwrap_or_default(), work.largest.unwrap_or_default());
-    work.shortages.is_empty()
-        || need.cpu_mhz > largest.cpu_mhz
-        || need.memory_mb > largest.memory_mb
-        || need.disk_mb > largest.disk_mb
+    let too_large =
+        need.cpu_mhz > largest.cpu_mhz || need.memory_mb > largest.memory_mb || need.disk_mb > largest.disk_mb;
+    // The figures leave out a node that `distinct_hosts` rules out, which it does only until a task there ends.
+    let takes_turns = work.filtered_by_constraint.contains_key(Operator::DistinctHosts.name());
+    !takes_turns && (work.shortages.is_empty() || too_large)
 }
 
 pub fn is_live(alloc: &Allocation) -> bool {

@@ -75,6 +75,9 @@ fn a_batch_job_ends_the_cluster_with_its_result() {
     // Only one fits at a time.
     let job = journal.batch("work", "printf 'no newline'; exit 5").count(2).memory(60);
     run(job).exited(5).said("main[0] | no newline\n").said("main[1] | no newline\n").said("failed: exit 5");
+    let in_turn =
+        journal.batch("turns", "sleep 1; echo done").count(2).in_group("constraint { distinct_hosts = true }");
+    run(in_turn).exited(0).said("main[0] | done").said("main[1] | done");
     run(journal.batch("huge", "exit 0").memory(200)).exited(2).said("the largest node has 100 MiB");
     assert!(ports.are_free());
 }
