@@ -10,8 +10,8 @@ use crate::commands::alloc::logs;
 use crate::output::{Closed, Page, remark};
 use crate::session::Session;
 
-/// How many logs are followed at once. Each task has two.
-const MAX_STREAMS: usize = 64;
+/// How many logs are followed at once. Each task has two. A node sends 64, and `alloc logs` needs some of those.
+const MAX_STREAMS: usize = 48;
 /// A line that grows longer than this is shown in parts.
 const MAX_LINE_BYTES: usize = 16 << 10;
 

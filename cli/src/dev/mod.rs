@@ -146,9 +146,9 @@ async fn use_cluster(
     job: Option<Admitted>,
     is_up: Arc<AtomicBool>,
 ) -> Option<Result<Exit>> {
-    let (finished, result) = oneshot::channel();
+    let (mut finished, result) = oneshot::channel();
     thread::spawn(move || {
-        finished.send(crate::block_on(async {
+        let work = async {
             let session = host::until_up(&target, &expected).await?;
             is_up.store(true, Ordering::Relaxed);
             banner.print()?;
@@ -156,7 +156,16 @@ async fn use_cluster(
                 Some(job) => host::run(&session, job).await.map(Some),
                 None => Ok(None),
             }
-        }))
+        };
+        // The cluster is stopped once nobody waits for this, and the streams that then break are no news.
+        let outcome = crate::block_on(async {
+            tokio::select! {
+                biased;
+                () = finished.closed() => Ok(None),
+                outcome = work => outcome,
+            }
+        });
+        finished.send(outcome)
     });
     result.await.context("the thread that follows the job has failed").flatten().transpose()
 }

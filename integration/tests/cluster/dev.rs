@@ -4,7 +4,7 @@ use std::fs;
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::Path;
 
-use drover_integration::harness::{Journal, Outcome, Ports, text};
+use drover_integration::harness::{Journal, Outcome, Ports, text, until};
 use rustix::process::Signal;
 
 use crate::{cluster, drover, redundant_cluster};
@@ -63,9 +63,19 @@ fn a_service_shows_its_output_and_keeps_a_temporary_cluster_up() {
     assert_eq!(fs::read_dir(temporary.path()).unwrap().count(), 1);
 
     dev.signal(Signal::TERM);
-    dev.finish().exited(0);
+    assert_eq!(dev.finish().exited(0).stderr, "");
     assert!(!run.is_alive());
     assert_eq!(fs::read_dir(temporary.path()).unwrap().count(), 0);
+}
+
+#[test]
+fn showing_the_output_of_many_tasks_leaves_room_to_read_a_log() {
+    let (ports, journal) = (Ports::claim(), Journal::default());
+    let (port, job) = (ports.first().to_string(), journal.service("web", "echo out; echo err >&2; stay").count(33));
+    let mut dev = drover().input(job).spawn(&["dev", "-", "--node-cpu=1000", "--node-memory=1000", "--port", &port]);
+    dev.until_said("33 of 33 running");
+    until("the output of 24 tasks", || dev.output().matches("] | ").count() >= 48);
+    drover().ok(&["alloc", "logs", "-job", "web", &format!("-address=127.0.0.1:{port}")]);
 }
 
 #[test]
