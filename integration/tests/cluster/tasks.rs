@@ -252,6 +252,8 @@ fn a_client_says_why_it_runs_nothing_or_does_not_join() {
     let data = format!("--data-dir={}", cluster.data().join("plain").display());
     let client = ["client", "--name=plain", "--listen=127.0.0.1:0", "--log-level=warn", &state, &data];
     cluster.cli().run(&[&client[..], &["--region=east"]].concat()).refused("region \"global\"");
+    let class = format!("--node-class={}", "x".repeat(129));
+    cluster.cli().run(&[&client[..], &[&class]].concat()).refused("129 bytes in the node's class");
 
     let _client = cluster.cli().spawn(&client);
     until_equal("the nodes", || cluster.api.list("/v1/nodes").len(), 1);

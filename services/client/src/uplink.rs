@@ -17,6 +17,8 @@ const HEARTBEAT_JITTER: f64 = 0.2;
 pub enum Heard {
     Event(Event),
     Summons(Summons),
+    /// Why the cluster will never take the node as it describes itself.
+    Unfit(String),
 }
 
 pub struct Uplink {
@@ -73,13 +75,15 @@ impl Uplink {
     /// If there is no answer, the lifecycle sends another message in due course.
     fn propose(&mut self, id: MessageId, command: NodeCommand) {
         let (link, name) = (self.link.clone(), self.node.name.clone());
-        let what = if matches!(command, NodeCommand::Register { .. }) { "register" } else { "report" };
+        let registering = matches!(command, NodeCommand::Register { .. });
+        let what = if registering { "register" } else { "report" };
         let answer = async move {
             let replies = link.propose_all(vec![command.into()]).await;
             let reply = replies.inspect_err(|error| tracing::warn!("{name} can't {what} yet: {error}")).ok()?.pop()?;
             Some(Heard::Event(match reply.result {
                 Ok(_) => Event::Committed(id, reply.cursor),
                 Err(Refusal::Overtaken) => Event::Overtaken(id, reply.cursor.index),
+                Err(Refusal::Invalid(why)) if registering => return Some(Heard::Unfit(why)),
                 Err(refusal) => {
                     tracing::warn!("{name} was not allowed to {what}: {refusal}");
                     Event::Refused(id)

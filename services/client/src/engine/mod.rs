@@ -8,7 +8,7 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use drover_link::{Backoff, StateLink};
 use drover_model::{AllocId, NodeId, Role};
 use drover_serve::{DataDir, now};
@@ -136,6 +136,7 @@ impl Engine {
             heard = heard => match heard? {
                 Heard::Event(event) => self.node.handle(event, now()),
                 Heard::Summons(summons) => self.tunnels.open(summons),
+                Heard::Unfit(why) => bail!("the cluster refuses this node: {why}"),
             },
         }
         Ok(())
