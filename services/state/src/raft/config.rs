@@ -20,7 +20,8 @@ pub fn config(args: &Args) -> Result<Arc<Config>, ConfigError> {
         enable_pre_vote: Some(true),
         // A leader that resumed its term after a crash could give two entries one ID.
         enable_leader_restore: Some(false),
-        // A replica with a broken disk is replaced by starting it again with an empty one.
+        // A replica with a broken disk is replaced by starting it again with an empty one. It votes before it has
+        // caught up, so this is safe only in the order that docs/operations.md gives.
         allow_log_reversion: Some(true),
         // Entries vary too much in size for a count of them to say when. The machine counts changes.
         snapshot_policy: SnapshotPolicy::Never,
