@@ -250,7 +250,8 @@ fn a_client_says_why_it_runs_nothing_or_does_not_join() {
     let cluster = cluster().nodes(0).start();
     let state = cluster.api_of("state-1").url().replace("http://", "--state=");
     let data = format!("--data-dir={}", cluster.data().join("plain").display());
-    let client = ["client", "--name=plain", "--listen=127.0.0.1:0", "--log-level=warn", &state, &data];
+    let [listen, elsewhere] = [100, 101].map(|above| format!("--listen=127.0.0.1:{}", cluster.ports().first() + above));
+    let client = ["client", "--name=plain", &listen, "--log-level=warn", &state, &data];
     cluster.cli().run(&[&client[..], &["--region=east"]].concat()).refused("region \"global\"");
     let class = format!("--node-class={}", "x".repeat(129));
     cluster.cli().run(&[&client[..], &[&class]].concat()).refused("129 bytes in the node's class");
@@ -258,7 +259,7 @@ fn a_client_says_why_it_runs_nothing_or_does_not_join() {
     let _client = cluster.cli().spawn(&client);
     until_equal("the nodes", || cluster.api.list("/v1/nodes").len(), 1);
     cluster.cli().run(&["node", "status", "plain"]).exited(0).said("--raw-exec");
-    cluster.cli().run(&client).refused("in use by another process");
+    cluster.cli().run(&["client", &elsewhere, &state, &data]).refused("in use by another process");
 }
 
 #[test]
