@@ -71,14 +71,7 @@ impl Tx<'_> {
         if replacement.as_ref().is_some_and(|replacement| self.prefers(replacement, &original)) {
             return self.ask_to_stop(id, StopReason::Superseded);
         }
-        // The original goes on as if it had never been replaced, so that it can have a successor later.
-        if slot.current != id {
-            self.edit_alloc(id, |original| original.next = None);
-            original.next.into_iter().for_each(|next| self.edit_alloc(next, |next| next.previous = None));
-        }
-        if self.alloc(slot.current).is_some_and(|last| last.tenancy == drover_model::Tenancy::Reserved) {
-            self.release(slot.current);
-        }
+        self.reinstate(&slot, id);
         let overlap = replacement.map(|replacement| replacement.id);
         self.put_slot(Slot { state: SlotState::Filled, current: id, overlap, ..slot });
         overlap.into_iter().for_each(|replacement| self.ask_to_stop(replacement, StopReason::Superseded));

@@ -47,9 +47,7 @@ impl Tx<'_> {
     pub(crate) fn retire(&mut self, key: &SlotKey, reason: StopReason) {
         let Some(slot) = self.copy_slot(key).filter(|slot| slot.state != SlotState::Retiring) else { return };
         let (current, overlap) = (slot.current, slot.overlap);
-        if self.alloc(current).is_some_and(|last| last.tenancy == Tenancy::Reserved) {
-            self.release(current);
-        }
+        self.release_reservation(&slot);
         self.keep_while_live(Slot { state: SlotState::Retiring, migrating: false, ..slot });
         [Some(current), overlap].into_iter().flatten().for_each(|id| self.ask_to_stop(id, reason));
     }
@@ -63,6 +61,22 @@ impl Tx<'_> {
             self.remove(Record::Slot(slot.into()));
         }
         is_live
+    }
+
+    /// A predecessor is to be the slot's current allocation again, as if it had never been replaced. That leaves it free
+    /// to have its one successor later.
+    pub(crate) fn reinstate(&mut self, slot: &Slot, id: AllocId) {
+        if let Some(next) = self.alloc(id).and_then(|alloc| alloc.next).filter(|_| slot.current != id) {
+            self.edit_alloc(id, |alloc| alloc.next = None);
+            self.edit_alloc(next, |next| next.previous = None);
+            self.release_reservation(slot);
+        }
+    }
+
+    fn release_reservation(&mut self, slot: &Slot) {
+        if self.alloc(slot.current).is_some_and(|last| last.tenancy == Tenancy::Reserved) {
+            self.release(slot.current);
+        }
     }
 
     pub(crate) fn release(&mut self, id: AllocId) {
@@ -114,6 +128,7 @@ impl Tx<'_> {
             // Whichever of the slot's two allocations finishes the work, the other is no longer needed.
             let other = [Some(slot.current), slot.overlap].into_iter().flatten().find(|&id| id != ended.id);
             let overlap = other.filter(|&id| self.alloc(id).is_some_and(|other| other.is_live()));
+            self.reinstate(&slot, ended.id);
             let had_work = slot.state.opens_at().is_some();
             self.put_slot(Slot { state, current: ended.id, overlap, ..slot });
             overlap.into_iter().for_each(|id| self.ask_to_stop(id, StopReason::Superseded));

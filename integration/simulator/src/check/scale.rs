@@ -96,15 +96,15 @@ fn check_removal(step: &Step, gone: &Slot) -> Result<()> {
         ensure!(is_named, "{name} was removed without being named");
         return Ok(());
     }
-    for survivor in survivors.iter().filter_map(|slot| before.slots.get(&slot.key)) {
-        let (theirs, ours) = (standing(before, spec, survivor), standing(before, spec, gone));
-        let is_in_order = match (ours, theirs) {
-            (Standing::Crowded, _) | (_, Standing::Crowded) => true,
-            (Standing::Sound, Standing::Sound) => gone.key.index > survivor.key.index,
-            _ => ours <= theirs,
-        };
-        ensure!(is_in_order, "{name} ({ours:?}) was removed before {} ({theirs:?})", before.name(&survivor.key));
-    }
+    let members = before.members(gone.key.job, &gone.key.group);
+    let ours = standing(before, spec, gone);
+    let goes_first = |other: &&&Slot| match (standing(before, spec, other), ours) {
+        (Standing::Crowded, _) | (_, Standing::Crowded) => false,
+        (Standing::Sound, Standing::Sound) => other.key.index > gone.key.index,
+        (theirs, _) => theirs < ours,
+    };
+    let (ahead, surplus) = (members.iter().filter(goes_first).count(), members.len() - group.count as usize);
+    ensure!(ahead < surplus, "{name} ({ours:?}) was removed, with {ahead} due to go before it and {surplus} too many");
     Ok(())
 }
 
