@@ -12,6 +12,8 @@ use super::Periodic;
 use crate::Timestamp;
 
 const ONE_SECOND: SignedDuration = SignedDuration::from_secs(1);
+const MONTHS: &str = "january february march april may june july august september october november december";
+const WEEKDAYS: &str = "sunday monday tuesday wednesday thursday friday saturday";
 
 #[derive(Clone, Debug)]
 pub struct Schedule {
@@ -63,24 +65,34 @@ impl Schedule {
     }
 }
 
-/// Nomad reads five fields as minute to weekday, six as minute to year, and seven as second to year.
+/// Nomad reads five fields as minute to weekday, six as minute to year, and seven as second to year. It ignores more.
 fn parse(text: &str) -> Result<Cron, String> {
+    let text = text.to_ascii_lowercase();
     let fields: Vec<_> = text.split_whitespace().collect();
-    let seven = match fields[..] {
-        ["@yearly" | "@annually"] => "0 0 0 1 1 * *".to_owned(),
-        ["@monthly"] => "0 0 0 1 * * *".to_owned(),
-        ["@weekly"] => "0 0 0 * * 0 *".to_owned(),
-        ["@daily"] => "0 0 0 * * * *".to_owned(),
-        ["@hourly"] => "0 0 * * * * *".to_owned(),
-        _ => match fields.len() {
-            5 => format!("0 {} *", fields.join(" ")),
-            6 => format!("0 {}", fields.join(" ")),
-            7 => fields.join(" "),
-            count => return Err(format!("it has {count} fields, not 5, 6 or 7")),
-        },
+    let [second, minute, hour, day, month, weekday, year] = match fields[..] {
+        ["@yearly" | "@annually"] => ["0", "0", "0", "1", "1", "*", "*"],
+        ["@monthly"] => ["0", "0", "0", "1", "*", "*", "*"],
+        ["@weekly"] => ["0", "0", "0", "*", "*", "0", "*"],
+        ["@daily"] => ["0", "0", "0", "*", "*", "*", "*"],
+        ["@hourly"] => ["0", "0", "*", "*", "*", "*", "*"],
+        [a, b, c, d, e] => ["0", a, b, c, d, e, "*"],
+        [a, b, c, d, e, f] => ["0", a, b, c, d, e, f],
+        [a, b, c, d, e, f, g, ..] => [a, b, c, d, e, f, g],
+        _ => return Err(format!("it has {} fields, not 5, 6 or 7", fields.len())),
     };
+    let (month, weekday) = (abbreviate(month, MONTHS), abbreviate(weekday, WEEKDAYS));
+    // At the end of a range, Sunday is the seventh day.
+    let weekday: Vec<_> = weekday
+        .split(',')
+        .map(|part| part.strip_suffix("-0").map_or(part.into(), |from| format!("{from}-7")))
+        .collect();
+    let seven = [second, minute, hour, day, &month, &weekday.join(","), year].join(" ");
     let parser = CronParser::builder().seconds(Seconds::Required).year(Year::Required).sloppy_ranges(true).build();
     parser.parse(&seven).map_err(|error| error.to_string())
+}
+
+fn abbreviate(field: &str, names: &str) -> String {
+    names.split(' ').fold(field.to_owned(), |field, name| field.replace(name, &name[..3]))
 }
 
 fn instant(time: Timestamp) -> Option<jiff::Timestamp> {
@@ -139,6 +151,14 @@ mod tests {
     fn several_crons_merge_and_a_shared_tick_counts_once() {
         let ticks = ["2026-01-31T00:00:00Z", "2026-01-31T12:00:00Z", "2026-02-01T00:00:00Z", "2026-02-02T00:00:00Z"];
         check(&["@daily", "0 0,12 L * *"], "UTC", "2026-01-30T06:00:00Z", &ticks);
+    }
+
+    #[test]
+    fn names_in_full_a_range_that_ends_on_sunday_and_extra_fields() {
+        let weekend = ["2026-01-03T00:00:00Z", "2026-01-04T00:00:00Z", "2026-01-10T00:00:00Z"];
+        for cron in ["0 0 * January Saturday,SUNDAY", "0 0 * * 6-0", "0 0 * * sat-sun", "0 0 0 * * 6,7 * extra"] {
+            check(&[cron], "UTC", "2026-01-01T00:00:00Z", &weekend);
+        }
     }
 
     #[test]
