@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::{
     AllocId, Allocation, EvalId, Evaluation, Incarnation, Index, JobKey, JobRecord, JobStatus, Node, NodeId,
-    NodeStatus, Record, RequestId, SlotKey, Span, SpecId, Tenancy, Timestamp,
+    NodeStatus, Record, RequestId, Span, SpecId, Tenancy, Timestamp,
 };
 
 use crate::Usage;
@@ -24,7 +24,6 @@ pub(crate) struct Indexes {
     pub usage: BTreeMap<NodeId, Usage>,
     pub job_evals: BTreeSet<(Incarnation, EvalId)>,
     pub open_evals: BTreeSet<EvalId>,
-    pub migrating: BTreeSet<SlotKey>,
     /// How many versions and allocations point at each specification.
     pub spec_users: BTreeMap<SpecId, u64>,
     pub deadlines: BTreeSet<(Timestamp, Deadline)>,
@@ -145,11 +144,9 @@ impl Indexes {
 
     fn edit(&mut self, edit: Edit, record: &Record, at: Index) {
         match record {
-            Record::Namespace(_) | Record::Spec(_) => {}
+            Record::Namespace(_) | Record::Spec(_) | Record::Slot(_) => {}
             Record::Node(node) => self.edit_node(edit, node),
             Record::Job(job) => self.edit_job(edit, job, at),
-            Record::Slot(slot) if slot.migrating => edit.set(&mut self.migrating, slot.key.clone()),
-            Record::Slot(_) => {}
             Record::Alloc(alloc) => self.edit_alloc(edit, alloc),
             Record::Eval(eval) => self.edit_eval(edit, eval),
             Record::Receipt(receipt) => edit.set(&mut self.receipts, (receipt.at, receipt.request)),
@@ -171,7 +168,7 @@ impl Indexes {
         if let Some(parent) = job.parent() {
             self.edit_child(edit, parent, job, at);
         }
-        if let Some(time) = job.migrate_at {
+        if let Some(time) = job.migration.and_then(|migration| migration.next_step) {
             edit.set(&mut self.deadlines, (time, Deadline::Migration(id)));
         }
         if job.purged {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use drover_model::job::Group;
 use drover_model::{
-    AllocId, Allocation, Change, EvalId, Evaluation, Incarnation, Job, JobKey, JobRecord, Name, Node, NodeId,
+    AllocId, Allocation, Change, EvalId, Evaluation, Growth, Incarnation, Job, JobKey, JobRecord, Name, Node, NodeId,
     Resources, Room, Slot, SlotKey, SpecId,
 };
 
@@ -82,12 +82,12 @@ impl Ledger {
 
     /// The free room of every node, for a broker that starts afresh and must take all of it for new.
     pub fn rooms(&self) -> Vec<Change> {
-        self.nodes().map(|node| Change::Room(self.room(node.id(), true))).collect()
+        self.nodes().map(|node| Change::Room(self.room(node.id(), Growth::Opened))).collect()
     }
 
-    pub(crate) fn room(&self, id: NodeId, grew: bool) -> Room {
+    pub(crate) fn room(&self, id: NodeId, growth: Growth) -> Room {
         let free = self.node(id).filter(|node| node.takes_work()).map(|node| self.usage(id).free(&node.info));
-        Room { node: id, free, grew }
+        Room { node: id, free, growth }
     }
 
     pub(crate) fn job_allocs(

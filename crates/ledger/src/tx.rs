@@ -5,8 +5,8 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use drover_model::{
-    AllocId, Allocation, Change, Incarnation, JobKey, JobRecord, Node, NodeEvent, NodeId, Record, Refusal, RequestId,
-    Slot, SlotKey, SpecId, Stamp, Timestamp,
+    AllocId, Allocation, Change, Growth, Incarnation, JobKey, JobRecord, Node, NodeEvent, NodeId, Record, Refusal,
+    RequestId, Slot, SlotKey, SpecId, Stamp, Timestamp,
 };
 use uuid::Uuid;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
@@ -35,8 +35,7 @@ pub(crate) struct Unsettled {
     pub migrations: BTreeSet<Incarnation>,
     /// Parents that may be able to let another child start.
     pub parents: BTreeSet<JobKey>,
-    /// Whether each one's room grew.
-    pub nodes: BTreeMap<NodeId, bool>,
+    pub nodes: BTreeMap<NodeId, Growth>,
     /// Specifications that lost a user.
     pub specs: BTreeSet<SpecId>,
 }
@@ -128,12 +127,13 @@ impl<'a> Tx<'a> {
         node.stamp.touch(self.index(), self.now);
         node.events.push(NodeEvent { time: self.now, message: event.into() });
         node.events.drain(..node.events.len().saturating_sub(NODE_EVENTS_KEPT));
-        self.note_room(node.id(), node.takes_work());
+        self.note_room(node.id(), if node.takes_work() { Growth::Opened } else { Growth::None });
         self.put(Record::Node(Arc::new(node)));
     }
 
-    pub fn note_room(&mut self, node: NodeId, grew: bool) {
-        *self.unsettled.nodes.entry(node).or_default() |= grew;
+    pub fn note_room(&mut self, node: NodeId, growth: Growth) {
+        let noted = self.unsettled.nodes.entry(node).or_default();
+        *noted = growth.max(*noted);
     }
 
     pub fn edit_job(&mut self, id: Incarnation, edit: impl FnOnce(&mut JobRecord)) {

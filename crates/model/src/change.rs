@@ -35,8 +35,18 @@ pub struct Room {
     pub node: NodeId,
     /// `None` if the node takes no work.
     pub free: Option<Resources>,
-    /// Whether work that did not fit here before might now.
-    pub grew: bool,
+    pub growth: Growth,
+}
+
+/// Which waiting work might fit on a node now that did not before. Each includes the one before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Growth {
+    #[default]
+    None,
+    /// Resources were freed, for work that was already allowed there.
+    Freed,
+    /// The node itself is new or changed, so any work may be allowed there.
+    Opened,
 }
 
 /// The remembered answer to an operator's request.

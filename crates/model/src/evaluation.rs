@@ -6,7 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::job::JobKind;
-use crate::{Dimension, EvalId, Incarnation, Index, JobKey, Name, RequestId, Resources, Stamp, Timestamp};
+use crate::{Dimension, EvalId, Incarnation, Index, JobKey, Name, NodeId, RequestId, Resources, Stamp, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Evaluation {
@@ -95,6 +95,8 @@ pub struct Unplaced {
     pub need: Resources,
     /// The least free room on a node that could change the answer. A replacement reuses its predecessor's.
     pub wakes_on: Resources,
+    /// The nodes that the constraints allow, in order, if they are few. Room on any other is of no use.
+    pub only_on: Option<Vec<NodeId>>,
     /// Equal for work that any node either can or can't take alike.
     pub shape: u64,
     /// The nodes that take work, in each of the job's datacenters.

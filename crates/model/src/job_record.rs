@@ -36,8 +36,8 @@ pub struct JobRecord {
     /// The latest tick of a periodic job that was launched or skipped.
     pub last_tick: Option<Timestamp>,
     pub next_tick: Option<Timestamp>,
-    /// When a drain can next move some of the job's allocations.
-    pub migrate_at: Option<Timestamp>,
+    /// Present while a drain has some of the job's allocations left to move.
+    pub migration: Option<Migration>,
     pub stamp: Stamp,
 }
 
@@ -79,6 +79,12 @@ pub enum JobStatus {
     Pending,
     Running,
     Dead,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Migration {
+    /// When the next of its allocations becomes healthy, if nothing else happens.
+    pub next_step: Option<Timestamp>,
 }
 
 /// A job has at most one open evaluation of each kind, however often it is triggered.

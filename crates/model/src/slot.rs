@@ -24,13 +24,11 @@ pub struct Slot {
     pub overlap: Option<AllocId>,
     /// The replacements that still count against the reschedule policy, oldest first.
     pub retries: Vec<Retry>,
-    /// A drain is moving this slot, and its new allocation is not healthy yet.
-    pub migrating: bool,
 }
 
 impl Slot {
     pub fn filled(key: SlotKey, first: AllocId) -> Self {
-        Self { key, state: SlotState::Filled, current: first, overlap: None, retries: Vec::new(), migrating: false }
+        Self { key, state: SlotState::Filled, current: first, overlap: None, retries: Vec::new() }
     }
 }
 

@@ -15,6 +15,8 @@ use xxhash_rust::xxh3::Xxh3Default;
 use crate::explain::count_filtered;
 
 const MAX_POOLS: usize = 1024;
+/// Blocked work names the nodes that it is allowed on, if there are no more than this.
+const FEW_NODES: usize = 64;
 
 /// A node's position in [`Fleet::nodes`].
 pub(crate) type Position = usize;
@@ -73,5 +75,7 @@ fn judge(key: u64, nodes: &[Arc<NodeInfo>], job: &Job, group: &Group) -> Pool {
             None => pool.members.push(position),
         }
     }
+    let members = pool.members.iter().map(|&at| nodes[at].id);
+    pool.account.only_on = (members.len() <= FEW_NODES && members.len() < nodes.len()).then(|| members.collect());
     pool
 }

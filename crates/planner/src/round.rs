@@ -103,22 +103,23 @@ impl<'a> Round<'a> {
     fn fill_openings(&mut self, draft: &mut Draft, group: &Group, work: &GroupWork, plan: &mut GroupPlan) {
         let (view, job, mut steps_left) = (self.view, draft.subject.job, draft.steps_left);
         let mut placer = self.placer(draft, group);
-        let mut missed = 0;
+        let mut is_full = false;
         for (&index, opening) in &work.open {
             if steps_left == 0 {
-                // With no account of the rest, the evaluation stays pending and another plan follows.
-                missed = 0;
                 break;
             }
             let placement = match opening.reserved.and_then(|id| view.alloc(id)) {
                 Some(predecessor) => placer.succeed(index, predecessor),
+                None if is_full => continue,
                 None => placer.place(index, opening.avoid),
             };
-            (steps_left, missed) =
-                if placement.is_some() { (steps_left - 1, missed) } else { (steps_left, missed + 1) };
+            is_full |= placement.is_none();
+            steps_left -= usize::from(placement.is_some());
             plan.place.extend(placement);
         }
-        plan.unplaced = (missed > 0).then(|| placer.explain(job, missed, None));
+        // Out of steps, it gives no account of the rest, so that the evaluation stays pending and another plan follows.
+        let missed = (work.open.len() - plan.place.len()) as u32;
+        plan.unplaced = (is_full && steps_left > 0).then(|| placer.explain(job, missed, None));
         draft.steps_left = steps_left;
     }
 

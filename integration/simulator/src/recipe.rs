@@ -153,6 +153,7 @@ pub fn node(id: NodeId, name: &str, settings: &str) -> Result<NodeInfo> {
     for setting in settings.split_whitespace() {
         match setting.split_once('=') {
             Some(("cpu", value)) => node.total.cpu_mhz = value.parse()?,
+            Some(("disk", value)) => node.total.disk_mb = value.parse()?,
             Some(("ports", value)) => node.dynamic_ports = 20_001..=20_000 + value.parse::<u16>()?,
             Some(("datacenter", value)) => node.datacenter = value.into(),
             _ => bail!("no such setting: {setting:?}"),

@@ -36,7 +36,7 @@ pub fn job_excerpt(job: Job, summary: GroupSummary) -> Excerpt {
         evals: OpenEvals::default(),
         last_tick: None,
         next_tick: None,
-        migrate_at: None,
+        migration: None,
         stamp: Stamp::new(Index(5), Timestamp(1)),
     });
     let referenced = Referenced {
@@ -55,7 +55,6 @@ pub fn slot(index: u32) -> Slot {
         current: AllocId(id(index)),
         overlap: None,
         retries: Vec::new(),
-        migrating: false,
     }
 }
 

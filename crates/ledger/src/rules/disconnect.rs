@@ -2,7 +2,8 @@
 
 use drover_model::job::{Disconnect, Reconcile};
 use drover_model::{
-    AllocId, Allocation, CutOff, Dimension, Index, Node, NodeId, NodeStatus, Slot, SlotState, Span, StopReason, Trigger,
+    AllocId, Allocation, CutOff, Dimension, Incarnation, Index, Node, NodeId, NodeStatus, Slot, SlotState, Span,
+    StopReason, Trigger,
 };
 
 use super::slots::Exit;
@@ -35,7 +36,7 @@ impl Tx<'_> {
         };
         let Disconnect { lost_after, replace, stop_on_client_after, reconcile: _ } = group.disconnect;
         let longest_kill = group.tasks.iter().map(|task| task.kill_timeout).max().unwrap_or_default();
-        let since = self.now;
+        let since = alloc.cut_off.map_or(self.now, |cut_off| cut_off.since);
         let waiting = |alloc, patience: Option<Span>| Allocation {
             cut_off: Some(CutOff { since, lost_at: patience.map(|patience| since + patience) }),
             ..alloc
@@ -50,7 +51,22 @@ impl Tx<'_> {
                 self.trigger(alloc.slot.job, Trigger::NodeChanged);
                 self.put_alloc(waiting(alloc, Some(patience)));
             }
+            (true, None, Some(patience)) if alloc.cut_off.is_some() && slot.overlap == Some(alloc.id) => {
+                self.put_alloc(waiting(alloc, Some(patience)));
+            }
             (true, None, _) => self.lose(alloc, Exit::Presumed),
+        }
+    }
+
+    /// A new version's `disconnect` block applies to allocations that are already cut off, unless it counts on their
+    /// node, which can't have heard of it.
+    pub(crate) fn reconsider_cut_offs(&mut self, job: Incarnation) {
+        let ids: Vec<_> = self.unreleased(job).filter(|alloc| alloc.cut_off.is_some()).map(|alloc| alloc.id).collect();
+        for id in ids {
+            let is_ours_to_judge = |alloc: &Allocation| {
+                self.group_of(alloc).is_some_and(|group| group.disconnect.stop_on_client_after.is_none())
+            };
+            self.copy_alloc(id).filter(is_ours_to_judge).into_iter().for_each(|alloc| self.cut_off(alloc));
         }
     }
 

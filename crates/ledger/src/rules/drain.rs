@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use drover_model::job::Migrate;
+use drover_model::job::{Group, Migrate};
 use drover_model::{
-    AllocId, Allocation, Drain, DrainEnd, Effect, Incarnation, Name, Node, NodeId, Refusal, Slot, SlotKey, SlotState,
-    Span, StopReason, Timestamp, Trigger,
+    AllocId, Allocation, Drain, DrainEnd, Effect, Incarnation, Migration, Name, Node, NodeId, Refusal, Slot, SlotKey,
+    SlotState, Span, StopReason, Timestamp, Trigger,
 };
 
 use crate::lookup::LIVE;
@@ -59,76 +59,62 @@ impl Tx<'_> {
     }
 
     pub(crate) fn is_migrating(&self, job: Incarnation) -> bool {
-        let first = SlotKey { job, group: Name::default(), index: 0 };
-        self.indexes.migrating.range(first..).next().is_some_and(|key| key.job == job)
+        self.job(job).is_some_and(|job| job.migration.is_some())
     }
 
-    /// Finishes the moves whose new allocation is healthy, and starts as many others as that makes room for.
     pub(crate) fn migrate(&mut self, job: Incarnation) {
         let Some(spec) = self.current_spec(job).filter(|spec| !spec.kind.runs_to_completion()).cloned() else { return };
-        let mut look_again = None;
-        for group in &spec.groups {
-            let keys: Vec<_> =
-                self.slots(job).map(|slot| slot.key.clone()).filter(|key| key.group == group.name).collect();
-            let mut moving = 0;
-            for key in &keys {
-                let Some(slot) = self.slot(key).filter(|slot| slot.migrating).map(|slot| Slot::clone(slot)) else {
-                    continue;
-                };
-                match self.move_ends_at(&slot, &group.migrate) {
-                    Some(time) if time <= self.now => self.finish_move(slot),
-                    time => {
-                        moving += 1;
-                        look_again = look_again.into_iter().chain(time).min();
-                    }
+        let unfinished: Vec<_> = spec.groups.iter().filter_map(|group| self.migrate_group(job, group)).collect();
+        let next_step = unfinished.iter().filter_map(|migration| migration.next_step).min();
+        let migration = (!unfinished.is_empty()).then_some(Migration { next_step });
+        if self.job(job).is_some_and(|job| job.migration != migration) {
+            self.edit_job(job, |job| job.migration = migration);
+        }
+    }
+
+    /// Moves as many as leaves `count - max_parallel` slots sound. A slot that is not, for whatever reason, holds up a
+    /// move: a drain must not take down what is left of a group that is already short.
+    fn migrate_group(&mut self, job: Incarnation, group: &Group) -> Option<Migration> {
+        let slots = self.slots(job).filter(|slot| slot.key.group == group.name && slot.state != SlotState::Retiring);
+        let (mut sound, mut movable, mut is_unfinished, mut next_step) = (0u32, Vec::new(), false, None);
+        for slot in slots.cloned().collect::<Vec<_>>() {
+            let predecessor = self.serving_predecessor(&slot);
+            let current = self.reachable(slot.current).filter(|_| slot.state == SlotState::Filled);
+            let must_move = current.is_some_and(|alloc| self.is_draining(alloc.node));
+            let is_idle = current.is_some_and(|alloc| alloc.running_since.is_none());
+            match current.and_then(|alloc| sound_at(alloc, &group.migrate, predecessor.is_some())) {
+                Some(time) if time <= self.now => {
+                    sound += 1;
+                    predecessor.into_iter().for_each(|id| self.ask_to_stop(id, StopReason::Drained));
+                    movable.extend(must_move.then_some(slot.key.clone()));
+                }
+                // It serves nobody, so moving it costs nothing.
+                _ if must_move && is_idle => {
+                    self.ask_to_stop(slot.current, StopReason::Drained);
+                    is_unfinished |= predecessor.is_some();
+                }
+                time => {
+                    is_unfinished |= must_move || predecessor.is_some();
+                    next_step = next_step.into_iter().chain(time).min();
                 }
             }
-            let waiting = keys.iter().filter_map(|key| self.slot(key)).filter(|slot| self.must_move(slot));
-            let room = group.migrate.max_parallel.saturating_sub(moving) as usize;
-            let starting: Vec<_> = waiting.take(room).map(|slot| Slot::clone(slot)).collect();
-            starting.into_iter().for_each(|slot| self.start_move(slot, group.migrate.start_first));
         }
-        if self.job(job).is_some_and(|job| job.migrate_at != look_again) {
-            self.edit_job(job, |job| job.migrate_at = look_again);
-        }
+        is_unfinished |= !movable.is_empty();
+        let room = sound.saturating_add(group.migrate.max_parallel).saturating_sub(group.count);
+        let starting = movable.iter().take(room.min(group.migrate.max_parallel) as usize);
+        starting.for_each(|key| self.start_move(key, group.migrate.start_first));
+        is_unfinished.then_some(Migration { next_step })
     }
 
-    fn must_move(&self, slot: &Slot) -> bool {
-        let is_draining = |alloc: &Allocation| self.is_draining(alloc.node);
-        !slot.migrating && slot.state == SlotState::Filled && self.reachable(slot.current).is_some_and(is_draining)
-    }
-
-    fn start_move(&mut self, slot: Slot, start_first: bool) {
-        let (job, current) = (slot.key.job, slot.current);
-        let is_running = self.alloc(current).is_some_and(|alloc| alloc.running_since.is_some());
+    fn start_move(&mut self, key: &SlotKey, start_first: bool) {
+        let Some(slot) = self.copy_slot(key) else { return };
+        let is_running = self.alloc(slot.current).is_some_and(|alloc| alloc.running_since.is_some());
         if start_first && is_running && slot.overlap.is_none() {
-            self.put_slot(Slot { state: SlotState::Vacant, overlap: Some(current), migrating: true, ..slot });
-            self.trigger(job, Trigger::NodeDrained);
+            self.put_slot(Slot { state: SlotState::Vacant, overlap: Some(slot.current), ..slot });
+            self.trigger(key.job, Trigger::NodeDrained);
         } else {
-            self.put_slot(Slot { migrating: true, ..slot });
-            self.ask_to_stop(current, StopReason::Drained);
+            self.ask_to_stop(slot.current, StopReason::Drained);
         }
-    }
-
-    /// When the move stops counting against `max_parallel`, if that is known yet.
-    fn move_ends_at(&self, slot: &Slot, migrate: &Migrate) -> Option<Timestamp> {
-        match slot.state {
-            SlotState::Filled => {
-                let alloc = self.alloc(slot.current).filter(|alloc| alloc.is_wanted())?;
-                let healthy = alloc.running_since.map(|since| since + migrate.min_healthy_time);
-                // While a predecessor still serves, only a healthy successor is a reason to stop it.
-                let given_up = alloc.stamp.created_at + migrate.healthy_deadline;
-                healthy.into_iter().chain(self.serving_predecessor(slot).is_none().then_some(given_up)).min()
-            }
-            SlotState::Exhausted => self.serving_predecessor(slot).is_none().then_some(self.now),
-            _ => None,
-        }
-    }
-
-    fn finish_move(&mut self, slot: Slot) {
-        let predecessor = self.serving_predecessor(&slot);
-        self.put_slot(Slot { migrating: false, ..slot });
-        predecessor.into_iter().for_each(|id| self.ask_to_stop(id, StopReason::Drained));
     }
 
     /// With no room for a second allocation, the move goes on in the ordinary order.
@@ -158,4 +144,12 @@ impl Tx<'_> {
     fn reachable(&self, id: AllocId) -> Option<&Allocation> {
         self.alloc(id).map(|alloc| &**alloc).filter(|alloc| alloc.is_wanted() && alloc.cut_off.is_none())
     }
+}
+
+/// When the allocation stops holding up a drain, if that is known yet: once it is healthy, or has had its chance to be.
+/// While a predecessor still serves, only health will do.
+fn sound_at(alloc: &Allocation, migrate: &Migrate, has_predecessor: bool) -> Option<Timestamp> {
+    let healthy = alloc.running_since.map(|since| since + migrate.min_healthy_time);
+    let given_up = (!has_predecessor).then(|| alloc.stamp.created_at + migrate.healthy_deadline);
+    healthy.into_iter().chain(given_up).min()
 }

@@ -58,6 +58,7 @@ impl Tx<'_> {
         remove: &[Removal],
     ) -> Result<Effect, Refusal> {
         let (job, old) = self.require_job(key)?;
+        check_not_launched(&job)?;
         if job.is_stopped() {
             return Err(Refusal::Conflict(format!("{key} is stopped: run it again before scaling it")));
         }
@@ -95,7 +96,10 @@ impl Tx<'_> {
         for removal in remove {
             let keys = by_removal.get(removal).ok_or_else(|| match removal {
                 Removal::Alloc(id) => format!("allocation {id} is not a current allocation of group {name:?}"),
-                Removal::Node(id) => format!("group {name:?} has no allocation on node {id}"),
+                Removal::Node(id) => {
+                    let node = self.node(*id).map_or_else(|| id.to_string(), |node| node.info.name.to_string());
+                    format!("group {name:?} has no allocation on node {node}")
+                }
             });
             named.extend(keys.map_err(Refusal::Invalid)?.iter().map(|&key| key.clone()));
         }
@@ -103,7 +107,7 @@ impl Tx<'_> {
         if named.len() > surplus {
             let named = named.len();
             return Err(Refusal::Invalid(format!(
-                "going from {slots} to {count} removes {surplus}, but {named} are named"
+                "going from {slots} to {count} removes {surplus}, not the {named} named"
             )));
         }
         match named.iter().find(|key| group.dense_indexes && key.index < count) {
@@ -144,6 +148,9 @@ impl Tx<'_> {
         if job.is_parent(&spec) {
             return Err(Refusal::Invalid(format!("{key} only launches children, so it has nothing to evaluate")));
         }
+        if force_reschedule && job.status == JobStatus::Dead && !job.is_stopped() {
+            self.check_may_revive(&job)?;
+        }
         let revived = force_reschedule && self.force_reschedule(job.incarnation);
         if job.is_stopped() || (job.status == JobStatus::Dead && !revived) {
             return Ok(self.nothing_to_plan(job.incarnation, Trigger::JobRegistered));
@@ -167,7 +174,7 @@ impl Tx<'_> {
             evals: OpenEvals::default(),
             last_tick: None,
             next_tick: None,
-            migrate_at: None,
+            migration: None,
             stamp: self.stamp(),
         }
     }
@@ -185,6 +192,7 @@ impl Tx<'_> {
         self.reprioritize_evals(id, new.priority);
         self.unsettled.migrations.insert(id);
         self.unsettled.parents.insert(job.key.clone());
+        self.reconsider_cut_offs(id);
         let slots = self.copy_slots(id);
         for group in &new.groups {
             let renewal = Renewal::of(old, &new, group);
@@ -236,11 +244,16 @@ fn check_successor(job: &JobRecord, old: &Job, new: &Job) -> Result<(), Refusal>
         (_, Some(_)) => format!("parameterized {}", spec.kind.name()),
         _ => spec.kind.name().to_owned(),
     };
-    if let Some(parent) = job.parent() {
-        return Err(Refusal::Conflict(format!("{} was launched by {parent}, and can't be changed", job.key)));
-    }
+    check_not_launched(job)?;
     match (nature(old), nature(new)) {
         (old, new) if old == new => Ok(()),
         (old, new) => Err(Refusal::Conflict(format!("{} is a {old} job: purge it to make it a {new} job", job.key))),
     }
+}
+
+/// A change could bring a finished child back to life, past its parent's limits on overlap.
+fn check_not_launched(job: &JobRecord) -> Result<(), Refusal> {
+    job.parent().map_or(Ok(()), |parent| {
+        Err(Refusal::Conflict(format!("{} was launched by {parent}, and can't be changed", job.key)))
+    })
 }

@@ -8,6 +8,8 @@ use drover_model::{
 
 use crate::tx::Tx;
 
+const MAX_HELD_CHILDREN: usize = 2_000_000;
+
 impl Tx<'_> {
     /// A tick that is skipped is recorded too, so that no later leader makes it up.
     pub(crate) fn tick(&mut self, id: Incarnation, spec_id: SpecId, tick: Timestamp, next: Option<Timestamp>) {
@@ -37,10 +39,9 @@ impl Tx<'_> {
     fn launch_for(&mut self, parent: &JobRecord, spec: &Job, tick: Timestamp) -> Result<Effect, Refusal> {
         let key = &parent.key;
         let child = JobKey::new(key.namespace.clone(), format!("{}/periodic-{}", key.id, tick.unix_seconds()));
-        let exclusive = spec.periodic.as_ref().is_some_and(|periodic| periodic.prohibit_overlap);
         if parent.is_stopped() {
             Err(Refusal::Conflict(format!("{key} is stopped")))
-        } else if exclusive && self.active_children(key) > 0 {
+        } else if !self.has_place(key, spec) {
             Err(Refusal::Conflict(format!("{key} has prohibit_overlap, and its last child has not ended")))
         } else if parent.last_tick >= Some(tick) || self.job_named(&child).is_some() {
             Err(Refusal::Conflict(format!("{key} has already had its launch for {tick}: try again in a second")))
@@ -61,6 +62,11 @@ impl Tx<'_> {
         if parent.is_stopped() {
             return Err(Refusal::Conflict(format!("{key} is stopped")));
         }
+        if self.indexes.children.get(key).is_some_and(|children| children.held.len() >= MAX_HELD_CHILDREN) {
+            return Err(Refusal::Conflict(format!(
+                "{key} has {MAX_HELD_CHILDREN} children waiting, which is the limit"
+            )));
+        }
         let child = loop {
             let id = format!("{}/dispatch-{}-{:08x}", key.id, self.now.unix_seconds(), self.mint().as_fields().0);
             let child = JobKey::new(key.namespace.clone(), id);
@@ -69,8 +75,7 @@ impl Tx<'_> {
             }
         };
         // Whenever a place is free, the children that waited for one have already been given it.
-        let waits = rules.max_concurrent.is_some_and(|limit| self.active_children(key) >= limit as usize);
-        let status = if waits { JobStatus::Held } else { JobStatus::Pending };
+        let status = if self.has_place(key, &spec) { JobStatus::Pending } else { JobStatus::Held };
         Ok(self.launch(&parent, &spec, child, Origin::Dispatch(input), status))
     }
 
@@ -86,10 +91,7 @@ impl Tx<'_> {
     /// Lets held children start, oldest first, as far as `max_concurrent` allows.
     pub(crate) fn admit_children(&mut self, parent: &JobKey) {
         while let Some(&oldest) = self.indexes.children.get(parent).and_then(|children| children.held.first()) {
-            // Children outlive a purged parent, and then go by the limit that they were dispatched under.
-            let owner = self.job_named(parent).map_or(oldest, |job| job.incarnation);
-            let limit = self.current_spec(owner).and_then(|spec| spec.parameterized.as_ref()?.max_concurrent);
-            if limit.is_some_and(|limit| self.active_children(parent) >= limit as usize) {
+            if !self.has_place_for(parent, oldest) {
                 return;
             }
             self.edit_job(oldest, |job| job.status = JobStatus::Pending);
@@ -97,8 +99,27 @@ impl Tx<'_> {
         }
     }
 
-    fn active_children(&self, parent: &JobKey) -> usize {
-        self.indexes.children.get(parent).map_or(0, |children| children.active())
+    /// A finished child that runs again counts like a new one.
+    pub(crate) fn check_may_revive(&self, job: &JobRecord) -> Result<(), Refusal> {
+        match job.parent().filter(|parent| !self.has_place_for(parent, job.incarnation)) {
+            Some(parent) => Err(Refusal::Conflict(format!("{parent} allows no more children to run at present"))),
+            None => Ok(()),
+        }
+    }
+
+    fn has_place_for(&self, parent: &JobKey, child: Incarnation) -> bool {
+        // Children outlive a purged parent, and then go by the limit that they were launched under.
+        let owner = self.job_named(parent).map_or(child, |job| job.incarnation);
+        self.current_spec(owner).is_none_or(|spec| self.has_place(parent, spec))
+    }
+
+    /// Whether `prohibit_overlap` and `max_concurrent` let one more child start.
+    fn has_place(&self, parent: &JobKey, spec: &Job) -> bool {
+        let exclusive = spec.periodic.as_ref().is_some_and(|periodic| periodic.prohibit_overlap);
+        let limit =
+            if exclusive { Some(1) } else { spec.parameterized.as_ref().and_then(|rules| rules.max_concurrent) };
+        let active = self.indexes.children.get(parent).map_or(0, |children| children.active());
+        limit.is_none_or(|limit| active < limit as usize)
     }
 }
 

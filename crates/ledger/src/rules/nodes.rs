@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use drover_model::{
-    AllocId, AllocReport, Allocation, Effect, Index, Node, NodeId, NodeInfo, NodeStatus, Outcome, Progress, Record,
-    Refusal, StopReason, Tenancy,
+    AllocId, AllocReport, Allocation, Effect, Growth, Index, Node, NodeId, NodeInfo, NodeStatus, Outcome, Progress,
+    Record, Refusal, StopReason, Tenancy,
 };
 
 use super::slots::Exit;
@@ -109,7 +109,7 @@ impl Tx<'_> {
             self.end(alloc, outcome, Exit::Confirmed);
         } else {
             // It stays lost. Its tasks' own ends are on record now, and its resources are free.
-            self.note_room(node, true);
+            self.note_room(node, Growth::Freed);
             self.put_alloc(Allocation { tenancy: Tenancy::Released, ..alloc });
         }
     }
@@ -136,7 +136,7 @@ impl Tx<'_> {
         }
         if let Some(node) = self.node(id).cloned() {
             self.header_mut().last_node_purge = self.index();
-            self.note_room(id, false);
+            self.note_room(id, Growth::None);
             self.remove(Record::Node(node));
         }
     }

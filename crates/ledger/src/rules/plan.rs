@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::job::Group;
 use drover_model::{
-    AllocId, Allocation, EvalId, Exclusion, GroupPlan, Incarnation, Job, Name, NodeId, Placement, Plan, PlanResult,
-    Slot, SlotKey, SlotState, StopReason, Tenancy, Unplaced, Version, missing_driver,
+    AllocId, Allocation, EvalId, Exclusion, GroupPlan, Growth, Incarnation, Job, Name, NodeId, Placement, Plan,
+    PlanResult, Slot, SlotKey, SlotState, StopReason, Tenancy, Unplaced, Version, missing_driver,
 };
 
 use crate::lookup::{LINGERING, UNRELEASED};
@@ -32,7 +32,7 @@ impl Tx<'_> {
         let result = self.try_plan(plan, findings).unwrap_or(PlanResult::Stale);
         if matches!(result, PlanResult::Stale | PlanResult::Partial { .. }) {
             // The scheduler's next plans took this room for gone, and may have been blocked for want of it.
-            plan.groups.iter().flat_map(|steps| &steps.place).for_each(|step| self.note_room(step.node, true));
+            plan.groups.iter().flat_map(|steps| &steps.place).for_each(|step| self.note_room(step.node, Growth::Freed));
         }
         result
     }
@@ -162,7 +162,7 @@ impl Tx<'_> {
             stamp: self.stamp(),
         });
         self.put_slot(slot);
-        self.note_room(placement.node, false);
+        self.note_room(placement.node, Growth::None);
         self.reassigned.push((placement.node, id));
     }
 

@@ -2,7 +2,7 @@
 
 use std::mem::take;
 
-use drover_model::{Change, Incarnation, JobRecord, JobStatus, Node, NodeId, NodeStatus, Record};
+use drover_model::{Change, Growth, Incarnation, JobRecord, JobStatus, Node, NodeId, NodeStatus, Record};
 
 use crate::lookup::{ALL, LIVE};
 use crate::tx::Tx;
@@ -18,7 +18,7 @@ impl Tx<'_> {
             take(&mut self.unsettled.jobs).into_iter().for_each(|job| self.settle_job(job));
             take(&mut self.unsettled.parents).iter().for_each(|parent| self.admit_children(parent));
         }
-        take(&mut self.unsettled.nodes).into_iter().for_each(|(node, grew)| self.settle_node(node, grew));
+        take(&mut self.unsettled.nodes).into_iter().for_each(|(node, growth)| self.settle_node(node, growth));
         for id in take(&mut self.unsettled.specs) {
             if let Some(unused) = self.tables.specs.get(&id).filter(|_| !self.indexes.spec_users.contains_key(&id)) {
                 self.remove(Record::Spec(unused.clone()));
@@ -56,7 +56,7 @@ impl Tx<'_> {
         }
     }
 
-    fn settle_node(&mut self, id: NodeId, grew: bool) {
+    fn settle_node(&mut self, id: NodeId, growth: Growth) {
         self.finish_drain_if_empty(id);
         if let Some(node) = self.node(id).filter(|node| node.status == NodeStatus::Disconnected)
             && self.node_allocs(id, LIVE).next().is_none()
@@ -64,6 +64,6 @@ impl Tx<'_> {
             let down = Node { status: NodeStatus::Down, status_since: self.now, ..Node::clone(node) };
             self.put_node(down, "Node is down");
         }
-        self.emit(Change::Room(self.room(id, grew)));
+        self.emit(Change::Room(self.room(id, growth)));
     }
 }

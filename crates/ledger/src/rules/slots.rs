@@ -2,7 +2,8 @@
 
 use drover_model::job::replacement_cause;
 use drover_model::{
-    AllocId, Allocation, Effect, Outcome, Record, Refusal, Slot, SlotKey, SlotState, StopReason, Tenancy, Trigger,
+    AllocId, Allocation, Effect, Growth, Outcome, Record, Refusal, Slot, SlotKey, SlotState, StopReason, Tenancy,
+    Trigger,
 };
 
 use crate::tx::Tx;
@@ -48,7 +49,7 @@ impl Tx<'_> {
         let Some(slot) = self.copy_slot(key).filter(|slot| slot.state != SlotState::Retiring) else { return };
         let (current, overlap) = (slot.current, slot.overlap);
         self.release_reservation(&slot);
-        self.keep_while_live(Slot { state: SlotState::Retiring, migrating: false, ..slot });
+        self.keep_while_live(Slot { state: SlotState::Retiring, ..slot });
         [Some(current), overlap].into_iter().flatten().for_each(|id| self.ask_to_stop(id, reason));
     }
 
@@ -81,7 +82,7 @@ impl Tx<'_> {
 
     pub(crate) fn release(&mut self, id: AllocId) {
         if let Some(alloc) = self.copy_alloc(id) {
-            self.note_room(alloc.node, true);
+            self.note_room(alloc.node, Growth::Freed);
             self.put_alloc(Allocation { tenancy: Tenancy::Released, ..alloc });
         }
     }
@@ -103,7 +104,7 @@ impl Tx<'_> {
             Exit::Confirmed if awaits_successor => Tenancy::Reserved,
             Exit::Confirmed => Tenancy::Released,
         };
-        self.note_room(alloc.node, alloc.tenancy == Tenancy::Released);
+        self.note_room(alloc.node, if alloc.tenancy == Tenancy::Released { Growth::Freed } else { Growth::None });
         self.put_alloc(alloc.clone());
         if slot.is_some_and(|slot| self.vacate(slot, &alloc, outcome)) || awaits_successor {
             let trigger = match (outcome, alloc.stop) {

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use drover_model::job::Group;
 use drover_model::{EvalStatus, Incarnation, JobStatus, Node, NodeStatus, SlotState, Span, Tenancy, Timestamp};
 
-use super::facts::{allows, cpu, keeps_apart};
+use super::facts::{allows, has_room, keeps_apart};
 use super::{Facts, Step};
 
 /// Far longer than a placement takes, and far shorter than the broker's periodic retry, which would hide a lost wake-up.
@@ -49,8 +49,7 @@ fn fits(facts: &Facts, job: Incarnation, group: &Group, node: &Node) -> bool {
     let mut rivals = holders().filter(|alloc| alloc.slot.job == job && alloc.tenancy == Tenancy::Holding);
     let dynamic = asked().filter(|port| port.fixed.is_none()).count();
     (node.status == NodeStatus::Ready && node.eligible && node.strays.is_empty() && allows(spec, &node.info))
-        && holders().map(|alloc| cpu(facts.group(alloc))).sum::<u64>() + cpu(group) <= node.info.total.cpu_mhz
-        && group.tasks.iter().all(|task| task.resources.memory_mb <= node.info.total.memory_mb)
+        && has_room(&node.info, holders().map(|alloc| facts.group(alloc)).chain([group]))
         && !rivals.any(|other| keeps_apart(spec, &group.name, &other.slot.group))
         && asked().filter_map(|port| port.fixed).all(|port| taken.insert(port))
         && node.info.dynamic_ports.clone().filter(|port| !taken.contains(port)).take(dynamic).count() == dynamic
@@ -58,25 +57,17 @@ fn fits(facts: &Facts, job: Incarnation, group: &Group, node: &Node) -> bool {
 
 #[derive(Default)]
 pub struct Waits {
-    disturbed_until: Timestamp,
     /// Since when each blocked job has had room.
     could_start: BTreeMap<Incarnation, Timestamp>,
 }
 
 impl Waits {
-    pub fn disturbed_until(&mut self, time: Timestamp) {
-        self.disturbed_until = self.disturbed_until.max(time);
-    }
-
     pub fn check_promptness(&mut self, facts: &Facts, now: Timestamp) -> Result<()> {
         let earlier = std::mem::take(&mut self.could_start);
-        if now <= self.disturbed_until {
-            return Ok(());
-        }
         for eval in facts.open_evals.values().filter(|eval| eval.status == EvalStatus::Blocked) {
-            let has_room =
+            let could_start =
                 |group: &Group| waiting(facts, eval.job, group, now) > 0 && fits_somewhere(facts, eval.job, group);
-            if facts.spec(eval.job).groups.iter().any(has_room) {
+            if facts.spec(eval.job).groups.iter().any(could_start) {
                 let since = *self.could_start.entry(eval.job).or_insert(earlier.get(&eval.job).copied().unwrap_or(now));
                 ensure!(now.since(since) < PROMPTLY, "{} has had room for {PROMPTLY}, and still waits", eval.key);
             }

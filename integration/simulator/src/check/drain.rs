@@ -4,62 +4,22 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use drover_model::{AllocId, Allocation, Job, Outcome, SlotKey, SlotState, StopReason};
+use drover_model::{Allocation, Job, Outcome, SlotKey, SlotState, StopReason, Timestamp};
 
-use super::Step;
 use super::facts::is_different_work;
 use super::processes::Processes;
+use super::{Facts, Step};
 
 #[derive(Default)]
 pub struct Drains {
-    /// Slots that a drain took down in its own time, and that have not recovered.
-    down: BTreeMap<SlotKey, AllocId>,
     /// Slots whose work succeeded, and the specification that it succeeded under.
     finished: BTreeMap<SlotKey, Arc<Job>>,
 }
 
 impl Drains {
     pub(super) fn check(&mut self, step: &Step, truth: &Processes) -> Result<()> {
-        self.down.retain(|key, &mut drained| !has_recovered(step, key, drained));
-        step.newly(|alloc| alloc.stop == Some(StopReason::Drained))
-            .try_for_each(|alloc| self.check_stop(step, alloc))?;
+        step.newly(|alloc| alloc.stop == Some(StopReason::Drained)).try_for_each(|alloc| check_stop(step, alloc))?;
         self.check_finished(step, truth)
-    }
-
-    fn check_stop(&mut self, step: &Step, alloc: &Allocation) -> Result<()> {
-        let Step { before, after, now, .. } = *step;
-        let (name, migrate) = (before.name(&alloc.slot), before.group(alloc).migrate);
-        let drain = after.nodes[&alloc.node].drain.as_ref();
-        // A move that starts its new allocation first is seen through, even if the drain is cancelled.
-        let is_draining = before.is_draining(alloc.node)
-            || after.is_draining(alloc.node)
-            || drain.is_some_and(|d| d.started_at == now);
-        ensure!(
-            is_draining || (migrate.start_first && drain.is_some()),
-            "{name} was drained from a node that is not draining"
-        );
-        if drain.and_then(|drain| drain.deadline).is_some_and(|deadline| deadline <= now) {
-            return Ok(());
-        }
-        ensure!(!before.jobs[&alloc.slot.job].kind.runs_to_completion(), "{name} was not given until the deadline");
-        if has_healthy_successor(step, &alloc.slot, alloc.id) {
-            return Ok(());
-        }
-        let could_overlap = before.slots[&alloc.slot].overlap.is_none() && after.slots[&alloc.slot].overlap.is_none();
-        let must_start_first = migrate.start_first && alloc.running_since.is_some() && could_overlap;
-        ensure!(
-            !must_start_first || after.blocked(alloc.slot.job).is_some(),
-            "{name} stopped before its successor ran"
-        );
-
-        self.down.insert(alloc.slot.clone(), alloc.id);
-        let down = self.down.keys().filter(|key| (key.job, &key.group) == (alloc.slot.job, &alloc.slot.group)).count();
-        ensure!(
-            down <= migrate.max_parallel as usize,
-            "{name} makes {down} down, with max_parallel {}",
-            migrate.max_parallel
-        );
-        Ok(())
     }
 
     fn check_finished(&mut self, step: &Step, truth: &Processes) -> Result<()> {
@@ -88,22 +48,42 @@ impl Drains {
     }
 }
 
-fn has_recovered(step: &Step, key: &SlotKey, drained: AllocId) -> bool {
-    let is_given_up =
-        step.after.slots.get(key).is_none_or(|slot| matches!(slot.state, SlotState::Exhausted | SlotState::Retiring));
-    let is_overdue =
-        |alloc: &Allocation| alloc.stamp.created_at + step.after.group(alloc).migrate.healthy_deadline <= step.now;
-    is_given_up || has_healthy_successor(step, key, drained) || successors(step, key, drained).any(is_overdue)
+fn check_stop(step: &Step, alloc: &Allocation) -> Result<()> {
+    let Step { before, after, now, .. } = *step;
+    let (job, name, migrate) = (alloc.slot.job, before.name(&alloc.slot), before.group(alloc).migrate);
+    let drain = after.nodes[&alloc.node].drain.as_ref();
+    let is_draining = before.is_draining(alloc.node) || drain.is_some_and(|drain| drain.started_at == now);
+    // A move that starts its new allocation first is seen through, even if the drain is cancelled.
+    let is_moving_first = migrate.start_first && before.slots[&alloc.slot].overlap == Some(alloc.id);
+    ensure!(is_draining || is_moving_first, "{name} was drained from a node that is not draining");
+    if drain.and_then(|drain| drain.deadline).is_some_and(|deadline| deadline <= now) {
+        return Ok(());
+    }
+    ensure!(!before.jobs[&job].kind.runs_to_completion(), "{name} was not given until the deadline");
+
+    let is_healthy = |other: &Allocation| other.running_since.is_some_and(|at| at + migrate.min_healthy_time <= now);
+    let others = || after.allocs_of(job).filter(|other| other.slot.group == alloc.slot.group && other.id != alloc.id);
+    let is_succeeded = others().any(|other| other.slot == alloc.slot && other.outcome.is_none() && is_healthy(other));
+    if is_succeeded || (is_moving_first && after.blocked(job).is_some()) || alloc.running_since.is_none() {
+        return Ok(());
+    }
+    let could_overlap = after.slots[&alloc.slot].overlap.is_none();
+    ensure!(!(migrate.start_first && could_overlap), "{name} stopped before its successor ran");
+
+    let has_had_its_chance = |other: &Allocation| other.stamp.created_at + migrate.healthy_deadline <= now;
+    let is_up = |other: &&Allocation| other.is_wanted() && (is_healthy(other) || has_had_its_chance(other));
+    let (left, count) =
+        (others().filter(is_up).count() as u32, after.spec(job).group(&alloc.slot.group).map(|g| g.count));
+    ensure!(Some(left + migrate.max_parallel) >= count, "{name} was drained, leaving {left} of {count:?}");
+    Ok(())
 }
 
-fn has_healthy_successor(step: &Step, key: &SlotKey, drained: AllocId) -> bool {
-    successors(step, key, drained).any(|alloc| {
-        alloc.running_since.is_some_and(|since| since + step.after.group(alloc).migrate.min_healthy_time <= step.now)
-    })
-}
-
-fn successors<'a>(step: &Step<'a>, key: &'a SlotKey, drained: AllocId) -> impl Iterator<Item = &'a Allocation> {
-    step.after
-        .allocs_of(key.job)
-        .filter(move |alloc| alloc.slot == *key && alloc.id != drained && alloc.outcome.is_none())
+pub(super) fn check_deadlines(facts: &Facts, due_by: Timestamp) -> Result<()> {
+    for node in facts.nodes.values().filter(|node| facts.is_draining(node.id())) {
+        let is_overdue =
+            node.drain.as_ref().and_then(|drain| drain.deadline).is_some_and(|deadline| deadline <= due_by);
+        let is_spared = facts.holding(node.id()).any(Allocation::is_wanted);
+        ensure!(!(is_overdue && is_spared), "{} is past its deadline, and not all has been stopped", node.info.name);
+    }
+    Ok(())
 }

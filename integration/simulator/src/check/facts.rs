@@ -121,6 +121,13 @@ pub fn keeps_apart(job: &Job, group: &str, other_group: &str) -> bool {
     has_rule(&job.constraints) || (group == other_group && job.group(group).is_some_and(|g| has_rule(&g.constraints)))
 }
 
-pub fn cpu(group: &Group) -> u64 {
-    group.tasks.iter().map(|task| task.resources.cpu_mhz).sum()
+/// Whether one allocation of each of `groups` fits in the node's CPU, memory and disk.
+pub fn has_room<'a>(node: &NodeInfo, groups: impl Iterator<Item = &'a Group>) -> bool {
+    let (mut cpu, mut memory, mut disk) = (0, 0, 0);
+    for group in groups {
+        cpu += group.tasks.iter().map(|task| task.resources.cpu_mhz).sum::<u64>();
+        memory += group.tasks.iter().map(|task| task.resources.memory_mb).sum::<u64>();
+        disk += group.ephemeral_disk.size_mb;
+    }
+    cpu <= node.total.cpu_mhz && memory <= node.total.memory_mb && disk <= node.total.disk_mb
 }

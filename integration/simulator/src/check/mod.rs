@@ -19,7 +19,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result};
 use drover_client::lifecycle::{AttemptId, End, Launch};
 use drover_ledger::{Applied, Ledger, Order};
-use drover_model::{Allocation, Change, Command, Incarnation, JobRecord, NodeInfo, Record, Timestamp};
+use drover_model::{Allocation, Change, Command, Incarnation, JobRecord, NodeInfo, Record, Span, Timestamp};
 
 pub use facts::Facts;
 
@@ -34,6 +34,7 @@ pub struct Checker {
     reschedule: reschedule::Retries,
     launch: launch::Launches,
     blocked: blocked::Waits,
+    disturbed_until: Timestamp,
 }
 
 /// One command, and the ledger on either side of it.
@@ -68,7 +69,8 @@ impl Checker {
         &self.facts
     }
 
-    pub fn committed(&mut self, order: &Order, applied: &Applied, ledger: &Ledger) -> Result<()> {
+    pub fn committed(&mut self, order: &Order, applied: &Applied, ledger: &Ledger, now: Timestamp) -> Result<()> {
+        self.processes.now = now;
         applied.commit.changes.iter().for_each(|change| self.facts.note(change));
         self.check(order, applied, ledger)?;
         applied.commit.changes.iter().for_each(|change| self.earlier.note(change));
@@ -118,12 +120,27 @@ impl Checker {
         self.processes.ended(attempt, end, now);
     }
 
-    /// Until then, a fault excuses work that waits although it fits.
+    /// Until then, a fault excuses lateness.
     pub fn disturbed_until(&mut self, time: Timestamp) {
-        self.blocked.disturbed_until(time);
+        self.disturbed_until = self.disturbed_until.max(time);
+    }
+
+    /// A client was down, a clock stepped or a heartbeat's answer came late, so a node may stop its tasks late.
+    pub fn distrust_timers(&mut self) {
+        self.processes.are_timers_upset = true;
     }
 
     pub fn time_passed(&mut self, now: Timestamp) -> Result<()> {
+        if now <= self.disturbed_until {
+            self.blocked = blocked::Waits::default();
+            return Ok(());
+        }
+        // A moment's grace, for what a fault held up to get through.
+        let due_by = now - Span::seconds(2);
+        if due_by > self.disturbed_until {
+            launch::check_ticks_are_handled(&self.facts, due_by).context("periodic")?;
+            drain::check_deadlines(&self.facts, due_by).context("drain")?;
+        }
         self.blocked.check_promptness(&self.facts, now).context("blocked")
     }
 

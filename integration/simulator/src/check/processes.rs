@@ -5,12 +5,18 @@ use std::collections::BTreeMap;
 use anyhow::{Result, ensure};
 use drover_client::lifecycle::{AttemptId, End, Launch, Status};
 use drover_model::job::{Group, RestartMode};
-use drover_model::{AllocId, Failure, NodeId, NodeInfo, Outcome, Timestamp};
+use drover_model::{AllocId, Failure, NodeId, NodeInfo, Outcome, Span, Timestamp};
 
 use super::Step;
 
 #[derive(Default)]
-pub struct Processes(BTreeMap<AllocId, History>);
+pub struct Processes {
+    /// The true time, which the leader's clock may not show.
+    pub now: Timestamp,
+    /// Something has happened that can make a node's timers late.
+    pub are_timers_upset: bool,
+    histories: BTreeMap<AllocId, History>,
+}
 
 pub struct History {
     pub node: NodeId,
@@ -50,7 +56,7 @@ impl History {
         finished.count() == self.group().tasks.len() && in_time
     }
 
-    pub fn shows(&self, failure: Failure) -> bool {
+    pub fn shows(&self, failure: Failure, now: Timestamp) -> bool {
         let ends = || self.all_runs().filter_map(|run| run.ended.as_ref()).map(|(_, end)| end);
         let exits = || ends().filter_map(|end| if let End::Exited(exit) = end { Some(exit) } else { None });
         match failure {
@@ -58,7 +64,10 @@ impl History {
             Failure::OutOfMemory => exits().any(|exit| exit.out_of_memory),
             Failure::StartError => ends().any(|end| matches!(end, End::NotStarted(_))),
             Failure::Signal(_) => ends().any(|end| matches!(end, End::Vanished(_))),
-            Failure::Timeout => self.group().max_run_duration.is_some(),
+            Failure::Timeout => {
+                let first = self.all_runs().map(|run| run.started).min();
+                first.zip(self.group().max_run_duration).is_some_and(|(first, max)| first + max <= now)
+            }
         }
     }
 
@@ -69,23 +78,26 @@ impl History {
 
 impl Processes {
     pub fn of(&self, alloc: AllocId) -> Option<&History> {
-        self.0.get(&alloc)
+        self.histories.get(&alloc)
     }
 
     pub fn running(&self) -> impl Iterator<Item = (AllocId, &History)> {
-        self.0.iter().filter(|(_, history)| history.is_running()).map(|(&id, history)| (id, history))
+        self.histories.iter().filter(|(_, history)| history.is_running()).map(|(&id, history)| (id, history))
     }
 
     pub fn launched(&mut self, node: &NodeInfo, launch: &Launch, now: Timestamp) -> Result<()> {
         let AttemptId { alloc, task, number } = launch.attempt;
         let new = || History { node: node.id, launch: launch.clone(), runs: BTreeMap::new() };
-        let history = self.0.entry(alloc).or_insert_with(new);
+        let history = self.histories.entry(alloc).or_insert_with(new);
         let policy = history.group().tasks[task].restart;
         let runs = history.runs.entry(task).or_default();
         ensure!(runs.keys().all(|&earlier| earlier < number), "attempt {} ran twice", launch.attempt);
         if let Some(last) = runs.values().next_back() {
             let gap = last.ended.as_ref().map(|(at, _)| now.since(*at));
             ensure!(gap >= Some(policy.delay), "{alloc:?} restarted after {gap:?}, with a delay of {}", policy.delay);
+            let pause = if policy.mode == RestartMode::Delay { policy.interval } else { Span::ZERO };
+            let latest = pause + policy.delay + Span(policy.delay.0 / 4) + Span::millis(10);
+            ensure!(self.are_timers_upset || gap <= Some(latest), "{alloc:?} restarted only after {gap:?}");
             ensure!(!(last.succeeded() && launch.spec.job.kind.runs_to_completion()), "{alloc:?} had succeeded");
         }
         // Any stretch as long as an interval touches at most two of them.
@@ -101,7 +113,7 @@ impl Processes {
     }
 
     pub fn ended(&mut self, AttemptId { alloc, task, number }: AttemptId, end: &End, now: Timestamp) {
-        if let Some(runs) = self.0.get_mut(&alloc).map(|history| history.runs.entry(task).or_default()) {
+        if let Some(runs) = self.histories.get_mut(&alloc).map(|history| history.runs.entry(task).or_default()) {
             // An attempt that a reboot may have swallowed counts as one.
             if matches!(end, End::Vanished(_)) {
                 runs.entry(number).or_insert(Run { started: now, ended: None });

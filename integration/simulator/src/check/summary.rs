@@ -2,7 +2,8 @@
 
 use anyhow::{Result, ensure};
 use drover_ledger::Ledger;
-use drover_model::{AllocStatus, JobKey, JobParts, JobRecord, JobStatus, Query};
+use drover_model::job::JobKind;
+use drover_model::{AllocStatus, Allocation, JobKey, JobParts, JobRecord, JobStatus, Outcome, Query};
 
 use super::Step;
 
@@ -58,11 +59,23 @@ fn check_groups(step: &Step, job: &JobRecord, ledger: &Ledger) -> Result<()> {
             (AllocStatus::Failed, counts.failed),
             (AllocStatus::Lost, counts.lost),
         ] {
-            let listed = read.allocs.iter().filter(|a| a.slot.group == *name && a.status(job.kind) == status).count();
+            let listed = read.allocs.iter().filter(|a| a.slot.group == *name && status_of(a, job) == status).count();
             ensure!(listed as u64 == count, "{} counts {count} {status} and lists {listed}", job.key);
         }
     }
     Ok(())
+}
+
+fn status_of(alloc: &Allocation, job: &JobRecord) -> AllocStatus {
+    match (alloc.outcome, alloc.cut_off, alloc.running_since) {
+        (Some(Outcome::Failed(_)), ..) => AllocStatus::Failed,
+        (Some(Outcome::Lost), ..) => AllocStatus::Lost,
+        (Some(Outcome::Interrupted), ..) if job.kind == JobKind::Batch => AllocStatus::Lost,
+        (Some(_), ..) => AllocStatus::Complete,
+        (None, Some(_), _) => AllocStatus::Unknown,
+        (None, None, Some(_)) => AllocStatus::Running,
+        (None, None, None) => AllocStatus::Pending,
+    }
 }
 
 fn check_children(step: &Step, parent: JobKey, ledger: &Ledger) -> Result<()> {

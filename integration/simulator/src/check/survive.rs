@@ -11,7 +11,7 @@ use drover_model::{
 };
 
 use super::Step;
-use super::facts::{allows, cpu, keeps_apart};
+use super::facts::{allows, has_room, keeps_apart};
 use super::processes::Processes;
 
 #[derive(Default)]
@@ -25,7 +25,7 @@ pub struct Survive {
 impl Survive {
     pub(super) fn check(&mut self, step: &Step, order: &Order, applied: &Applied, truth: &Processes) -> Result<()> {
         self.check_once(order, applied)?;
-        self.note_excuses(step);
+        self.note_excuses(step, truth);
         for alloc in step.placed() {
             self.slots.insert(alloc.id, alloc.slot.clone());
             check_placement(step, alloc)?;
@@ -41,7 +41,9 @@ impl Survive {
             let succeeded = is_batch && history.is_some_and(|history| history.succeeded());
             let is_true = match alloc.outcome {
                 Some(Outcome::Succeeded) => succeeded,
-                Some(Outcome::Failed(failure)) => !succeeded && history.is_none_or(|history| history.shows(failure)),
+                Some(Outcome::Failed(failure)) => {
+                    !succeeded && history.is_none_or(|history| history.shows(failure, truth.now))
+                }
                 Some(Outcome::Lost) => {
                     step.before.nodes[&alloc.node].status != NodeStatus::Ready || !is_ready(step, alloc)
                 }
@@ -78,19 +80,22 @@ impl Survive {
         Ok(())
     }
 
-    fn note_excuses(&mut self, step: &Step) {
+    fn note_excuses(&mut self, step: &Step, truth: &Processes) {
         let is_vouched_for =
             matches!(step.command, Command::Operator(OperatorCommand::StopAlloc(_) | OperatorCommand::PurgeNode(_)));
         for &(old, alloc) in &step.allocs {
-            let group = old.map_or_else(|| step.after.group(alloc), |old| step.before.group(old));
+            let job = step.after.jobs.get(&alloc.slot.job);
+            let current = job.and_then(|job| step.after.spec(job.incarnation).group(&alloc.slot.group));
+            let group = current.unwrap_or_else(|| step.before.group(old.unwrap_or(alloc)));
             let is_lost = alloc.outcome == Some(Outcome::Lost);
-            let is_out_of_reach = (is_lost || alloc.cut_off.is_some()) && group.disconnect.replace;
+            let risks_two =
+                group.disconnect.replace && (group.disconnect.stop_on_client_after.is_none() || truth.are_timers_upset);
+            let is_out_of_reach = (is_lost || alloc.cut_off.is_some()) && risks_two;
             let moves_first = group.migrate.start_first && alloc.next.is_some() && alloc.outcome.is_none();
             // What was started in place of an allocation that is cut off shares its risk.
             let stands_in =
                 alloc.previous.and_then(|id| step.after.allocs.get(&id)).is_some_and(|a| a.cut_off.is_some());
-            if is_out_of_reach || (stands_in && group.disconnect.replace) || (is_lost && is_vouched_for) || moves_first
-            {
+            if is_out_of_reach || (stands_in && risks_two) || (is_lost && is_vouched_for) || moves_first {
                 self.excused.insert(alloc.id);
             }
         }
@@ -100,8 +105,11 @@ impl Survive {
     pub fn check_start(&self, node: &NodeInfo, launch: &Launch, truth: &Processes) -> Result<()> {
         let here: Vec<_> =
             truth.running().map(|(_, history)| history).filter(|history| history.node == node.id).collect();
-        let used: u64 = here.iter().map(|history| cpu(history.group())).sum();
-        ensure!(used <= node.total.cpu_mhz, "{} runs {used} MHz of {}", node.name, node.total.cpu_mhz);
+        ensure!(
+            has_room(node, here.iter().map(|history| history.group())),
+            "{} runs more than it has room for",
+            node.name
+        );
         ensure!(
             are_distinct(here.iter().flat_map(|h| &h.launch.assignment.ports)),
             "two tasks on {} share a port",
@@ -128,8 +136,8 @@ fn check_placement(step: &Step, alloc: &Allocation) -> Result<()> {
     ensure!(node.status == NodeStatus::Ready && node.eligible, "{name} was placed on a node that takes no work");
     ensure!(allows(spec, &node.info), "{name} was placed on a node that its job rules out");
 
-    let used: u64 = facts.holding(alloc.node).map(|holder| cpu(facts.group(holder))).sum();
-    ensure!(used <= node.info.total.cpu_mhz, "{name} overcommits {}", node.info.name);
+    let holders = facts.holding(alloc.node).map(|holder| facts.group(holder));
+    ensure!(has_room(&node.info, holders), "{name} overcommits {}", node.info.name);
     ensure!(are_distinct(facts.holding(alloc.node).flat_map(|holder| &holder.ports)), "{name} got a port that is held");
     let asked: Vec<_> = group.networks.iter().flat_map(|network| &network.ports).collect();
     let suits = |(ask, port): (&&drover_model::job::Port, &u16)| {

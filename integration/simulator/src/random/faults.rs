@@ -39,7 +39,12 @@ impl Faults {
     pub fn choose(world: &mut World) -> Self {
         world.weather = Weather { lossy: world.one_in(3), stale: world.one_in(3), wrong_plans: world.one_in(3) };
         world.temper = if world.one_in(3) { Temper::Sound } else { Temper::Flaky };
-        Self(ALL.into_iter().filter(|_| world.one_in(3)).collect())
+        let faults: Vec<_> = ALL.into_iter().filter(|_| world.one_in(3)).collect();
+        let upsets_timers = [Fault::StepClock, Fault::KillClient, Fault::CrashClientMidStep, Fault::PowerOff];
+        if world.weather.lossy || upsets_timers.iter().any(|fault| faults.contains(fault)) {
+            world.checker.distrust_timers();
+        }
+        Self(faults)
     }
 
     pub fn deal(&self, world: &mut World) {

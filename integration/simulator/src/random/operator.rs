@@ -9,7 +9,7 @@ use drover_model::{DispatchInput, Job, JobKey, OperatorCommand, Removal, Span};
 use crate::recipe;
 use crate::world::World;
 
-/// One choice from each row makes a job. It keeps these for life, so that the checker knows which policy applies.
+/// One choice from each row makes a job. Of these, only the reschedule policy changes later.
 const NATURES: [&[&str]; 7] = [
     &[
         "",
@@ -48,10 +48,11 @@ const NATURES: [&[&str]; 7] = [
 ];
 
 /// One choice from each row that is picked makes an update.
-const UPDATES: [&[&str]; 9] = [
+const UPDATES: [&[&str]; 10] = [
     &["count=0", "count=1", "count=2", "count=2", "count=3", "count=4", "count=5"],
     &["release=1", "release=2", "release=3"],
-    &["cpu=100", "cpu=100", "cpu=200", "cpu=450"],
+    &["cpu=100 memory=100", "cpu=100 memory=100", "cpu=200", "cpu=450", "memory=1500"],
+    &["reschedule.attempts=0", "reschedule.attempts=1", "reschedule.attempts=2", "reschedule.delay=8s"],
     &[
         "nodes=any",
         "nodes=any",
@@ -67,7 +68,7 @@ const UPDATES: [&[&str]; 9] = [
     &["dense_indexes=false", "dense_indexes=false", "dense_indexes"],
 ];
 
-const NODES: [&str; 4] = ["", "cpu=2000 ports=4", "cpu=2000", "cpu=3000 datacenter=dc2"];
+const NODES: [&str; 4] = ["", "cpu=2000 ports=4", "cpu=2000 disk=1000", "cpu=3000 datacenter=dc2"];
 /// Two have one ID, in different namespaces.
 const JOBS: [&str; 4] = ["web", "other/web", "work", "other/jobs"];
 
@@ -158,10 +159,11 @@ fn act_on_what_exists(world: &mut World) -> Option<OperatorCommand> {
     let facts = world.checker.facts();
     let jobs: Vec<JobKey> = facts.jobs.values().map(|job| job.key.clone()).collect();
     let allocs: Vec<_> = facts.allocs.values().filter(|alloc| alloc.is_live()).map(|alloc| alloc.id).collect();
-    Some(match world.rng.u32(..8) {
+    Some(match world.rng.u32(..9) {
         0..=1 => OperatorCommand::StopJob { job: pick(world, &jobs)?, purge: world.one_in(2) },
         2..=4 => OperatorCommand::EvaluateJob { job: pick(world, &jobs)?, force_reschedule: world.one_in(2) },
         5..=6 => OperatorCommand::StopAlloc(pick(world, &allocs)?),
+        7 => OperatorCommand::ScaleJob { job: pick(world, &jobs)?, group: "a".into(), count: 2, remove: Vec::new() },
         _ => OperatorCommand::CollectGarbage,
     })
 }

@@ -143,15 +143,16 @@ impl World {
         }
         self.narrator.commit(self.now, &order.command, &applied);
         if self.failure.is_none() {
-            self.failure = self.checker.committed(&order, &applied, &self.state.ledger).err();
+            self.failure = self.checker.committed(&order, &applied, &self.state.ledger, self.now).err();
         }
         for change in &applied.commit.changes {
             match change {
-                Change::Put(Record::Node(node)) if node.status == NodeStatus::Ready => {
-                    if node.registered == applied.commit.index {
-                        self.state.liveness.heard(node.id(), self.now);
-                    }
+                Change::Put(Record::Node(node))
+                    if node.status == NodeStatus::Ready && node.registered == applied.commit.index =>
+                {
+                    self.state.liveness.heard(node.id(), self.now);
                 }
+                Change::Put(Record::Node(node)) if node.status == NodeStatus::Ready => {}
                 Change::Put(Record::Node(node)) | Change::Remove(Record::Node(node)) => {
                     self.state.liveness.forget(node.id())
                 }

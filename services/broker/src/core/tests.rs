@@ -2,8 +2,8 @@ use std::sync::Arc;
 
 use drover_model::job::JobKind;
 use drover_model::{
-    Change, EvalId, EvalStatus, Evaluation, Incarnation, Index, JobKey, NodeId, Record, RequestId, Resources, Room,
-    Span, Stamp, Timestamp, Trigger, Unplaced,
+    Change, EvalId, EvalStatus, Evaluation, Growth, Incarnation, Index, JobKey, NodeId, Record, RequestId, Resources,
+    Room, Span, Stamp, Timestamp, Trigger, Unplaced,
 };
 
 use super::*;
@@ -64,8 +64,8 @@ impl Broker {
         self.eval(job, EvalStatus::Blocked, |eval| eval.unplaced.push(unplaced));
     }
 
-    fn room(&mut self, free: u64, grew: bool) {
-        self.observe(&Change::Room(Room { node: NodeId::MIN, free: Some(cpu(free)), grew }));
+    fn room(&mut self, free: u64, growth: Growth) {
+        self.observe(&Change::Room(Room { node: NodeId::MIN, free: Some(cpu(free)), growth }));
     }
 
     fn lease(&mut self) -> Vec<u64> {
@@ -150,11 +150,11 @@ fn a_delayed_evaluation_waits_for_its_time() {
 fn freed_room_wakes_only_as_many_as_could_use_it() {
     let mut broker = Broker::new();
     (1..=1000).for_each(|job| broker.block(job, 7, 100));
-    broker.room(99, true);
+    broker.room(99, Growth::Freed);
     assert_eq!(broker.lease(), NONE);
-    broker.room(250, true);
+    broker.room(250, Growth::Freed);
     assert_eq!(broker.lease(), [1, 2]);
-    broker.room(50, false);
+    broker.room(50, Growth::None);
     (1..=2).for_each(|job| broker.set(job, EvalStatus::Complete));
     assert_eq!(broker.lease(), NONE);
 }
@@ -164,7 +164,7 @@ fn room_that_one_shape_cannot_use_passes_to_the_next_shape_and_not_down_the_line
     let mut broker = Broker::new();
     (1..=3).for_each(|job| broker.block(job, 7, 100));
     broker.block(4, 8, 100);
-    broker.room(100, true);
+    broker.room(100, Growth::Freed);
     assert_eq!(broker.lease(), [1]);
     broker.block(1, 7, 100);
     assert_eq!(broker.lease(), [4]);
@@ -173,7 +173,7 @@ fn room_that_one_shape_cannot_use_passes_to_the_next_shape_and_not_down_the_line
 #[test]
 fn work_that_was_planned_before_the_room_appeared_is_woken_at_once() {
     let mut broker = Broker::new();
-    broker.room(100, true);
+    broker.room(100, Growth::Freed);
     assert_eq!(broker.lease(), NONE);
     let unplaced = Unplaced { count: 1, wakes_on: cpu(100), ..Unplaced::default() };
     broker.eval(1, EvalStatus::Blocked, |eval| (eval.unplaced, eval.planned) = (vec![unplaced], Index(0)));
@@ -183,8 +183,19 @@ fn work_that_was_planned_before_the_room_appeared_is_woken_at_once() {
 #[test]
 fn work_that_a_scheduler_wrongly_called_blocked_is_tried_again() {
     let mut broker = Broker::new();
-    broker.room(100, true);
+    broker.room(100, Growth::Freed);
     broker.block(1, 7, 100);
     assert_eq!(broker.wait(Span::seconds(59)), NONE);
     assert_eq!(broker.wait(Span::seconds(1)), [1]);
+}
+
+#[test]
+fn room_on_a_node_that_its_constraints_rule_out_wakes_nothing_unless_the_node_changed() {
+    let mut broker = Broker::new();
+    let unplaced = Unplaced { count: 1, only_on: Some(vec![NodeId::MAX]), ..Unplaced::default() };
+    broker.eval(1, EvalStatus::Blocked, |eval| eval.unplaced.push(unplaced));
+    broker.room(100, Growth::Freed);
+    assert_eq!(broker.lease(), NONE);
+    broker.room(100, Growth::Opened);
+    assert_eq!(broker.lease(), [1]);
 }

@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 
-use drover_model::{Evaluation, Incarnation, Index, NodeId, Resources, Room};
+use drover_model::{Evaluation, Growth, Incarnation, Index, NodeId, Resources, Room};
 
 /// Priority, then age.
 type Rank = (Reverse<u8>, Index, Incarnation);
@@ -36,19 +36,32 @@ struct Promise {
     index: Index,
 }
 
+#[derive(Default)]
 struct Line {
     wakes_on: Resources,
     /// At this index no node could take this shape.
     tried: Index,
+    /// The nodes that it was allowed on then, if they were few.
+    only_on: Option<Vec<NodeId>>,
     asleep: BTreeSet<Rank>,
     /// Asleep or woken.
     members: usize,
 }
 
+impl Line {
+    fn could_use(&self, node: NodeId, offer: &Offer) -> bool {
+        let is_allowed = || self.only_on.as_ref().is_none_or(|nodes| nodes.binary_search(&node).is_ok());
+        let is_untried = self.tried < offer.opened || (self.tried < offer.grew && is_allowed());
+        is_untried && (offer.free - offer.promised).covers(self.wakes_on)
+    }
+}
+
 #[derive(Default)]
 struct Offer {
     free: Resources,
+    /// When it last grew in any way, and when by a change of the node itself.
     grew: Index,
+    opened: Index,
     /// To jobs that have been woken, and not yet planned.
     promised: Resources,
 }
@@ -68,9 +81,10 @@ impl Waitlist {
         let rank = (Reverse(eval.priority), eval.stamp.created, eval.job);
         let mut lacks = BTreeMap::<u64, u32>::new();
         for unplaced in &eval.unplaced {
-            let new = || Line { wakes_on: unplaced.wakes_on, tried: eval.planned, asleep: BTreeSet::new(), members: 0 };
-            let line = self.lines.entry(unplaced.shape).or_insert_with(new);
-            line.tried = line.tried.max(eval.planned);
+            let line = self.lines.entry(unplaced.shape).or_default();
+            if line.tried <= eval.planned {
+                (line.tried, line.wakes_on, line.only_on) = (eval.planned, unplaced.wakes_on, unplaced.only_on.clone());
+            }
             line.members += usize::from(line.asleep.insert(rank));
             *lacks.entry(unplaced.shape).or_default() += unplaced.count;
         }
@@ -101,7 +115,10 @@ impl Waitlist {
         self.by_growth.remove(&(offer.grew, room.node));
         let Some(free) = room.free else { return };
         offer.free = free;
-        if room.grew {
+        if room.growth == Growth::Opened {
+            offer.opened = index;
+        }
+        if room.growth != Growth::None {
             offer.grew = index;
             self.unmatched.insert(room.node);
         }
@@ -110,7 +127,7 @@ impl Waitlist {
     }
 
     pub fn take_all_room_for_new(&mut self, index: Index) {
-        self.rooms.values_mut().for_each(|offer| offer.grew = index);
+        self.rooms.values_mut().for_each(|offer| (offer.grew, offer.opened) = (index, index));
         self.by_growth = self.rooms.keys().map(|&node| (index, node)).collect();
         self.unmatched.extend(self.rooms.keys());
     }
@@ -127,7 +144,7 @@ impl Waitlist {
     fn wake_one(&mut self, node: NodeId) -> Option<Incarnation> {
         let offer = self.rooms.get_mut(&node)?;
         let left = offer.free - offer.promised;
-        let hopeful = self.lines.iter().filter(|(_, line)| line.tried < offer.grew && left.covers(line.wakes_on));
+        let hopeful = self.lines.iter().filter(|(_, line)| line.could_use(node, offer));
         let heads = hopeful.filter_map(|(&shape, line)| Some((*line.asleep.first()?, shape, line.wakes_on)));
         let (rank @ (_, _, job), shape, each) = heads.min_by_key(|&(rank, ..)| rank)?;
 

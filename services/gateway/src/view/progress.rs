@@ -83,6 +83,7 @@ impl JobView<'_> {
         let queued = match cause {
             Some(cause) => format!("waiting for a node: {cause}"),
             None if self.record.evals.blocked.is_some() => "waiting for a node".to_owned(),
+            None if self.record.evals.iter().next().is_none() => "waiting for a predecessor to exit".to_owned(),
             None => "waiting for a scheduler".to_owned(),
         };
         let running = format!("of {} running", self.wanted());
@@ -143,7 +144,9 @@ mod tests {
     #[test]
     fn blocked_work_says_what_it_lacks() {
         let queued = GroupSummary { queued: 1, ..GroupSummary::default() };
-        assert_eq!(progress(1, queued, |_| ()).1, "waiting for a scheduler");
+        let unplanned = |excerpt: &mut Excerpt| Arc::make_mut(&mut excerpt.jobs[0]).evals.pending = Some(EvalId::MIN);
+        assert_eq!(progress(1, queued, unplanned).1, "waiting for a scheduler");
+        assert_eq!(progress(1, queued, |_| ()).1, "waiting for a predecessor to exit");
         let blocked = progress(1, queued, |excerpt| {
             excerpt.evals.push(Arc::new(sample::blocked_eval()));
             Arc::make_mut(&mut excerpt.jobs[0]).evals.blocked = Some(excerpt.evals[0].id);

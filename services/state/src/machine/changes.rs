@@ -133,7 +133,7 @@ impl Run {
 
 #[cfg(test)]
 mod tests {
-    use drover_model::{Change, NodeId, Room};
+    use drover_model::{Change, Growth, NodeId, Room};
 
     use super::*;
 
@@ -144,7 +144,7 @@ mod tests {
     /// Runs of three commits, of which the log has room for two.
     fn log_through(last: u64) -> ChangeLog {
         let log = ChangeLog::new(at(0), 6);
-        let room = Change::Room(Room { node: NodeId::MIN, free: None, grew: false });
+        let room = Change::Room(Room { node: NodeId::MIN, free: None, growth: Growth::None });
         for through in (3..=last).step_by(3) {
             let commit = |index| Commit { index: Index(index), changes: vec![room.clone()] };
             log.push((through - 2..=through).map(commit).collect(), at(through), 3);
