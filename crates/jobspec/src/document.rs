@@ -61,12 +61,15 @@ pub struct Document {
 /// Reads a job file in HCL2, HCL1 or JSON. `name` is only for messages.
 pub fn read(name: &str, text: &[u8], options: &Options) -> Result<Document, Problems> {
     let mut sources = Sources::default();
-    let reading = sources.add(name, text).and_then(|source| match json::is_json(&source) {
-        true if options.vars.is_empty() && options.var_files.is_empty() => json::read_file(&source),
-        true => Err(Problem::error(At::default(), format!("{name} is JSON, which has no variables"))),
-        false => hcl::read(&source, &mut sources, options),
-    });
-    let reading = reading.map_err(|problem| Report::of(&[problem]).finish(&sources))?;
+    let source = sources.add(name, text).map_err(|problem| Report::of(&[problem]).finish(&sources))?;
+    let reading = match json::is_json(&source) {
+        true if options.vars.is_empty() && options.var_files.is_empty() => {
+            json::read_file(&source).map_err(|problem| vec![problem])
+        }
+        true => Err(vec![Problem::error(At::default(), format!("{name} is JSON, which has no variables"))]),
+        false => hcl::read(&source, &mut sources, options).map_err(|first| hcl::syntax_errors(first, &source, options)),
+    };
+    let reading = reading.map_err(|problems| Report::of(&problems).finish(&sources))?;
     let document = Document { reading, sources };
     // A file that can't be read is validated as far as it goes, so that every problem is told at once.
     if !document.reading.errors.is_empty() {

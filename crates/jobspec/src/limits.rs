@@ -10,6 +10,8 @@ pub const MAX_BLOCKS: usize = 50_000;
 pub const MAX_SYNTAX_NODES: usize = 250_000;
 /// Further problems are not reported.
 pub const MAX_PROBLEMS: usize = 100;
+/// Each takes another reading of the file to find.
+pub const MAX_SYNTAX_ERRORS: usize = 10;
 
 pub const MAX_GROUPS: usize = 1000;
 pub const MAX_TASKS_PER_GROUP: usize = 256;

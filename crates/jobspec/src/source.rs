@@ -43,6 +43,11 @@ pub(crate) struct Source {
 }
 
 impl Source {
+    /// Another text, whose positions stand for the same ones in this file.
+    pub fn with_text(&self, text: String) -> Self {
+        Self { index: self.index, name: self.name.clone(), text }
+    }
+
     pub fn at(&self, range: Range<usize>) -> At {
         At { file: Some(self.index), start: range.start as u32, end: range.end as u32 }
     }

@@ -1,7 +1,11 @@
 //! What a job says to no effect.
 
-use crate::bind;
+use drover_model::Timestamp;
+use drover_model::job::{Periodic, Schedule};
+
+use crate::bind::{self, Record};
 use crate::drivers::Driver;
+use crate::limits::MAX_CRONS;
 use crate::place::Place;
 use crate::problem::{Problem, quoted};
 use crate::schema::Role;
@@ -19,6 +23,7 @@ pub(crate) fn find(place: &Place) {
     match block.schema.word {
         "job" if !place.has("parameterized") => idle_payloads(place),
         "group" => misspelt_ports(place),
+        "periodic" => idle_schedule(place),
         "task" => unknown_driver(place),
         "update" if bind::get(place, "max_parallel") == Some(0u32) => idle_update(place),
         _ => {}
@@ -29,6 +34,25 @@ fn unknown_driver(place: &Place) {
     if let Some(driver) = place.text("driver").filter(|driver| Driver::named(driver).is_none()) {
         let problem = Problem::warning(place.at("driver"), format!("no node has a driver {}", quoted(driver)));
         place.report(problem.suggest(driver, Driver::names()));
+    }
+}
+
+fn idle_schedule(place: &Place) {
+    const CRON_FIELDS: usize = 7;
+
+    let mut periodic = Periodic::default();
+    periodic.decode(place);
+    // Validation tells of these.
+    if !(1..=MAX_CRONS).contains(&periodic.crons.len()) {
+        return;
+    }
+    let at = place.at(if place.has("cron") { "cron" } else { "crons" });
+    for cron in periodic.crons.iter().filter(|cron| cron.split_whitespace().count() > CRON_FIELDS) {
+        let message = format!("{} has more than {CRON_FIELDS} fields, and the rest have no effect", quoted(cron));
+        place.report(Problem::warning(at, message));
+    }
+    if Schedule::new(&periodic).is_ok_and(|schedule| schedule.next_after(Timestamp(0)).is_none()) {
+        place.report(Problem::warning(at, "no date fits this schedule, so the job never launches by itself"));
     }
 }
 

@@ -75,11 +75,21 @@ impl<'e> Builder<'e> {
             (Some(field), [label]) => block.insert(Entry::new(field, at, Setting::Text(label.clone()))),
             (None, []) => {}
             (Some(field), _) => return Err(format!("{name} needs one label: its {}", field.word)).at(at),
+            (None, _) if matches!(name, "service" | "check" | "network") => self.needless_label(name, at)?,
             (None, _) => return Err(format!("{name} takes no label")).at(at),
         }
         block.damaged = self.walk(body, &mut |this, member| this.member(&mut block, member)).is_err();
         shorthand::resolve(self, &mut block, labels.first())?;
         Ok(block)
+    }
+
+    /// HCL1 overlooks the label of a few blocks. Any other block that has one it drops, which is never what was meant.
+    fn needless_label(&mut self, name: &str, at: At) -> Evaluated<()> {
+        if self.dialect == Dialect::Hcl2 {
+            return Err(self.old_spelling(Problem::error(at, format!("{name} takes no label"))));
+        }
+        self.evaluator.warnings.add(Problem::warning(at, format!("the label of a {name} has no effect")));
+        Ok(())
     }
 
     fn member(&mut self, block: &mut Block, member: Member) -> Evaluated<()> {
@@ -89,7 +99,11 @@ impl<'e> Builder<'e> {
                 Err(format!("{} can be given only once", field.word)).at(member.at)
             }
             (Kind::One(schema) | Kind::Many(schema) | Kind::Keyed(schema), _) => {
-                self.block(schema, member).map(|inner| block.push(field.word, inner))
+                let inner = self.block(schema, member)?;
+                if !shorthand::is_switched_off(&inner) {
+                    block.push(field.word, inner);
+                }
+                Ok(())
             }
             (Kind::Map | Kind::Headers | Kind::Free, Shape::Block { labels: [], body }) => {
                 self.map(block, field, member.at, body)

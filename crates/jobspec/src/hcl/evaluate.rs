@@ -59,7 +59,7 @@ pub(super) struct Evaluator<'a> {
     has_given_up: bool,
     /// Inside `try` or `can`, where a failure is common and is not shown.
     is_attempting: bool,
-    /// Where an operator failed on a bare name, as it does in a shell's `${PATH%/bin}`.
+    /// Where an operator or an index failed on a bare name, as in a shell's `${PATH%/bin}` or `${hosts[i]}`.
     pub shell_syntax: Option<At>,
 }
 
@@ -195,11 +195,12 @@ impl<'a> Evaluator<'a> {
                 self.budget.spend(verbatim.len()).at(at)?;
                 Ok(verbatim.as_str().into())
             }
-            _ => Err(Problem::error(
-                at,
-                format!("{} is only known at run time, and can't be computed with", quoted(name)),
-            )
-            .into()),
+            _ => {
+                if !self.is_attempting {
+                    self.shell_syntax = Some(at);
+                }
+                Err(format!("{} is only known at run time, and can't be computed with", quoted(name))).at(at)
+            }
         }
     }
 

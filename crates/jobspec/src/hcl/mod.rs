@@ -10,6 +10,7 @@ mod dynamic;
 mod evaluate;
 mod functions;
 mod parse;
+mod recovery;
 mod shorthand;
 mod syntax;
 mod types;
@@ -25,6 +26,7 @@ use evaluate::Evaluator;
 #[cfg(test)]
 pub(crate) use functions::names as function_names;
 use parse::{hcl1, hcl2};
+pub(crate) use recovery::syntax_errors;
 use syntax::Item;
 
 #[derive(Clone, Copy, PartialEq, Eq)]

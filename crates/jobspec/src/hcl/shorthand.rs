@@ -64,15 +64,25 @@ fn operator(block: &mut Block, is_old: bool) -> Evaluated<()> {
             return Err(format!("{} and {} each need a block of their own", field.word, second.field.word))
                 .at(second.at);
         }
+        let flag = if let Setting::Text(text) = &value { parse_flag(text).filter(|_| is_old) } else { None };
+        if (field.word, flag) == ("distinct_hosts", Some(false)) {
+            block.take("operator");
+            return Ok(());
+        }
         block.set("operator", at, Setting::Text(field.word.into()));
-        match (field.word, &value) {
+        match (field.word, flag) {
             ("distinct_property", _) => block.set("attribute", at, value),
-            ("distinct_hosts", Setting::Text(flag)) if is_old && parse_flag(flag) == Some(true) => {}
+            ("distinct_hosts", Some(true)) => {}
             _ => block.set("value", at, value),
         }
     }
     default(block, "operator", Setting::Text("=".into()));
     Ok(())
+}
+
+/// In HCL1, `distinct_hosts = false` is no constraint at all. It alone is left without an operator.
+pub(super) fn is_switched_off(block: &Block) -> bool {
+    block.schema.word == "constraint" && block.entry("operator").is_none()
 }
 
 /// A task that is directly in the job gets a group of its own name. These come first.

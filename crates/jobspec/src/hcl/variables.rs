@@ -66,14 +66,16 @@ fn declare<'a>(
         (word, [_, ..]) => Err(format!("{word} takes no label")).at(item.at),
         (word, []) => body.iter().try_for_each(|item| {
             let expression = attribute(item)?;
-            let is_new = if word == "locals" {
-                locals.insert(&item.name, expression).is_none()
-            } else {
-                let mut variable = Variable { at: item.at, ..Variable::default() };
-                variable.set_default(evaluator, expression);
-                variables.insert(&item.name, variable).is_none()
-            };
-            if is_new { Ok(()) } else { Err(twice(&item.name, item.at).into()) }
+            if word == "locals" {
+                if locals.insert(&item.name, expression).is_some() {
+                    let message = format!("{} is set again, and only this counts", quoted(&item.name));
+                    evaluator.warnings.add(Problem::warning(item.at, message));
+                }
+                return Ok(());
+            }
+            let mut variable = Variable { at: item.at, ..Variable::default() };
+            variable.set_default(evaluator, expression);
+            variables.insert(&item.name, variable).map_or(Ok(()), |_| Err(twice(&item.name, item.at).into()))
         }),
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{EVERYTHING, EVERYTHING_JSON, LATER, document, job, job_with, told};
+use super::{EVERYTHING, EVERYTHING_JSON, LATER, document, job, job_with, told, try_read};
 use crate::{Options, read};
 
 const OLD_STYLE: &str = r#"job "old"
@@ -64,7 +64,40 @@ fn a_file_is_hcl1_only_if_it_has_to_be() {
     assert_eq!(value("b = 1 }", false), (literal.clone(), 1));
     assert_eq!(value(r#"}; task "a" {; artifact { options = { b = 1 } }; }"#, false), (literal.clone(), 1));
     assert_eq!(value(r#"b = "${B:-c}"; }"#, false), (literal.clone(), 1));
+    assert_eq!(value(r#"b = "${B[i]}"; }"#, false), (literal.clone(), 1));
     assert_eq!(value(r#"b = "${B/c}"; }"#, false), (literal, 1));
+}
+
+#[test]
+fn hcl1_overlooks_the_labels_that_nomad_does() {
+    let group = r#"network "n" {; port "p" {}; }; service "s" {; name = "a"; check "c" { type = "tcp" }; }"#;
+    let labelled = document(&job_with("", group, ""));
+    let plain = group.replace(r#" "n""#, "").replace(r#" "s""#, "").replace(r#" "c""#, "");
+    assert_eq!(labelled.to_json(), document(&job_with("", &plain, "")).to_json());
+    assert_eq!(labelled.warnings().len(), 3);
+    assert_eq!(told(&try_read(&job_with("", "", r#"template "t" {}"#)).unwrap_err()), "template takes no label");
+}
+
+#[test]
+fn in_hcl1_distinct_hosts_that_is_false_is_no_constraint() {
+    let constraints =
+        |flag| job(&job_with(&format!("constraint {{ \"distinct_hosts\" = {flag} }}"), "", "")).constraints;
+    assert_eq!((constraints(false).len(), constraints(true).len()), (0, 1));
+}
+
+#[test]
+fn the_last_local_of_a_name_counts() {
+    let text = format!("locals {{ a = 1 }}\nlocals {{ a = 2 }}\n{}", job_with("priority = local.a", "", ""));
+    assert_eq!(job(&text).priority, 2);
+    assert_eq!(told(&document(&text).warnings()), "\"a\" is set again, and only this counts");
+}
+
+#[test]
+fn a_volume_is_of_the_host_unless_it_says() {
+    let volumes = |kind| {
+        job(&job_with("", &format!("volume \"v\" {{; source = \"s\"; {kind}; }}"), "")).groups[0].volumes.clone()
+    };
+    assert_eq!(volumes(""), volumes("type = \"host\""));
 }
 
 #[test]

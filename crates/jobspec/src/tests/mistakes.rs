@@ -153,6 +153,33 @@ fn syntax_errors_point_at_their_cause() {
 }
 
 #[test]
+fn syntax_errors_on_lines_of_their_own_are_all_told() {
+    let lines_told = |lines: &str| {
+        let problems = try_read(&job_with(lines, "", "")).unwrap_err();
+        problems.iter().map(|problem| problem.location.as_ref().unwrap().line).collect::<Vec<_>>()
+    };
+    assert_eq!(lines_told(r#"type = 'é'; priority = 1; datacenters = ["a" "b"]; region: "x""#), [2, 4, 5]);
+    assert_eq!(lines_told(r#""type" = 'a'; "priority" = 1; "region" = 'b'"#), [2, 4]);
+    assert_eq!(lines_told(&"type = 'a';".repeat(50)).len(), crate::limits::MAX_SYNTAX_ERRORS);
+    // One mistake that spoils the lines after it is told once.
+    assert_eq!(lines_told(r#"datacenters = ["a",; type = "b"; region = "c""#), [3]);
+    assert_eq!(lines_told(r#"datacenters = [; "a"; "b"; "c"; ]"#), [4]);
+    assert_eq!(lines_told(r#"type = "a; b c; d""#), [2]);
+}
+
+#[test]
+fn a_schedule_that_does_less_than_it_says_gets_a_warning() {
+    let warnings =
+        |cron: &str| told(&document(&job_with(&format!("type = \"batch\"; periodic {{ {cron} }}"), "", "")).warnings());
+    let never = "periodic: no date fits this schedule, so the job never launches by itself";
+    assert_eq!(warnings(r#"cron = "0 0 30 2 *""#), never);
+    assert_eq!(warnings(r#"crons = ["0 0 30 2 *", "0 0 31 4 *"]"#), never);
+    assert_eq!(warnings(r#"crons = ["0 0 29 2 *", "0 0 0 * * * *"]"#), "");
+    let too_long = r#"periodic: "0 0 0 * * * * *" has more than 7 fields, and the rest have no effect"#;
+    assert_eq!(warnings(r#"cron = "0 0 0 * * * * *""#), too_long);
+}
+
+#[test]
 fn rules_are_told_in_the_words_of_the_file() {
     let jobs = [
         r#"id = "a b"; priority = 101; type = "bacth""#,

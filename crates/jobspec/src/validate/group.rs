@@ -25,7 +25,7 @@ pub(super) fn group(job: &Job, group: &Group, place: &Place) {
         place.one("ephemeral_disk").error("size", format!("size must be at least {MIN_DISK_MB} MiB"));
     }
     distinct(place, "volume", "name");
-    place.each("volume").for_each(|place| required(&place, &["type", "source"]));
+    place.each("volume").for_each(|place| required(&place, &["source"]));
 
     // Consul Connect brings the task of a gateway.
     let is_gateway =
