@@ -125,19 +125,20 @@ impl Tx<'_> {
             return !self.keep_while_live(slot) && self.may_grow_into(&key);
         }
         let state = self.state_after(&slot, ended, outcome);
+        // Work that stops waiting changes the job's account of what waits.
+        let had_work = slot.state.opens_at().is_some();
         if state == SlotState::Done {
             // Whichever of the slot's two allocations finishes the work, the other is no longer needed.
             let other = [Some(slot.current), slot.overlap].into_iter().flatten().find(|&id| id != ended.id);
             let overlap = other.filter(|&id| self.alloc(id).is_some_and(|other| other.is_live()));
             self.reinstate(&slot, ended.id);
-            let had_work = slot.state.opens_at().is_some();
             self.put_slot(Slot { state, current: ended.id, overlap, ..slot });
             overlap.into_iter().for_each(|id| self.ask_to_stop(id, StopReason::Superseded));
             return had_work;
         }
         let is_current = slot.current == ended.id;
         self.put_slot(Slot { state: if is_current { state } else { slot.state }, ..slot });
-        is_current && state.opens_at().is_some()
+        is_current && (had_work || state.opens_at().is_some())
     }
 
     fn state_after(&self, slot: &Slot, ended: &Allocation, outcome: Outcome) -> SlotState {

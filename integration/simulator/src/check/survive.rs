@@ -93,8 +93,7 @@ impl Survive {
             let is_out_of_reach = (is_lost || alloc.cut_off.is_some()) && risks_two;
             let moves_first = group.migrate.start_first && alloc.next.is_some() && alloc.outcome.is_none();
             // What was started in place of an allocation that is cut off shares its risk.
-            let stands_in =
-                alloc.previous.and_then(|id| step.after.allocs.get(&id)).is_some_and(|a| a.cut_off.is_some());
+            let stands_in = step.after.allocs_of(alloc.slot.job).any(|a| a.slot == alloc.slot && a.cut_off.is_some());
             if is_out_of_reach || (stands_in && risks_two) || (is_lost && is_vouched_for) || moves_first {
                 self.excused.insert(alloc.id);
             }
