@@ -30,7 +30,7 @@ use crate::cluster::Cluster;
 use crate::leader::{self, Leadership, not_leader};
 use crate::machine::{ChangeLog, Keeper, Machine};
 use crate::metrics::{self, Metrics};
-use crate::raft::{self, LogStore, Network, Raft, Snapshots, StateMachine};
+use crate::raft::{self, Franchise, LogStore, Network, Raft, Snapshots, StateMachine};
 use crate::{Args, api, blocking};
 
 pub struct Replica {
@@ -47,6 +47,7 @@ pub struct Replica {
     pub liveness: LivenessSettings,
     pub retention: Retention,
     pub metrics: Metrics,
+    franchise: Arc<Franchise>,
     snapshots: Arc<Snapshots>,
     snapshot_wanted: Arc<Notify>,
     /// Whether it has applied again all that it may have shown before it was restarted.
@@ -71,9 +72,10 @@ pub async fn serve(args: &Args, mut service: Service, raft_runtime: &Handle) -> 
     let opening = Replica::open(args, cluster, path, service.registry.clone(), service.health.clone());
     let replica = Arc::new(raft_runtime.spawn(opening).await??);
 
-    let Replica { raft, log, snapshots, cluster, stopped, .. } = &*replica;
+    let Replica { raft, log, franchise, snapshots, cluster, stopped, .. } = &*replica;
     let identity = cluster.identity(cluster.own_id);
-    let peers = raft::raft_service(raft.clone(), log.clone(), snapshots.clone(), identity, stopped.clone());
+    let peers =
+        raft::raft_service(raft.clone(), log.clone(), franchise.clone(), snapshots.clone(), identity, stopped.clone());
     // Otherwise a flood of callers could crowd out the leader's heartbeats.
     service.exempt = Routes::new(peers);
     let router = Routes::new(api::service(replica.clone())).into_axum_router();
@@ -113,6 +115,8 @@ impl Replica {
         let machine = Machine::new(ledger, args.change_buffer, args.snapshot_after, metrics.clone());
         let (changes, snapshot_wanted) = (machine.changes.clone(), machine.snapshot_wanted.clone());
         let (keeper, snapshots, network) = (Keeper::start(machine)?, Arc::new(snapshots), Network::new(&cluster)?);
+        let franchise = Franchise::open(&directory, &cluster, log.clone(), network.clone(), args.election_timeout)
+            .with_context(|| format!("can't write to {}", directory.display()))?;
         let state =
             StateMachine { keeper: keeper.clone(), snapshots: snapshots.clone(), applied, metrics: metrics.clone() };
         let raft = Raft::new(cluster.own_id, raft::config(&args)?, network.clone(), log.clone(), state).await;
@@ -131,6 +135,7 @@ impl Replica {
             liveness: args.liveness(),
             retention: args.retention(),
             metrics,
+            franchise: Arc::new(franchise),
             snapshots,
             snapshot_wanted,
             recovered: AtomicBool::new(false),
@@ -198,7 +203,7 @@ impl Replica {
     /// Founds the cluster, or starts its first election, as soon as that can succeed.
     async fn join(&self) {
         let mut greetings: FuturesUnordered<_> = self.cluster.others().map(|id| self.greet(id)).collect();
-        greetings.by_ref().take(self.cluster.others_needed()).count().await;
+        tokio::join!(greetings.by_ref().take(self.cluster.others_needed()).count(), self.franchise.obtain(&self.raft));
         // In turn, so that they don't split the vote.
         sleep(self.election_timeout / 5 * (self.cluster.own_id as u32 - 1)).await;
         let voters: BTreeSet<_> = self.cluster.replicas().map(|(id, _)| id).collect();

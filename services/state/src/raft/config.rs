@@ -17,11 +17,12 @@ pub fn config(args: &Args) -> Result<Arc<Config>, ConfigError> {
         election_timeout_max: timeout / 2,
         election_timeout_min: timeout * 3 / 10,
         heartbeat_interval: timeout / 5,
+        // Until `Franchise::obtain`.
+        enable_elect: false,
         enable_pre_vote: Some(true),
         // A leader that resumed its term after a crash could give two entries one ID.
         enable_leader_restore: Some(false),
-        // A replica with a broken disk is replaced by starting it again with an empty one. It votes before it has
-        // caught up, so this is safe only in the order that docs/operations.md gives.
+        // A replica with a broken disk is replaced by starting it again with an empty one.
         allow_log_reversion: Some(true),
         // Entries vary too much in size for a count of them to say when. The machine counts changes.
         snapshot_policy: SnapshotPolicy::Never,

@@ -2,6 +2,7 @@
 
 mod config;
 mod convert;
+mod franchise;
 mod log_store;
 mod network;
 mod service;
@@ -14,6 +15,7 @@ use std::fmt;
 
 use bytes::Bytes;
 pub use config::config;
+pub use franchise::Franchise;
 pub use log_store::LogStore;
 pub use network::Network;
 use openraft::EmptyNode;

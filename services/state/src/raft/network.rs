@@ -10,7 +10,7 @@ use drover_model::Role;
 use drover_proto::internal as proto;
 use drover_proto::internal::raft_service_client::RaftServiceClient;
 use futures_util::future::{self, BoxFuture};
-use futures_util::stream::{self, BoxStream};
+use futures_util::stream::{self, BoxStream, FuturesUnordered};
 use futures_util::{FutureExt, Stream, StreamExt, TryFutureExt, TryStreamExt};
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::{Backoff, NetBackoff, NetSnapshot, NetStreamAppend, NetTransferLeader, NetVote, RPCOption};
@@ -60,9 +60,13 @@ impl Network {
     }
 
     pub fn term_of(&self, replica: u64) -> impl Future<Output = Result<u64, Status>> + use<> {
-        let mut connection = self.urgent[&replica].clone();
-        let request = connection.request(proto::CurrentTermRequest {});
-        async move { Ok(connection.client.current_term(request).await?.into_inner().term) }
+        self.urgent[&replica].clone().current_term().map_ok(|answer| answer.term)
+    }
+
+    /// Asks all the others at once, and gives the answers of those that can be reached as they come.
+    pub fn survey(&self) -> BoxStream<'static, proto::CurrentTermResponse> {
+        let answers: FuturesUnordered<_> = self.urgent.values().cloned().map(Connection::current_term).collect();
+        answers.filter_map(|answer| future::ready(answer.ok())).boxed()
     }
 }
 
@@ -83,6 +87,11 @@ impl Connection {
         let mut request = drover_serve::call(Role::State, message);
         request.metadata_mut().insert(ADDRESSEE_HEADER, self.addressee.clone());
         request
+    }
+
+    async fn current_term(mut self) -> Result<proto::CurrentTermResponse, Status> {
+        let request = self.request(proto::CurrentTermRequest {});
+        Ok(self.client.current_term(request).await?.into_inner())
     }
 
     async fn request_vote(&mut self, ask: VoteRequest<Types>, pre_vote: bool) -> Result<VoteResponse<Types>, Status> {

@@ -14,8 +14,9 @@ use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::convert::Convert;
+use super::franchise::is_history;
 use super::network::ADDRESSEE_HEADER;
-use super::{LogId, LogStore, Raft, Snapshots, Vote, snapshots};
+use super::{Franchise, LogId, LogStore, Raft, Snapshots, Vote, snapshots};
 use crate::blocking;
 
 /// Far more than the largest entry, since one that could not be sent would stop the cluster.
@@ -24,6 +25,7 @@ const MAX_MESSAGE_BYTES: usize = 1 << 30;
 pub struct Handlers {
     raft: Raft,
     log: LogStore,
+    franchise: Arc<Franchise>,
     snapshots: Arc<Snapshots>,
     identity: String,
     stopped: CancellationToken,
@@ -34,11 +36,12 @@ pub struct Handlers {
 pub fn raft_service(
     raft: Raft,
     log: LogStore,
+    franchise: Arc<Franchise>,
     snapshots: Arc<Snapshots>,
     identity: String,
     stopped: CancellationToken,
 ) -> RaftServiceServer<Handlers> {
-    let handlers = Handlers { raft, log, snapshots, identity, stopped, receiving: Semaphore::new(1) };
+    let handlers = Handlers { raft, log, franchise, snapshots, identity, stopped, receiving: Semaphore::new(1) };
     RaftServiceServer::new(handlers).max_decoding_message_size(MAX_MESSAGE_BYTES)
 }
 
@@ -70,7 +73,25 @@ impl RaftService for Handlers {
             future::ready(message.ok().and_then(|message| AppendEntriesRequest::from_proto(message).ok()))
         });
         let requests = requests.take_until(self.stopped.clone().cancelled_owned());
-        Ok(Response::new(self.raft.stream_append(requests).map_ok(Convert::into_proto).map_err(stopped).boxed()))
+        if self.franchise.is_granted() {
+            return Ok(Response::new(
+                self.raft.stream_append(requests).map_ok(Convert::into_proto).map_err(stopped).boxed(),
+            ));
+        }
+        let franchise = self.franchise.clone();
+        let requests = requests
+            .inspect(move |request| franchise.leader_called(request.vote.leader_id.term, request.leader_commit));
+        let franchise = self.franchise.clone();
+        let answers = self.raft.stream_append(requests).map_err(stopped).and_then(move |answer| {
+            let franchise = franchise.clone();
+            async move {
+                if let Ok(Some(matched)) = answer {
+                    franchise.log_matched(matched).await;
+                }
+                Ok(answer.into_proto())
+            }
+        });
+        Ok(Response::new(answers.boxed()))
     }
 
     async fn request_vote(
@@ -83,6 +104,9 @@ impl RaftService for Handlers {
             last_log_id: LogId::optional(last)?,
             leadership_transfer: transfer,
         };
+        if !self.franchise.may_vote(ask.last_log_id).await {
+            return Err(self.franchise.refusal());
+        }
         let answer =
             if pre_vote { self.raft.pre_vote(ask).await } else { self.raft.vote(ask).await }.map_err(stopped)?;
         Ok(Response::new(proto::VoteResponse {
@@ -116,6 +140,9 @@ impl RaftService for Handlers {
         request: Request<proto::TransferLeaderRequest>,
     ) -> Result<Response<proto::TransferLeaderResponse>, Status> {
         let proto::TransferLeaderRequest { from, to, last } = self.admit(request)?;
+        if !self.franchise.is_granted() {
+            return Err(self.franchise.refusal());
+        }
         let transfer = TransferLeaderRequest::new(Vote::required(from)?, to, LogId::optional(last)?);
         let accepted = self.raft.handle_transfer_leader(transfer).await.map_err(stopped)?;
         accepted.map_err(|refusal| Status::failed_precondition(refusal.to_string()))?;
@@ -127,6 +154,9 @@ impl RaftService for Handlers {
         request: Request<proto::CurrentTermRequest>,
     ) -> Result<Response<proto::CurrentTermResponse>, Status> {
         self.admit(request)?;
-        Ok(Response::new(proto::CurrentTermResponse { term: self.log.term() }))
+        Ok(Response::new(proto::CurrentTermResponse {
+            term: self.log.term(),
+            no_history: !is_history(self.log.last_index()),
+        }))
     }
 }

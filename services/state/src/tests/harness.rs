@@ -92,6 +92,19 @@ impl TestCluster {
         self.outcome(n).unwrap();
     }
 
+    pub fn wipe(&self, n: usize) {
+        std::fs::remove_dir_all(self.directory.path().join(n.to_string())).unwrap();
+    }
+
+    /// Waits until the cluster can spare any one replica.
+    pub async fn all_may_vote(&self) {
+        for n in 0..self.addresses.len() {
+            eventually(async || self.read_at(n, true).await.ok()).await;
+            let marker = self.directory.path().join(format!("{n}/catching-up"));
+            eventually(async || (!marker.exists()).then_some(())).await;
+        }
+    }
+
     /// As on SIGTERM.
     pub fn stop(&mut self, n: usize) {
         self.running[n].as_ref().unwrap().shutdown.cancel();
@@ -164,6 +177,14 @@ fn occupy(runtime: &Handle) -> mpsc::Sender<()> {
     runtime.spawn(async move { (occupied.send(()), released.recv()) });
     is_occupied.recv().unwrap();
     release
+}
+
+/// A call to the first of three replicas, as from another.
+pub fn from_peer<T>(message: T) -> tonic::Request<T> {
+    let mut request = call(Role::State, message);
+    let addressee = "state-0 of state-0,state-1,state-2 in region global";
+    request.metadata_mut().insert("drover-addressee", addressee.parse().unwrap());
+    request
 }
 
 pub async fn soon<T>(work: impl Future<Output = T>) -> T {

@@ -2,6 +2,7 @@
 
 mod calls;
 mod harness;
+mod lost_disk;
 mod nodes;
 mod replication;
 mod streams;

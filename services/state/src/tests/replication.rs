@@ -38,11 +38,12 @@ async fn a_replica_comes_back_from_its_snapshot_with_its_receipts() {
 async fn a_replica_that_was_away_or_lost_its_disk_catches_up_by_snapshot() {
     let mut cluster = TestCluster::start(3, &["--snapshot-after=20"]);
     let link = cluster.link(Role::Gateway);
+    cluster.all_may_vote().await;
     let away = (cluster.leader().await + 1) % 3;
     for (round, wiped) in [(1, false), (2, true)] {
         cluster.kill(away);
         if wiped {
-            std::fs::remove_dir_all(cluster.directory.path().join(away.to_string())).unwrap();
+            cluster.wipe(away);
         }
         let leader = cluster.leader().await;
         let known_to_it = cluster.metric(leader, "drover_raft_last_entry");
@@ -62,6 +63,7 @@ async fn no_acknowledged_write_is_lost_as_leaders_are_killed_or_stopped() {
     let mut cluster = TestCluster::start(3, &["--snapshot-after=200"]);
     // One address is enough to find the rest.
     let link = StateLink::new([cluster.addresses[0].clone()], Role::Gateway).with_patience(PATIENCE);
+    cluster.all_may_vote().await;
     for round in 0..4_usize {
         let writer = |n: usize| (link.clone(), put_namespace(round * 50 + n));
         let spawn = |(link, command)| tokio::spawn(async move { write(&link, command).await });
@@ -91,6 +93,7 @@ async fn calls_and_streams_leave_a_frozen_leader_which_then_serves_nothing_stale
     write(&link, put_namespace(1)).await;
     soon(feed.next()).await;
 
+    cluster.all_may_vote().await;
     let leader = cluster.leader().await;
     let frozen = cluster.freeze(leader);
     let written = write(&link, put_namespace(2)).await;
@@ -186,10 +189,7 @@ async fn a_replica_halts_when_its_leader_commits_an_entry_that_is_too_new() {
         entries: vec![Entry { id, payload: Some(Payload::Batch(batch.encode_to_vec().into())) }],
         committed: id,
     };
-    let mut request = drover_serve::call(Role::State, futures_util::stream::iter([append]));
-    request
-        .metadata_mut()
-        .insert("drover-addressee", "state-0 of state-0,state-1,state-2 in region global".parse().unwrap());
+    let request = from_peer(futures_util::stream::iter([append]));
     let mut client = RaftServiceClient::new(drover_serve::dial(&cluster.addresses[0]).unwrap());
     drop(client.append(request).await.unwrap().into_inner().message().await);
 

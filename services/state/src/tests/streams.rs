@@ -46,6 +46,7 @@ fn seen(resets: usize, jobs: &[&str]) -> Seen {
 #[tokio::test]
 async fn a_stream_starts_with_the_ledger_and_resumes_on_the_next_leader() {
     let mut cluster = TestCluster::start(3, &[]);
+    cluster.all_may_vote().await;
     let link = cluster.link(Role::Gateway);
     let first = write(&link, register_job("a", 0)).await;
     let mut feed = link.follow(Feed::Planning, None);
