@@ -35,6 +35,8 @@ pub struct Service {
     pub health: HealthReporter,
     /// gRPC services that pass through no layer, because they must be answered however busy this one is.
     pub exempt: Routes,
+    /// The full names of the gRPC services that reflection lists, beside health and itself.
+    pub listed: Vec<&'static str>,
     /// With the real port, if port 0 was asked for.
     pub address: SocketAddr,
     listener: TcpListener,
@@ -110,6 +112,7 @@ impl Service {
             shutdown: CancellationToken::new(),
             health: HealthReporter::new(),
             exempt: Routes::default(),
+            listed: Vec::new(),
             address: listener.local_addr().map_err(failed)?,
             listener,
             max_requests: common.max_requests.get() as usize,
@@ -124,7 +127,7 @@ impl Service {
 
     /// For a service that must go on answering while it winds down.
     pub async fn serve_until(self, router: Router, stop: impl Future<Output = ()>) -> Result<()> {
-        let router = with_reflection(router).context("can't describe the gRPC interfaces")?;
+        let router = with_reflection(router, &self.listed).context("can't describe the gRPC interfaces")?;
         let guarded = layers::wrap(router, &self.registry, self.max_requests);
         // These two stay outside the limits: they matter most when the service is overloaded.
         let health = HealthServer::new(HealthService::from_health_reporter(self.health.clone()));
@@ -142,9 +145,15 @@ impl Service {
     }
 }
 
-fn with_reflection(router: Router) -> Result<Router> {
+fn with_reflection(router: Router, listed: &[&str]) -> Result<Router> {
+    let everywhere = [
+        tonic_health::pb::health_server::SERVICE_NAME,
+        tonic_reflection::pb::v1::server_reflection_server::SERVICE_NAME,
+    ];
     let describe = || {
-        tonic_reflection::server::Builder::configure()
+        let names = listed.iter().chain(&everywhere);
+        names
+            .fold(tonic_reflection::server::Builder::configure(), |builder, &name| builder.with_service_name(name))
             .register_encoded_file_descriptor_set(drover_proto::DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };

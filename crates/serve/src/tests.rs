@@ -18,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
 use tonic_reflection::pb::v1::server_reflection_client::ServerReflectionClient;
+use tonic_reflection::pb::v1::server_reflection_response::MessageResponse;
 use tonic_reflection::pb::v1::{ServerReflectionRequest, server_reflection_request::MessageRequest};
 
 use crate::*;
@@ -50,7 +51,8 @@ impl Server {
             .route("/id", get(passed_on))
             .route("/endless", get(endless))
             .route("/stuck", any(std::future::pending::<()>));
-        let service = bind(flags).unwrap();
+        let mut service = bind(flags).unwrap();
+        service.listed = vec!["drover.internal.v1.StateService"];
         Self {
             address: service.address,
             shutdown: service.shutdown.clone(),
@@ -124,11 +126,17 @@ async fn the_same_port_answers_grpc_health_and_reflection() {
     let health = HealthClient::new(channel.clone()).check(HealthCheckRequest::default()).await.unwrap();
     assert_eq!(health.get_ref().status(), ServingStatus::Serving);
 
-    let ask = MessageRequest::FileContainingSymbol("drover.internal.v1.StateService".into());
-    let asks =
-        futures_util::stream::iter([ServerReflectionRequest { host: String::new(), message_request: Some(ask) }]);
+    let state = "drover.internal.v1.StateService";
+    let asks = [MessageRequest::FileContainingSymbol(state.into()), MessageRequest::ListServices(String::new())];
+    let asks = futures_util::stream::iter(
+        asks.map(|ask| ServerReflectionRequest { host: String::new(), message_request: Some(ask) }),
+    );
     let mut answers = ServerReflectionClient::new(channel).server_reflection_info(asks).await.unwrap().into_inner();
     assert!(answers.message().await.unwrap().is_some());
+    let answer = answers.message().await.unwrap().unwrap().message_response;
+    let Some(MessageResponse::ListServicesResponse(list)) = answer else { panic!("{answer:?}") };
+    let names = Vec::from_iter(list.service.into_iter().map(|service| service.name));
+    assert_eq!(names, [state, "grpc.health.v1.Health", "grpc.reflection.v1.ServerReflection"]);
 }
 
 #[test]

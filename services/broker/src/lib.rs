@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use drover_link::StateLink;
 use drover_model::{Role, Span};
-use drover_proto::internal::broker_service_server::BrokerServiceServer;
+use drover_proto::internal::broker_service_server::{self, BrokerServiceServer};
 use drover_serve::{Common, StateAddresses, port};
 use tonic::service::Routes;
 
@@ -41,7 +41,8 @@ fn lease_time(text: &str) -> Result<Span, String> {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    drover_serve::run("broker", &args.common, port::BROKER, async |service| {
+    drover_serve::run("broker", &args.common, port::BROKER, async |mut service| {
+        service.listed = vec![broker_service_server::SERVICE_NAME];
         let link = StateLink::new(&args.state.state, Role::Broker);
         let queue = Arc::new(MemoryQueue::new(args.lease_time));
         let metrics = Metrics::new(&service.registry);

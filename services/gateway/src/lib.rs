@@ -41,7 +41,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let Args { common, addresses, region, advertise } = args;
-    drover_serve::run("gateway", &common, port::GATEWAY, async |service| {
+    drover_serve::run("gateway", &common, port::GATEWAY, async |mut service| {
         ensure!(
             advertise.is_some() || !service.address.ip().is_unspecified(),
             "nodes can't dial {}: pass --advertise with an address of this machine",
@@ -51,6 +51,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         let link = StateLink::new(addresses.state, Role::Gateway);
         let gateway = Arc::new(Gateway::new(link, region, advertise, service.shutdown.clone()));
 
+        service.listed = grpc::PUBLIC_SERVICES.to_vec();
         let router = grpc::add_services(nomad::router(gateway.clone()), &gateway);
         tokio::select! {
             served = service.serve(router.layer(middleware::from_fn(cross_site::refuse))) => served,

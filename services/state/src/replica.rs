@@ -11,6 +11,7 @@ use anyhow::{Context, Result, anyhow};
 use drover_ledger::LivenessSettings;
 use drover_link::Backoff;
 use drover_model::{Epoch, Retention};
+use drover_proto::internal::{raft_service_server, state_service_server};
 use drover_serve::{DataDir, Service};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
@@ -78,6 +79,7 @@ pub async fn serve(args: &Args, mut service: Service, raft_runtime: &Handle) -> 
         raft::raft_service(raft.clone(), log.clone(), franchise.clone(), snapshots.clone(), identity, stopped.clone());
     // Otherwise a flood of callers could crowd out the leader's heartbeats.
     service.exempt = Routes::new(peers);
+    service.listed = vec![state_service_server::SERVICE_NAME, raft_service_server::SERVICE_NAME];
     let router = Routes::new(api::service(replica.clone())).into_axum_router();
     let shutdown = service.shutdown.clone();
     let life = async {

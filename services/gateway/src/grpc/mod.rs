@@ -16,6 +16,7 @@ use axum::Router;
 use drover_model::{Excerpt, OperatorCommand, Query, RequestId};
 use drover_proto::internal::tunnel_service_server::{TunnelService, TunnelServiceServer};
 use drover_proto::internal::{OpenRequest, OpenResponse};
+use drover_proto::v1;
 use drover_proto::v1::allocation_service_server::AllocationServiceServer;
 use drover_proto::v1::cluster_service_server::ClusterServiceServer;
 use drover_proto::v1::evaluation_service_server::EvaluationServiceServer;
@@ -37,6 +38,16 @@ type Stream<T> = BoxStream<'static, Result<T, Status>>;
 
 #[derive(Clone)]
 struct Api(Arc<Gateway>);
+
+pub const PUBLIC_SERVICES: &[&str] = &[
+    v1::job_service_server::SERVICE_NAME,
+    v1::allocation_service_server::SERVICE_NAME,
+    v1::evaluation_service_server::SERVICE_NAME,
+    v1::node_service_server::SERVICE_NAME,
+    v1::namespace_service_server::SERVICE_NAME,
+    v1::cluster_service_server::SERVICE_NAME,
+    v1::event_service_server::SERVICE_NAME,
+];
 
 pub fn add_services(router: Router, gateway: &Arc<Gateway>) -> Router {
     let api = || Api(gateway.clone());
