@@ -106,7 +106,10 @@ impl Tx<'_> {
         };
         self.note_room(alloc.node, if alloc.tenancy == Tenancy::Released { Growth::Freed } else { Growth::None });
         self.put_alloc(alloc.clone());
-        if slot.is_some_and(|slot| self.vacate(slot, &alloc, outcome)) || awaits_successor {
+        // An outdated allocation may be part of what its job's blocked evaluation says is waiting.
+        let was_counted =
+            self.job(alloc.slot.job).is_some_and(|job| job.evals.blocked.is_some() && job.version.spec != alloc.spec);
+        if slot.is_some_and(|slot| self.vacate(slot, &alloc, outcome)) || awaits_successor || was_counted {
             let trigger = match (outcome, alloc.stop) {
                 (Outcome::Failed(_), _) => Trigger::AllocFailed,
                 (Outcome::Lost, _) => Trigger::NodeChanged,

@@ -24,11 +24,13 @@ impl Drains {
 
     fn check_finished(&mut self, step: &Step, truth: &Processes) -> Result<()> {
         let Step { before, after, .. } = *step;
-        for alloc in step.ended().filter(|alloc| alloc.outcome == Some(Outcome::Succeeded)) {
-            self.finished.insert(alloc.slot.clone(), before.specs[&alloc.spec].clone());
-        }
-        self.finished
-            .retain(|key, spec| after.is_member(key) && !is_different_work(spec, after.spec(key.job), &key.group));
+        let counts = |key: &SlotKey, spec: &Job| {
+            after.is_member(key) && !is_different_work(spec, after.spec(key.job), &key.group)
+        };
+        self.finished.retain(|key, spec| counts(key, spec));
+        let successes = step.ended().filter(|alloc| alloc.outcome == Some(Outcome::Succeeded));
+        let successes = successes.map(|alloc| (alloc.slot.clone(), before.specs[&alloc.spec].clone()));
+        self.finished.extend(successes.filter(|(key, spec)| counts(key, spec)));
         for alloc in step.placed() {
             ensure!(
                 !self.finished.contains_key(&alloc.slot),
