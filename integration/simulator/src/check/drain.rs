@@ -43,7 +43,7 @@ impl Drains {
                 continue;
             }
             let succeeded =
-                self.finished.contains_key(&slot.key) && truth.of(slot.current).is_some_and(|h| h.succeeded());
+                self.finished.contains_key(&slot.key) && truth.of(slot.current).is_some_and(|h| h.may_have_succeeded());
             ensure!(succeeded, "{} counts as done, and its tasks did not succeed", after.name(&slot.key));
         }
         Ok(())

@@ -48,11 +48,22 @@ impl History {
 
     /// Every task exited 0 by itself, in time.
     pub fn succeeded(&self) -> bool {
+        self.succeeded_counting(|end| !matches!(end, End::NotStarted(_)))
+    }
+
+    /// A loss of power can come before a start is on record, and then `max_run_duration` counts from the next.
+    pub fn may_have_succeeded(&self) -> bool {
+        self.succeeded_counting(|end| matches!(end, End::Exited(_)))
+    }
+
+    fn succeeded_counting(&self, counts: impl Fn(&End) -> bool) -> bool {
         let finished = self.runs.values().filter(|runs| runs.values().next_back().is_some_and(Run::succeeded));
-        let real = || self.all_runs().filter(|run| !matches!(run.ended, Some((_, End::NotStarted(_)))));
-        let (first, last) =
-            (real().map(|run| run.started).min(), real().filter_map(|run| Some(run.ended.as_ref()?.0)).max());
-        let in_time = self.group().max_run_duration.zip(first.zip(last)).is_none_or(|(max, (a, b))| b.since(a) < max);
+        let spans = || {
+            self.all_runs()
+                .filter_map(|run| run.ended.as_ref().filter(|(_, end)| counts(end)).map(|(at, _)| (run.started, *at)))
+        };
+        let whole = spans().map(|(start, _)| start).min().zip(spans().map(|(_, end)| end).max());
+        let in_time = self.group().max_run_duration.zip(whole).is_none_or(|(max, (start, end))| end.since(start) < max);
         finished.count() == self.group().tasks.len() && in_time
     }
 

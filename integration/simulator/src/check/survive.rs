@@ -40,7 +40,7 @@ impl Survive {
             let is_batch = step.before.jobs[&alloc.slot.job].kind.runs_to_completion();
             let succeeded = is_batch && history.is_some_and(|history| history.succeeded());
             let is_true = match alloc.outcome {
-                Some(Outcome::Succeeded) => succeeded,
+                Some(Outcome::Succeeded) => is_batch && history.is_some_and(|history| history.may_have_succeeded()),
                 Some(Outcome::Failed(failure)) => {
                     !succeeded && history.is_none_or(|history| history.shows(failure, truth.now))
                 }
