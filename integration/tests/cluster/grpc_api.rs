@@ -87,6 +87,12 @@ fn a_job_takes_variables_and_a_mistake_names_its_line() {
         call!(cluster, JobServiceClient.validate_job, ValidateJobRequest { source: with_priority("999") }).unwrap();
     assert!(bad.errors[0].message.starts_with("job.hcl:4:") && bad.report.contains("var.priority"), "{bad:?}");
 
+    let parse = |source: v1::JobSource| call!(cluster, JobServiceClient.parse_job, ParseJobRequest { source: source });
+    let parsed: serde_json::Value = serde_json::from_str(&parse(with_priority("70")).unwrap().definition_json).unwrap();
+    assert_eq!((&parsed["ID"], &parsed["Priority"]), (&"web".into(), &70.into()));
+    let nosy = parse(source(r#"job "web" { name = file("Cargo.toml") }"#.to_owned())).unwrap_err();
+    assert!(nosy.code() == Code::InvalidArgument && nosy.message().contains("file"), "{nosy:?}");
+
     let submit = |priority, index: u64| {
         call!(cluster, JobServiceClient.run_job, RunJobRequest { source: with_priority(priority), check_index: index })
     };

@@ -91,7 +91,11 @@ impl Survive {
             let risks_two =
                 group.disconnect.replace && (group.disconnect.stop_on_client_after.is_none() || truth.are_timers_upset);
             let is_out_of_reach = (is_lost || alloc.cut_off.is_some()) && risks_two;
-            let moves_first = group.migrate.start_first && alloc.next.is_some() && alloc.outcome.is_none();
+            // Both ends of a move that starts first: if it is abandoned, either may be the one that is left stopping.
+            let is_live =
+                |id: Option<AllocId>| id.and_then(|id| step.after.allocs.get(&id)).is_some_and(|a| a.is_live());
+            let moves_first =
+                group.migrate.start_first && alloc.is_live() && (alloc.next.is_some() || is_live(alloc.previous));
             // What was started in place of an allocation that is cut off shares its risk.
             let stands_in = step.after.allocs_of(alloc.slot.job).any(|a| a.slot == alloc.slot && a.cut_off.is_some());
             if is_out_of_reach || (stands_in && risks_two) || (is_lost && is_vouched_for) || moves_first {
