@@ -7,7 +7,7 @@ use std::sync::Arc;
 use drover_model::{
     AllocId, AllocStatus, Allocation, Assignment, Assignments, ChildrenSummary, EvalId, EvalStatus, Evaluation,
     Excerpt, GroupSummary, Incarnation, Index, JobKey, JobParts, JobRecord, JobSummary, Name, Node, NodeId, NodeLabel,
-    Query, Referenced, SlotState, SpecId, Tenancy,
+    Query, Referenced, SlotState, Spec, SpecId, Tenancy,
 };
 use imbl::OrdMap;
 
@@ -211,7 +211,7 @@ impl Ledger {
         }
     }
 
-    fn specs_named(&self, ids: impl Iterator<Item = SpecId>) -> BTreeMap<SpecId, Arc<drover_model::Spec>> {
+    fn specs_named(&self, ids: impl Iterator<Item = SpecId>) -> BTreeMap<SpecId, Arc<Spec>> {
         ids.filter_map(|id| Some((id, self.tables.specs.get(&id)?.clone()))).collect()
     }
 }

@@ -1,6 +1,6 @@
 //! Where work goes. The simulator tests what the work is.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use drover_ledger::{Ledger, Order};
@@ -88,8 +88,7 @@ fn a_small_group_spreads_out_and_a_large_one_packs() {
 fn a_seed_decides_among_equal_nodes() {
     let mut ledger = cluster(100);
     let job = add_job(&mut ledger, 1, 100, |_| {});
-    let firsts: std::collections::BTreeSet<_> =
-        (0..20).map(|seed| plan(&ledger, &[job], seed)[0].groups[0].place[0].node).collect();
+    let firsts: BTreeSet<_> = (0..20).map(|seed| plan(&ledger, &[job], seed)[0].groups[0].place[0].node).collect();
     assert!(firsts.len() > 10, "schedulers would collide on {firsts:?}");
     assert_eq!(plan(&ledger, &[job], 3), plan(&ledger, &[job], 3));
 }

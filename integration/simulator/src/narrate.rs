@@ -6,8 +6,8 @@ use std::fmt::{Arguments, Write};
 use drover_client::lifecycle::Launch;
 use drover_ledger::Applied;
 use drover_model::{
-    Allocation, Change, Command, Effect, EvalStatus, Evaluation, JobRecord, JobStatus, NodeInfo, PlanResult, Record,
-    Reply, Slot, SlotState, Timestamp,
+    AllocId, Allocation, Change, Command, Effect, EvalStatus, Evaluation, Failure, JobRecord, JobStatus, NodeInfo,
+    Outcome, PlanResult, Record, Reply, Slot, SlotState, StopReason, Timestamp,
 };
 
 use crate::check::Facts;
@@ -109,7 +109,6 @@ impl Narrator {
             self.say(now, "update in place", format_args!("{name} is updated in place"));
         }
         if let Some(outcome) = new.outcome.filter(|_| old.outcome.is_none()) {
-            use drover_model::{Failure, Outcome};
             let kind = match outcome {
                 Outcome::Succeeded => "success",
                 Outcome::Failed(Failure::Timeout) => "timeout",
@@ -120,8 +119,7 @@ impl Narrator {
             };
             self.say(now, kind, format_args!("{name} has ended: {outcome}"));
         } else if let Some(reason) = new.stop.filter(|_| old.stop.is_none()) {
-            let kind =
-                if reason == drover_model::StopReason::Superseded { "reconciliation" } else { "request to stop" };
+            let kind = if reason == StopReason::Superseded { "reconciliation" } else { "request to stop" };
             self.say(now, kind, format_args!("{name} must stop: {reason}"));
         } else if old.cut_off.is_some() != new.cut_off.is_some() {
             let state = if new.cut_off.is_some() { "is cut off" } else { "is back" };
@@ -163,7 +161,7 @@ impl Narrator {
         }
     }
 
-    fn tag(&self, id: drover_model::AllocId) -> String {
+    fn tag(&self, id: AllocId) -> String {
         if self.detail == Detail::Everything { format!(" ({id:?})") } else { String::new() }
     }
 }

@@ -1,5 +1,7 @@
 //! How an allocation is asked to stop, how it ends, and what that makes of its slot.
 
+use std::sync::Arc;
+
 use drover_model::job::replacement_cause;
 use drover_model::{
     AllocId, Allocation, Effect, Growth, Outcome, Record, Refusal, Slot, SlotKey, SlotState, StopReason, Tenancy,
@@ -148,7 +150,7 @@ impl Tx<'_> {
         let (Some(old), Some(new)) = (self.spec(ended.spec), self.current_spec(slot.key.job)) else {
             return SlotState::Vacant;
         };
-        let is_same_work = std::sync::Arc::ptr_eq(old, new) || replacement_cause(old, new, &slot.key.group).is_none();
+        let is_same_work = Arc::ptr_eq(old, new) || replacement_cause(old, new, &slot.key.group).is_none();
         match (outcome, new.group(&slot.key.group)) {
             // What an older version achieved, or failed to, says nothing about the new one.
             _ if !is_same_work => SlotState::Vacant,

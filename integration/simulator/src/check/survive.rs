@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, ensure};
 use drover_client::lifecycle::Launch;
 use drover_ledger::{Applied, Order};
+use drover_model::job::Port;
 use drover_model::{
     AllocId, Allocation, Change, Command, NodeInfo, NodeStatus, OperatorCommand, Outcome, Record, Reply, RequestId,
     SlotKey, Tenancy,
@@ -143,9 +144,8 @@ fn check_placement(step: &Step, alloc: &Allocation) -> Result<()> {
     ensure!(has_room(&node.info, holders), "{name} overcommits {}", node.info.name);
     ensure!(are_distinct(facts.holding(alloc.node).flat_map(|holder| &holder.ports)), "{name} got a port that is held");
     let asked: Vec<_> = group.networks.iter().flat_map(|network| &network.ports).collect();
-    let suits = |(ask, port): (&&drover_model::job::Port, &u16)| {
-        ask.fixed.map_or(node.info.dynamic_ports.contains(port), |fixed| fixed == *port)
-    };
+    let suits =
+        |(ask, port): (&&Port, &u16)| ask.fixed.map_or(node.info.dynamic_ports.contains(port), |fixed| fixed == *port);
     ensure!(
         asked.len() == alloc.ports.len() && asked.iter().zip(&alloc.ports).all(suits),
         "{name} got the wrong ports"

@@ -9,10 +9,10 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 use std::panic;
-use std::sync::Once;
+use std::sync::{Arc, Once};
 
 use anyhow::{Context, Result, ensure};
-use drover_model::{OperatorCommand, Retention, Span, Timestamp};
+use drover_model::{Allocation, OperatorCommand, Retention, Span, Timestamp};
 
 use crate::narrate::{Detail, Narrator};
 use crate::world::{Temper, World};
@@ -152,8 +152,7 @@ fn settle(world: &mut World) -> Result<()> {
 fn check_rest_is_stable(world: &mut World) -> Result<()> {
     let wanted = |world: &World| -> Vec<_> {
         let facts = world.checker.facts();
-        let is_current =
-            |alloc: &&std::sync::Arc<drover_model::Allocation>| alloc.spec == facts.jobs[&alloc.slot.job].version.spec;
+        let is_current = |alloc: &&Arc<Allocation>| alloc.spec == facts.jobs[&alloc.slot.job].version.spec;
         facts.allocs.values().filter(|alloc| alloc.is_wanted()).filter(is_current).map(|alloc| alloc.id).collect()
     };
     let before = wanted(world);
