@@ -91,7 +91,7 @@ fn a_job_takes_variables_and_a_mistake_names_its_line() {
     let parsed: serde_json::Value = serde_json::from_str(&parse(with_priority("70")).unwrap().definition_json).unwrap();
     assert_eq!((&parsed["ID"], &parsed["Priority"]), (&"web".into(), &70.into()));
     let nosy = parse(source(r#"job "web" { name = file("Cargo.toml") }"#.to_owned())).unwrap_err();
-    assert!(nosy.code() == Code::InvalidArgument && nosy.message().contains("file"), "{nosy:?}");
+    assert!(nosy.code() == Code::InvalidArgument && nosy.message().contains("can't look at files"), "{nosy:?}");
 
     let submit = |priority, index: u64| {
         call!(cluster, JobServiceClient.run_job, RunJobRequest { source: with_priority(priority), check_index: index })

@@ -59,7 +59,7 @@ fn a_mistake_gets_its_status_and_one_line_and_changes_nothing() {
         json!({ "Job": job }).to_string()
     };
     let stale = json!({ "Job": job, "EnforceIndex": true, "JobModifyIndex": 0 }).to_string();
-    let reads_a_file = json!({ "JobHCL": r#"job "a" { meta { a = file("/etc/hostname") } }"# }).to_string();
+    let reads_a_file = json!({ "JobHCL": r#"job "a" { name = file("Cargo.toml") }"# }).to_string();
     for (request, body, status, says) in [
         ("PUT /v1/jobs", "{", 400, "not a JSON object"),
         ("PUT /v1/jobs", "{}", 400, "the body has no Job"),
@@ -70,7 +70,7 @@ fn a_mistake_gets_its_status_and_one_line_and_changes_nothing() {
         ("PUT /v1/jobs", &json!({ "Job": job, "PreserveCounts": true }).to_string(), 400, "PreserveCounts"),
         ("POST /v1/jobs", &stale, 409, "Enforcing job modify index 0"),
         ("PUT /v1/job/other", &with("Priority", json!(60)), 400, r#"the path names "other""#),
-        ("PUT /v1/jobs/parse", &reads_a_file, 400, "file"),
+        ("PUT /v1/jobs/parse", &reads_a_file, 400, "can't look at files"),
         ("PUT /v1/job/web/scale", r#"{"Count": -1}"#, 400, "Count"),
         ("PUT /v1/job/web/scale", r#"{"Count": 0, "Remove": ["nobody"]}"#, 404, r#"allocation or node "nobody""#),
         ("PUT /v1/job/web/dispatch", "{}", 400, "parameterized"),
