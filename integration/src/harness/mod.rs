@@ -7,6 +7,7 @@ mod cluster;
 mod drover;
 mod job;
 mod journal;
+pub mod needs;
 mod ports;
 mod wait;
 
