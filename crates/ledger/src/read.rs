@@ -106,6 +106,7 @@ impl Ledger {
                 spec: alloc.spec,
                 ports: alloc.ports.clone(),
                 stop: alloc.stop,
+                no_shutdown_delay: false,
             })
         };
         let allocs: Vec<_> = ids.into_iter().filter_map(|id| self.alloc(id).and_then(assign)).collect();

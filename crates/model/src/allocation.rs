@@ -74,6 +74,10 @@ pub enum Failure {
     OutOfMemory,
     StartError,
     Timeout,
+    /// Its checks failed, and `check_restart` had it stopped.
+    Unhealthy,
+    /// The node stopped it for want of something that it relies on, such as a template.
+    Aborted,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -199,6 +203,8 @@ impl fmt::Display for Failure {
             Self::OutOfMemory => f.write_str("out of memory"),
             Self::StartError => f.write_str("could not start"),
             Self::Timeout => f.write_str("ran past max_run_duration"),
+            Self::Unhealthy => f.write_str("failing checks"),
+            Self::Aborted => f.write_str("aborted by its node"),
         }
     }
 }

@@ -30,4 +30,6 @@ pub struct Assignment {
     pub ports: Vec<u16>,
     /// Once set, the node must end the allocation and say so, even if it never started it.
     pub stop: Option<StopReason>,
+    /// Whoever asked for the stop does not want any `shutdown_delay` waited out.
+    pub no_shutdown_delay: bool,
 }

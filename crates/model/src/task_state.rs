@@ -39,15 +39,36 @@ pub struct TaskEvent {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum TaskEventKind {
     Received,
+    TaskSetup,
+    /// It can't start until something that the message names is there.
+    Waiting,
+    Driver,
+    DownloadingArtifacts,
+    ArtifactFailure,
+    Template,
+    Vault,
+    RestartSignaled,
+    Signaling,
+    LeaderDead,
+    MainDead,
+    ShutdownDelay,
     SetupFailure,
     DriverFailure,
     Started,
-    Terminated { exit_code: i32, signal: Option<i32>, out_of_memory: bool },
-    Restarting { delay: Span },
+    Terminated {
+        exit_code: i32,
+        signal: Option<i32>,
+        out_of_memory: bool,
+    },
+    Restarting {
+        delay: Span,
+    },
     NotRestarting,
     SiblingFailed,
     TimedOut,
-    Killing { timeout: Span },
+    Killing {
+        timeout: Span,
+    },
     Killed,
 }
 
@@ -56,6 +77,18 @@ impl TaskEventKind {
     pub fn title(self) -> &'static str {
         match self {
             Self::Received => "Received",
+            Self::TaskSetup => "Task Setup",
+            Self::Waiting => "Waiting",
+            Self::Driver => "Driver",
+            Self::DownloadingArtifacts => "Downloading Artifacts",
+            Self::ArtifactFailure => "Failed Artifact Download",
+            Self::Template => "Template",
+            Self::Vault => "Vault",
+            Self::RestartSignaled => "Restart Signaled",
+            Self::Signaling => "Signaling",
+            Self::LeaderDead => "Leader Task Dead",
+            Self::MainDead => "Main Tasks Dead",
+            Self::ShutdownDelay => "Waiting for shutdown delay",
             Self::SetupFailure => "Setup Failure",
             Self::DriverFailure => "Driver Failure",
             Self::Started => "Started",

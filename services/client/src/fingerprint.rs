@@ -9,7 +9,6 @@ use std::{fs, io};
 use anyhow::{Context, Result, bail};
 use drover_model::{NodeId, NodeInfo, Resources};
 
-use crate::driver::Drivers;
 use crate::{Args, signals};
 
 /// For processors that don't say, as is common on ARM servers.
@@ -20,8 +19,8 @@ pub fn boot_id() -> io::Result<String> {
     Ok(fs::read_to_string("/proc/sys/kernel/random/boot_id")?.trim().into())
 }
 
-pub fn node_info(args: &Args, id: NodeId, data_dir: &Path, drivers: &Drivers) -> Result<NodeInfo> {
-    let mut facts = Facts::default();
+pub fn node_info(args: &Args, id: NodeId, data_dir: &Path) -> Result<NodeInfo> {
+    let mut facts = Attributes::default();
     let hostname = facts.system();
     let address = facts.network(args)?;
     let total = Resources {
@@ -35,30 +34,24 @@ pub fn node_info(args: &Args, id: NodeId, data_dir: &Path, drivers: &Drivers) ->
         let (name, unit) = (short.name(), short.unit());
         bail!("--reserved-{name} is {} {unit}, and the node has only {}", reserved.get(short), total.get(short));
     }
-    let drivers = drivers.health();
-    for (name, _) in drivers.iter().filter(|(_, health)| health.healthy) {
-        facts.set(&format!("driver.{name}"), 1);
-    }
     Ok(NodeInfo {
-        id,
-        name: args.name.as_ref().unwrap_or(&hostname).into(),
         datacenter: args.datacenter.as_str().into(),
         class: args.node_class.as_deref().unwrap_or_default().into(),
         address,
         attributes: facts.0,
         meta: args.meta.iter().cloned().collect(),
-        drivers,
         total,
         reserved,
         reserved_ports: args.reserved_ports.iter().cloned().flatten().collect(),
         dynamic_ports: args.dynamic_ports.clone(),
+        ..NodeInfo::bare(id, args.name.as_ref().unwrap_or(&hostname).into())
     })
 }
 
 #[derive(Default)]
-struct Facts(BTreeMap<String, String>);
+struct Attributes(BTreeMap<String, String>);
 
-impl Facts {
+impl Attributes {
     fn set(&mut self, name: &str, value: impl ToString) {
         self.0.insert(name.into(), value.to_string());
     }

@@ -7,12 +7,12 @@ use anyhow::{Context, Result, anyhow};
 use drover_model::Span;
 use drover_serve::{DataDir, now};
 use futures_util::future::join_all;
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 
 use crate::engine::stop_order;
 use crate::journal::Journal;
 use crate::lifecycle::{End, Node, Start};
-use crate::supervisor::{Intent, Stop, Supervisors};
+use crate::supervisor::{Intent, Orders, Stop, Supervisors};
 
 /// A longer `kill_timeout` is cut to this.
 const MAX_GRACE: Span = Span::seconds(2);
@@ -36,8 +36,9 @@ async fn halt(data_dir: &Path) -> Result<()> {
     let node = Node::resume(entries, Start { now: now(), seed: 0, rebooted: false, keep_finished: 0 });
     let supervisors = Supervisors::open(data_dir.path()).context("can't reach the tasks' supervisors")?;
     let stopping = node.attempts().map(|(attempt, kill)| {
-        let (sender, stops) = watch::channel(Some(Stop { timeout: kill.timeout.min(MAX_GRACE), ..stop_order(kill) }));
-        let following = supervisors.clone().follow(attempt, Intent::Conclude(End::Cancelled), stops, |_| async {});
+        let (sender, stop) = watch::channel(Some(Stop { timeout: kill.timeout.min(MAX_GRACE), ..stop_order(kill) }));
+        let orders = Orders { stop, signals: mpsc::channel(1).1 };
+        let following = supervisors.clone().follow(attempt, Intent::Conclude(End::Cancelled), orders, |_| async {});
         async move { (following.await, sender) }
     });
     let stopped = tokio::time::timeout(PATIENCE, join_all(stopping)).await;

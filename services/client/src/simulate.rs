@@ -121,7 +121,8 @@ impl Phantom {
                     self.uplink.attend();
                 }
             }
-            Effect::Adopt(_) | Effect::Release(_) | Effect::Discard(_) => {}
+            Effect::Dismantle(id) => self.node.handle(Event::Dismantled(id), now),
+            Effect::Adopt(_) | Effect::Signal(..) | Effect::Release(_) | Effect::Discard(_) => {}
         }
     }
 }

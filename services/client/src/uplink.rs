@@ -34,6 +34,11 @@ impl Uplink {
         Self { link: link.as_role(Role::Node(node.id)), node, answer: None, pulses: None, attendance: None }
     }
 
+    /// For the next registration.
+    pub fn describe(&mut self, node: Arc<NodeInfo>) {
+        self.node = node;
+    }
+
     pub fn register(&mut self, Message { id, reports, after }: Message) {
         self.attendance = None;
         self.propose(id, NodeCommand::Register { info: self.node.clone(), reports, after });

@@ -75,6 +75,8 @@ impl History {
             Failure::OutOfMemory => exits().any(|exit| exit.out_of_memory),
             Failure::StartError => ends().any(|end| matches!(end, End::NotStarted(_))),
             Failure::Signal(_) => ends().any(|end| matches!(end, End::Vanished(_))),
+            // Nothing in this world asks a node for either.
+            Failure::Unhealthy | Failure::Aborted => false,
             Failure::Timeout => {
                 let first = self.all_runs().map(|run| run.started).min();
                 first.zip(self.group().max_run_duration).is_some_and(|(first, max)| first + max <= now)

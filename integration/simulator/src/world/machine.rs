@@ -138,7 +138,8 @@ impl World {
             Effect::Adopt(attempt) => self.adopt_attempt(machine, attempt),
             Effect::Stop(attempt, kill) => self.stop_attempt(machine, attempt, &kill),
             Effect::Release(attempt) => self.machines[machine].attempts.retain(|id, _| *id != attempt),
-            Effect::Discard(_) => {}
+            Effect::Discard(_) | Effect::Signal(..) => {}
+            Effect::Dismantle(alloc) => self.send(move |world| world.receive_at(machine, Event::Dismantled(alloc))),
             Effect::Register(message) => {
                 self.machines[machine].stream.is_wanted = false;
                 self.machines[machine].stream.close();

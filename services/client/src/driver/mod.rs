@@ -1,21 +1,62 @@
-//! Drivers turn a task's `config` block into a process for a supervisor to run.
+//! Drivers turn a task's `config` block into something for a supervisor to run, and reach into it once it runs.
 
+mod access;
 mod raw_exec;
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::sync::Arc;
 
+use anyhow::Result;
 use drover_model::DriverHealth;
+use drover_model::job::Task;
+use futures_util::future::BoxFuture;
 use serde_json::Value;
 
 use crate::Args;
-use crate::lifecycle::StartError;
+use crate::environment::{Layout, Variables};
+use crate::facts::Facts;
+use crate::lifecycle::{AttemptId, StartError};
+use crate::resident::Resident;
+use crate::supervisor::{Containment, Process};
+use crate::sys::User;
+pub use access::{ExecInput, ExecOutput, ExecRequest, ExecSession, Usage};
 
 pub trait Driver: Send + Sync {
-    fn health(&self) -> DriverHealth;
+    fn layout(&self) -> Layout;
 
-    /// `config` has been interpolated, and `task_dir` built. It may block.
-    fn invocation(&self, config: BTreeMap<String, Value>, task_dir: &Path) -> Result<Invocation, StartError>;
+    /// The user of this machine that the task runs as, if it is not the client's own.
+    fn host_user<'a>(&self, task: &'a Task) -> Option<&'a str> {
+        task.user.as_deref()
+    }
+
+    /// It may take long, and is dropped if the task is stopped meanwhile. It must not block.
+    fn invocation<'a>(&'a self, run: Run<'a>) -> BoxFuture<'a, Result<Invocation, StartError>>;
+
+    fn exec<'a>(&'a self, running: Running<'a>, request: ExecRequest) -> BoxFuture<'a, Result<ExecSession>>;
+
+    fn usage<'a>(&'a self, running: Running<'a>) -> BoxFuture<'a, Result<Usage>>;
+
+    /// Called as the client starts, to remove what attempts other than these left behind.
+    fn sweep(&self, _kept: &[AttemptId]) {}
+}
+
+/// An attempt whose directory is built, and whose references are filled in.
+pub struct Run<'a> {
+    pub resident: &'a Resident,
+    pub attempt: AttemptId,
+    pub task: &'a Task,
+    pub config: BTreeMap<String, Value>,
+    pub env: &'a mut Variables,
+    pub user: Option<&'a User>,
+}
+
+/// An attempt that was running a moment ago, perhaps since before this client started.
+pub struct Running<'a> {
+    pub resident: &'a Resident,
+    pub attempt: AttemptId,
+    pub task: &'a Task,
+    /// What its supervisor spawned, if it spawned anything.
+    pub process: Option<Process>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -23,26 +64,38 @@ pub struct Invocation {
     pub command: String,
     pub args: Vec<String>,
     pub default_kill_signal: i32,
+    pub containment: Containment,
 }
 
-pub struct Drivers(BTreeMap<&'static str, Box<dyn Driver>>);
+pub struct Drivers {
+    drivers: BTreeMap<&'static str, Arc<dyn Driver>>,
+    facts: Facts,
+}
 
 impl Drivers {
-    pub fn new(args: &Args) -> Self {
-        Self([("raw_exec", Box::new(raw_exec::RawExec { enabled: args.raw_exec }) as Box<dyn Driver>)].into())
+    /// Each driver keeps its own health up to date in `facts`.
+    pub fn new(args: &Args, facts: &Facts) -> Self {
+        let mut drivers = BTreeMap::<_, Arc<dyn Driver>>::new();
+        drivers.insert("raw_exec", Arc::new(raw_exec::RawExec::new(args.raw_exec, facts)));
+        Self { drivers, facts: facts.clone() }
     }
 
-    pub fn health(&self) -> BTreeMap<String, DriverHealth> {
-        self.0.iter().map(|(&name, driver)| (name.into(), driver.health())).collect()
+    pub fn get(&self, name: &str) -> Result<&dyn Driver, StartError> {
+        let driver = self.drivers.get(name).map(Arc::as_ref);
+        driver.ok_or_else(|| StartError::permanent(format!("this node has no {name} driver")))
     }
 
     /// Work can outlast the setting that let it be placed here, so this is checked at every start.
     pub fn usable(&self, name: &str) -> Result<&dyn Driver, StartError> {
-        let driver =
-            self.0.get(name).ok_or_else(|| StartError::permanent(format!("this node has no {name} driver")))?;
-        match driver.health() {
-            DriverHealth { healthy: true, .. } => Ok(driver.as_ref()),
-            DriverHealth { description, .. } => Err(StartError::passing(format!("{name} is {description}"))),
+        match self.facts.now().drivers.get(name) {
+            Some(DriverHealth { healthy: false, description }) => {
+                Err(StartError::passing(format!("{name} is {description}")))
+            }
+            _ => self.get(name),
         }
+    }
+
+    pub fn sweep(&self, kept: &[AttemptId]) {
+        self.drivers.values().for_each(|driver| driver.sweep(kept));
     }
 }

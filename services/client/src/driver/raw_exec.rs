@@ -3,38 +3,64 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use drover_model::DriverHealth;
+use anyhow::{Result, bail};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
 use rustix::process::Signal;
 use serde_json::Value;
 
-use super::{Driver, Invocation};
+use super::{Driver, ExecRequest, ExecSession, Invocation, Run, Running, Usage};
+use crate::environment::Layout;
+use crate::facts::Facts;
 use crate::lifecycle::StartError;
+use crate::supervisor::Containment;
 
-pub struct RawExec {
-    pub enabled: bool,
+pub struct RawExec;
+
+impl RawExec {
+    pub fn new(enabled: bool, facts: &Facts) -> Self {
+        let disabled = "disabled: start the client with --raw-exec to allow it";
+        facts.set_driver("raw_exec", if enabled { Ok("enabled".into()) } else { Err(disabled.into()) });
+        Self
+    }
 }
 
 impl Driver for RawExec {
-    fn health(&self) -> DriverHealth {
-        let description =
-            if self.enabled { "enabled" } else { "disabled: start the client with --raw-exec to allow it" };
-        DriverHealth { healthy: self.enabled, description: description.into() }
+    fn layout(&self) -> Layout {
+        Layout::Host
     }
 
-    fn invocation(&self, mut config: BTreeMap<String, Value>, task_dir: &Path) -> Result<Invocation, StartError> {
-        let command = config.remove("command").and_then(text).filter(|command| !command.is_empty());
-        let command = command.ok_or_else(|| StartError::permanent("raw_exec needs a command"))?;
-        let args = match config.remove("args") {
-            None | Some(Value::Null) => Some(Vec::new()),
-            Some(Value::Array(args)) => args.into_iter().map(text).collect(),
-            Some(_) => None,
-        };
-        let args = args.ok_or_else(|| StartError::permanent("args must be a list of strings"))?;
-        if let Some((unknown, _)) = config.iter().find(|(_, value)| !value.is_null()) {
-            return Err(StartError::permanent(format!("raw_exec has no option {unknown:?}")));
-        }
-        Ok(Invocation { command: locate(command, task_dir), args, default_kill_signal: Signal::INT.as_raw() })
+    fn invocation<'a>(&'a self, run: Run<'a>) -> BoxFuture<'a, Result<Invocation, StartError>> {
+        async move { invocation(run.config, &run.resident.task_dir(&run.task.name)) }.boxed()
     }
+
+    fn exec<'a>(&'a self, _: Running<'a>, _: ExecRequest) -> BoxFuture<'a, Result<ExecSession>> {
+        async { bail!("raw_exec can't run a command inside a task") }.boxed()
+    }
+
+    fn usage<'a>(&'a self, _: Running<'a>) -> BoxFuture<'a, Result<Usage>> {
+        async { bail!("raw_exec can't measure a task") }.boxed()
+    }
+}
+
+fn invocation(mut config: BTreeMap<String, Value>, task_dir: &Path) -> Result<Invocation, StartError> {
+    let command = config.remove("command").and_then(text).filter(|command| !command.is_empty());
+    let command = command.ok_or_else(|| StartError::permanent("raw_exec needs a command"))?;
+    let args = match config.remove("args") {
+        None | Some(Value::Null) => Some(Vec::new()),
+        Some(Value::Array(args)) => args.into_iter().map(text).collect(),
+        Some(_) => None,
+    };
+    let args = args.ok_or_else(|| StartError::permanent("args must be a list of strings"))?;
+    if let Some((unknown, _)) = config.iter().find(|(_, value)| !value.is_null()) {
+        return Err(StartError::permanent(format!("raw_exec has no option {unknown:?}")));
+    }
+    Ok(Invocation {
+        command: locate(command, task_dir),
+        args,
+        default_kill_signal: Signal::INT.as_raw(),
+        containment: Containment::None,
+    })
 }
 
 fn text(value: Value) -> Option<String> {
@@ -58,7 +84,7 @@ mod tests {
     use super::*;
 
     fn invoke(config: Value, task_dir: &Path) -> Result<Invocation, StartError> {
-        RawExec { enabled: true }.invocation(serde_json::from_value(config).unwrap(), task_dir)
+        invocation(serde_json::from_value(config).unwrap(), task_dir)
     }
 
     #[test]

@@ -6,23 +6,29 @@ use std::time::Duration;
 
 use drover_model::Timestamp;
 use drover_serve::now;
+use futures_util::FutureExt;
 use tokio::sync::{mpsc, watch};
 
-use crate::lifecycle::{AttemptId, End, Kill, Launch, Loss, Observation};
+use crate::lifecycle::{AttemptId, End, Event, Kill, Launch, Loss, Observation};
 use crate::metrics::Metrics;
+use crate::resident::{Host, Resident};
 use crate::signals;
-use crate::supervisor::{Intent, Stop, Supervisors};
+use crate::supervisor::{Intent, Orders, Stop};
 use crate::workshop::Workshop;
 
-const MAX_WAITING_OBSERVATIONS: usize = 1024;
+/// For one task. More than this wait only while its supervisor is stuck, and are dropped.
+const MAX_WAITING_SIGNALS: usize = 32;
 
 pub struct Attempts {
-    supervisors: Arc<Supervisors>,
+    host: Arc<Host>,
     workshop: Arc<Workshop>,
-    stops: BTreeMap<AttemptId, watch::Sender<Option<Stop>>>,
-    observer: mpsc::Sender<(AttemptId, Observation)>,
-    observations: mpsc::Receiver<(AttemptId, Observation)>,
+    followed: BTreeMap<AttemptId, Followed>,
     metrics: Arc<Metrics>,
+}
+
+struct Followed {
+    stop: watch::Sender<Option<Stop>>,
+    signals: mpsc::Sender<i32>,
 }
 
 /// A signal that this node does not know can only have come with an update in place, and the default takes its place.
@@ -31,19 +37,14 @@ pub fn stop_order(kill: &Kill) -> Stop {
 }
 
 impl Attempts {
-    pub fn new(supervisors: Arc<Supervisors>, workshop: Workshop, metrics: Arc<Metrics>) -> Self {
-        let (observer, observations) = mpsc::channel(MAX_WAITING_OBSERVATIONS);
-        Self { supervisors, workshop: Arc::new(workshop), stops: BTreeMap::new(), observer, observations, metrics }
+    pub fn new(host: Arc<Host>, workshop: Arc<Workshop>, metrics: Arc<Metrics>) -> Self {
+        Self { host, workshop, followed: BTreeMap::new(), metrics }
     }
 
-    pub async fn next(&mut self) -> (AttemptId, Observation) {
-        self.observations.recv().await.expect("a sender is kept beside the receiver")
-    }
-
-    pub fn run(&mut self, launch: Launch) {
+    pub fn run(&mut self, resident: Arc<Resident>, launch: Launch) {
         let (attempt, workshop) = (launch.attempt, self.workshop.clone());
         tracing::debug!("starting task {:?} of {} as attempt {attempt}", launch.task, launch.assignment.job);
-        self.follow(attempt, Intent::Run(Box::new(move || workshop.prepare(&launch))), None);
+        self.follow(attempt, Intent::Run(async move { workshop.prepare(&resident, &launch).await }.boxed()), None);
     }
 
     pub fn adopt(&mut self, attempt: AttemptId) {
@@ -53,22 +54,29 @@ impl Attempts {
 
     pub fn stop(&mut self, attempt: AttemptId, kill: &Kill) {
         let stop = Some(stop_order(kill));
-        match self.stops.get(&attempt) {
-            Some(stops) => drop(stops.send_replace(stop)),
+        match self.followed.get(&attempt) {
+            Some(followed) => drop(followed.stop.send_replace(stop)),
             None => self.follow(attempt, Intent::Conclude(End::Cancelled), stop),
         }
     }
 
+    pub fn signal(&self, attempt: AttemptId, signal: i32) {
+        if self.followed.get(&attempt).is_some_and(|followed| followed.signals.try_send(signal).is_err()) {
+            tracing::warn!("signal {signal} did not reach attempt {attempt}");
+        }
+    }
+
     pub fn forget(&mut self, attempt: AttemptId) {
-        self.stops.remove(&attempt);
-        self.metrics.tasks.set(self.stops.len() as i64);
+        self.followed.remove(&attempt);
+        self.metrics.tasks.set(self.followed.len() as i64);
     }
 
     fn follow(&mut self, attempt: AttemptId, intent: Intent, stop: Option<Stop>) {
-        let (sender, stops) = watch::channel(stop);
-        self.stops.insert(attempt, sender);
-        self.metrics.tasks.set(self.stops.len() as i64);
-        let (supervisors, observer, metrics) = (self.supervisors.clone(), self.observer.clone(), self.metrics.clone());
+        let ((stop_sender, stop), (signal_sender, signals)) =
+            (watch::channel(stop), mpsc::channel(MAX_WAITING_SIGNALS));
+        self.followed.insert(attempt, Followed { stop: stop_sender, signals: signal_sender });
+        self.metrics.tasks.set(self.followed.len() as i64);
+        let (host, metrics) = (self.host.clone(), self.metrics.clone());
         let asked_at = now();
         tokio::spawn(async move {
             // A send fails only as the client shuts down. Its successor will learn the same from the supervisor.
@@ -76,12 +84,12 @@ impl Attempts {
                 if at >= asked_at {
                     metrics.start_seconds.observe(Duration::from(now().since(asked_at)).as_secs_f64());
                 }
-                observer.send((attempt, Observation::Started(at)))
+                host.events.send(Event::Observed(attempt, Observation::Started(at)))
             };
-            let end = supervisors.follow(attempt, intent, stops, started).await;
+            let end = host.supervisors.clone().follow(attempt, intent, Orders { stop, signals }, started).await;
             tracing::debug!("attempt {attempt} has ended: {end:?}");
             metrics.count_end(&end);
-            let _ = observer.send((attempt, Observation::Ended(end))).await;
+            let _ = host.events.send(Event::Observed(attempt, Observation::Ended(end))).await;
         });
     }
 }

@@ -10,25 +10,27 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use drover_link::{Backoff, StateLink};
-use drover_model::{AllocId, NodeId, Role};
+use drover_model::{AllocId, NodeId, NodeInfo, Role};
 use drover_serve::{DataDir, now};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use prometheus::Registry;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use uuid::Uuid;
 
 use crate::dir::Dir;
 use crate::driver::Drivers;
+use crate::facts::Facts;
 use crate::janitor::{self, Chore};
 use crate::journal::{Header, Journal};
 use crate::lifecycle::{Effect, Entry, Event, Node, Start};
 use crate::metrics::Metrics;
+use crate::resident::{Host, Residents};
 use crate::supervisor::Supervisors;
 use crate::tunnel::Tunnels;
 use crate::uplink::{Heard, Uplink, sleep_until};
 use crate::workshop::Workshop;
-use crate::{Args, fingerprint};
+use crate::{Args, environment, fingerprint};
 use attempts::Attempts;
 pub use attempts::stop_order;
 
@@ -43,6 +45,10 @@ pub struct Engine {
     uplink: Uplink,
     /// Nothing is sent until the cluster is known to be of the right region.
     region_check: Option<BoxFuture<'static, Result<()>>>,
+    events: mpsc::Receiver<Event>,
+    facts: watch::Receiver<Arc<NodeInfo>>,
+    residents: Residents,
+    workshop: Arc<Workshop>,
     attempts: Attempts,
     tunnels: Tunnels,
     chores: mpsc::Sender<Chore>,
@@ -64,8 +70,7 @@ impl Engine {
         let boot = fingerprint::boot_id().context("can't identify this boot of the machine")?;
         let fresh = || (Header { node: NodeId(Uuid::new_v4()), boot: boot.clone() }, Vec::new());
         let (header, entries) = Journal::read(root)?.unwrap_or_else(fresh);
-        let drivers = Drivers::new(args);
-        let info = Arc::new(fingerprint::node_info(args, header.node, root, &drivers)?);
+        let facts = Facts::new(fingerprint::node_info(args, header.node, root)?);
         let (rebooted, keep_finished) = (header.boot != boot, args.keep_finished.into());
         let mut node = Node::resume(entries, Start { now: now(), seed: fastrand::u64(..), rebooted, keep_finished });
         let mut first_effects = node.ready(now()).effects;
@@ -73,19 +78,37 @@ impl Engine {
 
         supervisors.release_all_but(node.attempts().map(|(attempt, _)| attempt)).with_context(unusable)?;
         first_effects.extend(strays(root, &node).with_context(unusable)?.into_iter().map(Effect::Discard));
+        let info = facts.now();
         tracing::info!("node {} is {}, with {} allocations to pick up", info.name, info.id, node.live_allocations());
 
         let (allocs, metrics) = (root.join(ALLOCS_DIR), Arc::new(Metrics::new(registry)));
         let link = StateLink::new(&args.replicas.state, Role::Node(info.id));
-        let workshop = Workshop::new(info.clone(), args.region.clone(), drivers, allocs.clone());
+        let (sender, events) = mpsc::channel(MAX_BATCH);
+        let host = Arc::new(Host {
+            drivers: Drivers::new(args, &facts),
+            facts,
+            region: args.region.clone(),
+            allocs: allocs.clone(),
+            supervisors: supervisors.clone(),
+            inherited: environment::inheritable(environment::own()),
+            events: sender,
+        });
+        host.drivers.sweep(&node.attempts().map(|(attempt, _)| attempt).collect::<Vec<_>>());
+        let workshop = Arc::new(Workshop::new(args, &host, &link)?);
+        let mut facts = host.facts.watch();
+        let info = facts.borrow_and_update().clone();
         Ok(Self {
             node,
             journal,
             tunnels: Tunnels::new(info.id, allocs.clone()),
             uplink: Uplink::new(&link, info),
             region_check: Some(check_region(link, args.region.clone()).boxed()),
-            chores: janitor::start(supervisors.clone(), allocs)?,
-            attempts: Attempts::new(supervisors, workshop, metrics.clone()),
+            chores: janitor::start(supervisors, allocs)?,
+            attempts: Attempts::new(host.clone(), workshop.clone(), metrics.clone()),
+            residents: Residents::new(host),
+            workshop,
+            events,
+            facts,
             first_effects,
             metrics,
             _data_dir: data_dir,
@@ -95,7 +118,13 @@ impl Engine {
     /// It may be dropped at any moment, which is no worse than a crash. Tasks run on either way.
     pub async fn run(mut self) -> Result<Infallible> {
         let mut effects = std::mem::take(&mut self.first_effects);
+        let mut changed: Vec<_> = self.node.allocations().collect();
         loop {
+            for id in changed {
+                if let Some(resident) = self.residents.update(id, self.node.view(id)) {
+                    self.workshop.accompany(&resident);
+                }
+            }
             for effect in effects {
                 self.perform(effect).await;
             }
@@ -108,6 +137,7 @@ impl Engine {
                 taken?;
             }
             let ready = self.node.ready(now());
+            changed = ready.entries.iter().filter_map(Entry::allocation).collect();
             self = self.store(ready.entries).await?;
             effects = ready.effects;
         }
@@ -131,7 +161,11 @@ impl Engine {
             anyhow::Ok(self.uplink.next().await)
         };
         tokio::select! {
-            (attempt, seen) = self.attempts.next() => self.node.handle(Event::Observed(attempt, seen), now()),
+            Some(event) = self.events.recv() => self.node.handle(event, now()),
+            Ok(()) = self.facts.changed() => {
+                self.uplink.describe(self.facts.borrow_and_update().clone());
+                self.node.handle(Event::Redescribed, now());
+            }
             inquiry = self.tunnels.next_inquiry() => self.tunnels.answer(inquiry, &self.node),
             heard = heard => match heard? {
                 Heard::Event(event) => self.node.handle(event, now()),
@@ -161,7 +195,15 @@ impl Engine {
 
     async fn perform(&mut self, effect: Effect) {
         let chore = match effect {
-            Effect::Run(launch) => return self.attempts.run(launch),
+            Effect::Run(launch) => {
+                let resident = self.residents.get(launch.attempt.alloc).expect("an allocation with an attempt is live");
+                return self.attempts.run(resident, launch);
+            }
+            Effect::Signal(attempt, signal) => return self.attempts.signal(attempt, signal),
+            Effect::Dismantle(id) => {
+                tokio::spawn(dismantle(self.workshop.clone(), self.residents.host.events.clone(), id));
+                return;
+            }
             Effect::Adopt(attempt) => return self.attempts.adopt(attempt),
             Effect::Stop(attempt, kill) => return self.attempts.stop(attempt, &kill),
             Effect::Register(message) => return self.uplink.register(message),
@@ -180,6 +222,15 @@ impl Engine {
         // The janitor lasts as long as this sender.
         let _ = self.chores.send(chore).await;
     }
+}
+
+async fn dismantle(workshop: Arc<Workshop>, events: mpsc::Sender<Event>, id: AllocId) {
+    let mut backoff = Backoff::default();
+    while let Err(error) = workshop.dismantle(id).await {
+        tracing::warn!("can't take down the network of allocation {id} yet: {error:#}");
+        backoff.wait().await;
+    }
+    let _ = events.send(Event::Dismantled(id)).await;
 }
 
 /// The allocations that have a directory and no record, since a crash came between the two removals.

@@ -6,7 +6,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use drover_model::job::{Group, Task};
 use drover_model::{Assignment, Job, NodeInfo};
@@ -28,12 +28,28 @@ const WITHHELD: [&str; 7] = [
     "VAULT_TOKEN",
 ];
 
+/// The client's own environment, as far as it is text.
+pub fn own() -> impl Iterator<Item = (String, String)> {
+    std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+}
+
 /// The part of the client's own environment that tasks get.
 pub fn inheritable(own: impl Iterator<Item = (String, String)>) -> Variables {
     let is_setting = |name: &str| {
         ["DROVER_", "NOMAD_"].iter().any(|ours| name.strip_prefix(ours).is_some_and(|rest| rest != "ADDR"))
     };
     own.filter(|(name, _)| !WITHHELD.contains(&name.as_str()) && !is_setting(name)).collect()
+}
+
+/// How a task sees the machine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Layout {
+    /// As the client does.
+    Host,
+    /// A root of its own made of the host's programs, with `/alloc`, `/local` and `/secrets`.
+    Chroot,
+    /// The same three in an image, which also brings its own users and environment.
+    Image,
 }
 
 /// One task, where it has been placed.
@@ -46,6 +62,9 @@ pub struct Placement<'a> {
     pub task: &'a Task,
     pub user: Option<&'a User>,
     pub alloc_dir: &'a Path,
+    pub layout: Layout,
+    /// By its templates and Vault. `env` may refer to these, and they override it.
+    pub supplied: &'a Variables,
 }
 
 /// With every reference filled in.
@@ -62,16 +81,20 @@ impl Placement<'_> {
         self.add_ports(&mut own);
         let meta = self.meta(&mut interpolator, &own)?;
 
-        let mut env = inherited.clone();
-        env.insert("PWD".into(), self.alloc_dir.join(&*self.task.name).display().to_string());
+        let mut env = Variables::new();
+        if self.layout != Layout::Image {
+            env.clone_from(inherited);
+            env.insert("PWD".into(), self.dirs().1.display().to_string());
+        }
         if let Some(User { name, home, .. }) = self.user {
             env.extend(
                 [("USER", name), ("LOGNAME", name), ("HOME", home)].map(|(key, value)| (key.into(), value.clone())),
             );
         }
-        env.extend(own.into_iter().chain(meta));
+        env.extend(own.into_iter().chain(meta).chain(self.supplied.clone()));
         let given = self.task.env.iter().map(|(name, value)| Ok((name.clone(), interpolator.text(value, &env)?)));
         env.extend(given.collect::<Result<Vec<_>, _>>()?);
+        env.extend(self.supplied.clone());
 
         let mut config = self.task.config.clone();
         config.values_mut().try_for_each(|value| interpolator.config(value, &env))?;
@@ -80,9 +103,22 @@ impl Placement<'_> {
         Ok(Resolved { env, config })
     }
 
+    /// Fills in the references of some other field, from a resolved environment. Unknown ones stay as they are.
+    pub fn interpolate(&self, text: &str, env: &Variables) -> Result<String, StartError> {
+        Interpolator::new(self.node, self.region).text(text, env)
+    }
+
+    /// The shared directory and the task's own, as the task sees them.
+    fn dirs(&self) -> (PathBuf, PathBuf) {
+        match self.layout {
+            Layout::Host => (self.alloc_dir.join("alloc"), self.alloc_dir.join(&*self.task.name)),
+            Layout::Chroot | Layout::Image => ("/alloc".into(), "/".into()),
+        }
+    }
+
     fn identity(&self) -> Variables {
         let Assignment { id, job: key, child, index, .. } = self.assignment;
-        let (resources, task_dir) = (&self.task.resources, self.alloc_dir.join(&*self.task.name));
+        let (resources, (shared_dir, task_dir)) = (&self.task.resources, self.dirs());
         let always = [
             ("ALLOC_ID", id.to_string()),
             ("SHORT_ALLOC_ID", id.short()),
@@ -95,7 +131,7 @@ impl Placement<'_> {
             ("NAMESPACE", key.namespace.to_string()),
             ("REGION", self.region.into()),
             ("DC", self.node.datacenter.to_string()),
-            ("ALLOC_DIR", self.alloc_dir.join("alloc").display().to_string()),
+            ("ALLOC_DIR", shared_dir.display().to_string()),
             ("TASK_DIR", task_dir.join("local").display().to_string()),
             ("SECRETS_DIR", task_dir.join("secrets").display().to_string()),
             ("CPU_LIMIT", resources.cpu_mhz.to_string()),

@@ -31,6 +31,7 @@ fn resolve(task: Task) -> Result<Resolved, StartError> {
         spec: SpecId(1),
         ports: vec![7001, 7002],
         stop: None,
+        no_shutdown_delay: false,
     };
     let node = NodeInfo { meta: map(&[("rack", "r1")]), ..NodeInfo::bare(NodeId::MIN, "n1".into()) };
     let (task, alloc_dir) = (&group.tasks[0], Path::new("/a"));
@@ -43,6 +44,8 @@ fn resolve(task: Task) -> Result<Resolved, StartError> {
         task,
         user: None,
         alloc_dir,
+        layout: Layout::Host,
+        supplied: &Variables::new(),
     };
     placement.resolve(&map(&[("PATH", "/bin")]))
 }

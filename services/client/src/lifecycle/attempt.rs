@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use drover_model::{AllocId, Span, Timestamp};
+use drover_model::{AllocId, Span, TaskEventKind, Timestamp};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -72,16 +72,21 @@ pub struct StartError {
     pub message: String,
     /// Known to happen again on every attempt.
     pub permanent: bool,
-    /// The task's directory was at fault, not its driver.
-    pub in_setup: bool,
+    /// The event that tells of it.
+    pub kind: TaskEventKind,
 }
 
 impl StartError {
     pub fn passing(message: impl Into<String>) -> Self {
-        Self { message: message.into(), permanent: false, in_setup: false }
+        Self { message: message.into(), permanent: false, kind: TaskEventKind::DriverFailure }
     }
 
     pub fn permanent(message: impl Into<String>) -> Self {
         Self { permanent: true, ..Self::passing(message) }
+    }
+
+    /// What the task needs around it was at fault, not its driver.
+    pub fn in_setup(self) -> Self {
+        Self { kind: TaskEventKind::SetupFailure, ..self }
     }
 }

@@ -6,12 +6,16 @@
 
 mod allocation;
 mod attempt;
+mod cause;
 mod node;
+mod order;
+mod request;
 mod restart;
 mod session;
 mod task;
 #[cfg(test)]
 mod tests;
+mod view;
 
 use std::sync::Arc;
 
@@ -21,11 +25,19 @@ use serde::{Deserialize, Serialize};
 pub use allocation::Allocation;
 pub use attempt::{AttemptId, End, Exit, Kill, Loss, Observation, StartError, Status};
 pub use node::{Node, Start};
+pub use request::{Blame, Request, Tasks};
+pub use view::{TaskView, View};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Event {
     Assigned(Assignments),
     Observed(AttemptId, Observation),
+    Asked(AllocId, Request),
+    Dismantled(AllocId),
+    /// What the node says of itself has changed, so it must register again.
+    Redescribed,
+    /// Finished allocations that are to lose their directories now.
+    Collect(Collect),
     /// A heartbeat was answered, and the next is due after `interval`.
     Heartbeat {
         register: bool,
@@ -35,6 +47,12 @@ pub enum Event {
     Refused(MessageId),
     /// A registration was refused at this index, because the node had registered since the one that it named.
     Overtaken(MessageId, Index),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Collect {
+    Oldest(usize),
+    One(AllocId),
 }
 
 #[derive(Debug, Default)]
@@ -53,6 +71,10 @@ pub enum Effect {
     Adopt(AttemptId),
     /// Signal the attempt. If there is no trace of it, never start it: it is [cancelled](End::Cancelled).
     Stop(AttemptId, Kill),
+    /// Pass on a signal, which is no request to stop. It is not asked for again after a crash.
+    Signal(AttemptId, i32),
+    /// Take down what the allocation's tasks shared, and answer with [`Event::Dismantled`].
+    Dismantle(AllocId),
     /// The attempt will not be asked about again, so its traces can go.
     Release(AttemptId),
     /// Remove a finished allocation's directory.
@@ -95,6 +117,17 @@ pub enum Entry {
     Forgotten(AllocId),
     /// From when the cluster counts as out of reach, so that restarting the client buys a cut-off task no time.
     SilentFrom(Timestamp),
+}
+
+impl Entry {
+    pub fn allocation(&self) -> Option<AllocId> {
+        match self {
+            Self::Live(alloc) => Some(alloc.id()),
+            Self::Finished(finished) => Some(finished.report.id),
+            Self::Forgotten(id) => Some(*id),
+            Self::Spec(..) | Self::SilentFrom(_) => None,
+        }
+    }
 }
 
 /// What is kept of an allocation that has ended.

@@ -10,9 +10,11 @@ use drover_model::{
 use fastrand::Rng;
 
 use super::allocation::SpecKey;
+use super::cause::Cause;
 use super::session::Session;
-use super::task::Cause;
-use super::{Allocation, AttemptId, Effect, Entry, Event, Finished, Kill, MessageId, Observation, Ready};
+use super::{
+    Allocation, AttemptId, Collect, Effect, Entry, Event, Finished, Kill, MessageId, Observation, Ready, View,
+};
 
 /// The most allocations in one report. A registration has them all.
 pub(super) const MAX_REPORTS: usize = 256;
@@ -39,6 +41,8 @@ pub struct Node {
     session: Session,
     saved_silence: Option<Timestamp>,
     keep_finished: usize,
+    /// Finished allocations to forget as soon as that is safe.
+    unwanted: BTreeSet<AllocId>,
     rng: Rng,
     ready: Ready,
 }
@@ -63,6 +67,7 @@ impl Node {
             session: Session::new(rng.u64(..), start.now),
             saved_silence: None,
             keep_finished: start.keep_finished,
+            unwanted: BTreeSet::new(),
             rng,
             ready: Ready::default(),
         };
@@ -117,6 +122,11 @@ impl Node {
         match event {
             Event::Assigned(set) => self.assigned(&set, now),
             Event::Observed(attempt, seen) => self.observed(attempt, seen, now),
+            Event::Asked(id, request) => self.alter(id, |alloc, effects| alloc.ask(request, now, effects)),
+            Event::Dismantled(id) => self.alter(id, |alloc, _| alloc.dismantled()),
+            Event::Redescribed => self.session.register_again(),
+            Event::Collect(Collect::One(id)) => self.unwanted.extend(self.finished.contains_key(&id).then_some(id)),
+            Event::Collect(Collect::Oldest(count)) => self.unwanted.extend(self.forgettable().into_iter().take(count)),
             Event::Heartbeat { register, interval } => self.session.heartbeat(register, interval, now),
             Event::Committed(message, cursor) => self.committed(message, cursor, now),
             Event::Refused(message) => self.session.refused(message),
@@ -156,6 +166,10 @@ impl Node {
     /// The attempts that may have processes, and how each is stopped.
     pub fn attempts(&self) -> impl Iterator<Item = (AttemptId, &Kill)> {
         self.live.values().flat_map(|live| live.alloc.attempts())
+    }
+
+    pub fn view(&self, alloc: AllocId) -> Option<View> {
+        self.live.get(&alloc).map(|live| live.alloc.view(&live.spec))
     }
 
     pub fn live_allocations(&self) -> usize {
@@ -228,6 +242,13 @@ impl Node {
         self.unsaved.insert(attempt.alloc);
     }
 
+    fn alter(&mut self, id: AllocId, change: impl FnOnce(&mut Allocation, &mut Vec<Effect>)) {
+        let Some(Live { alloc, .. }) = self.live.get_mut(&id) else { return };
+        let before = alloc.sequence();
+        change(alloc, &mut self.ready.effects);
+        self.unsaved.extend((alloc.sequence() != before).then_some(id));
+    }
+
     fn committed(&mut self, message: MessageId, cursor: Cursor, now: Timestamp) {
         for (id, sequence) in self.session.committed(message, cursor, now, &mut self.ready.effects) {
             if let Some(live) = self.live.get_mut(&id) {
@@ -258,22 +279,31 @@ impl Node {
         });
     }
 
-    /// Assignments from before an allocation's end may still be on their way. They can't be ignored, since they may
-    /// bring other work, so the allocation is remembered until the stream has passed its end.
     fn forget_oldest(&mut self) {
         let excess = self.finished.len().saturating_sub(self.keep_finished);
-        let Some(read) = self.session.cursor().filter(|_| excess > 0) else { return };
+        if excess == 0 && self.unwanted.is_empty() {
+            return;
+        }
+        for (rank, id) in self.forgettable().into_iter().enumerate() {
+            if self.unwanted.remove(&id) || rank < excess {
+                self.finished.remove(&id);
+                self.unsaved.insert(id);
+                self.ready.effects.push(Effect::Discard(id));
+            }
+        }
+    }
+
+    /// Oldest first. Assignments from before an allocation's end may still be on their way. They can't be ignored,
+    /// since they may bring other work, so the allocation is remembered until the stream has passed its end.
+    fn forgettable(&self) -> Vec<AllocId> {
+        let Some(read) = self.session.cursor() else { return Vec::new() };
         let mut oldest: Vec<_> = (self.finished.iter())
             .filter_map(|(&id, finished)| Some((finished.committed?, id)))
             .filter(|(end, _)| end.epoch != read.epoch || end.index <= read.index)
             .map(|(end, id)| (end.epoch == read.epoch, end.index, id))
             .collect();
         oldest.sort_unstable();
-        for (.., id) in oldest.into_iter().take(excess) {
-            self.finished.remove(&id);
-            self.unsaved.insert(id);
-            self.ready.effects.push(Effect::Discard(id));
-        }
+        oldest.into_iter().map(|(.., id)| id).collect()
     }
 
     /// Ends come first, since other work may be waiting for their room.

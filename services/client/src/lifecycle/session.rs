@@ -129,6 +129,11 @@ impl Session {
         }
     }
 
+    /// Even a registration that is under way is out of date.
+    pub fn register_again(&mut self) {
+        (self.cursor, self.in_flight) = (None, None);
+    }
+
     fn unregister(&mut self) {
         if self.cursor.take().is_some() {
             self.in_flight = None;

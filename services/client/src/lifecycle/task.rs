@@ -1,12 +1,13 @@
 //! One task of an allocation, from attempt to attempt.
 
-use std::fmt;
-
-use drover_model::job::{self, RestartPolicy};
-use drover_model::{Failure, Name, Span, StopReason, TaskEvent, TaskEventKind, TaskPhase, TaskState, Timestamp};
+use drover_model::job::{self, RestartMode, RestartPolicy};
+use drover_model::{Failure, Span, TaskEvent, TaskEventKind, TaskPhase, TaskState, Timestamp};
 use fastrand::Rng;
 use serde::{Deserialize, Serialize};
 
+use super::cause::Cause;
+use super::order::Part;
+use super::request::Sequel;
 use super::restart::{Decision, Window};
 use super::{End, Exit, Kill, Loss, StartError, Status};
 
@@ -22,7 +23,14 @@ pub(super) struct Task {
     pub attempt: u64,
     /// The latest attempt has been asked to stop.
     pub stopping: bool,
+    /// When the latest attempt will be asked to stop, once its `shutdown_delay` is under way.
+    pub leaves_at: Option<Timestamp>,
+    pub sequel: Option<Sequel>,
+    /// It has started since the group last began, so later tasks need not wait for it.
+    pub begun: bool,
+    pub part: Part,
     pub kill: Kill,
+    shutdown_delay: Span,
     policy: RestartPolicy,
     window: Window,
 }
@@ -46,21 +54,10 @@ pub(super) enum Verdict {
     Halted,
 }
 
-/// Why an allocation's tasks must stop.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Cause {
-    Asked(StopReason),
-    Unassigned,
-    CutOff(Span),
-    Timeout,
-    SiblingFailed(Name),
-    SiblingHalted(Name),
-}
-
 /// What the allocation knows that bears on how an attempt's end is judged.
 #[derive(Clone, Copy)]
 pub(super) struct Terms {
-    pub runs_to_completion: bool,
+    pub batch: bool,
     pub deadline: Option<Timestamp>,
 }
 
@@ -81,8 +78,13 @@ impl Task {
             stage: Stage::Waiting { due: Timestamp::default() },
             attempt: 0,
             stopping: false,
+            leaves_at: None,
+            sequel: None,
+            begun: false,
+            part: Part::of(spec),
             kill: kill_of(spec),
-            policy: spec.restart,
+            shutdown_delay: spec.shutdown_delay,
+            policy: policy_of(spec),
             window: Window::new(now),
         };
         task.note(now, TaskEventKind::Received, "The node received the task".into());
@@ -91,11 +93,16 @@ impl Task {
 
     /// A restart that is already scheduled keeps its time.
     pub fn update(&mut self, spec: &job::Task) {
-        (self.policy, self.kill) = (spec.restart, kill_of(spec));
+        (self.policy, self.kill) = (policy_of(spec), kill_of(spec));
+        (self.part, self.shutdown_delay) = (Part::of(spec), spec.shutdown_delay);
     }
 
     pub fn has_attempt(&self) -> bool {
         matches!(self.stage, Stage::Launching | Stage::Launched)
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.state.phase == TaskPhase::Running
     }
 
     pub fn verdict(&self) -> Option<Verdict> {
@@ -115,19 +122,45 @@ impl Task {
     }
 
     pub fn started(&mut self, at: Timestamp) {
-        if self.state.phase != TaskPhase::Running {
+        if !self.is_running() {
             (self.stage, self.state.phase, self.state.started_at) = (Stage::Launched, TaskPhase::Running, Some(at));
+            self.begun = self.sequel != Some(Sequel::StartOver);
             self.note(at, TaskEventKind::Started, "The task started".into());
         }
     }
 
-    /// Notes that the attempt is being asked to stop.
-    pub fn stop(&mut self, cause: &Cause, now: Timestamp) {
+    /// Begins the `shutdown_delay`, if there is one to wait out and it has not begun. Returns whether it did.
+    pub fn begin_leaving(&mut self, now: Timestamp) -> bool {
+        let delay = self.shutdown_delay;
+        let begins = delay > Span::ZERO && self.is_running() && self.leaves_at.is_none();
+        if begins {
+            self.leaves_at = Some(now + delay);
+            self.note(now, TaskEventKind::ShutdownDelay, format!("Waiting out the task's shutdown_delay of {delay}"));
+        }
+        begins
+    }
+
+    /// Notes that the attempt is being asked to stop. Without a cause, that is for its sequel.
+    pub fn stop(&mut self, cause: Option<&Cause>, now: Timestamp) {
         self.stopping = true;
+        let Some(cause) = cause else { return };
         self.note_sibling(cause, now);
         let timeout = self.kill.timeout;
         let message = format!("Stopping because {cause}; it is killed if it has not exited in {timeout}");
         self.note(now, TaskEventKind::Killing { timeout }, message);
+    }
+
+    /// Has the attempt stopped, and `sequel` follow. A task that has no attempt goes straight to that.
+    pub fn interrupt(&mut self, sequel: Sequel, now: Timestamp) {
+        self.begun &= sequel != Sequel::StartOver;
+        match (self.stage, sequel) {
+            (Stage::Launching | Stage::Launched, _) => self.sequel = self.sequel.max(Some(sequel)),
+            (_, Sequel::Abort) => self.finish(Verdict::Failed(Failure::Aborted), now),
+            _ => {
+                self.stage = Stage::Waiting { due: now };
+                (self.state.phase, self.state.finished_at) = (TaskPhase::Pending, None);
+            }
+        }
     }
 
     /// Ends a task that is between attempts.
@@ -141,9 +174,11 @@ impl Task {
     }
 
     pub fn ended(&mut self, end: End, terms: Terms, now: Timestamp, rng: &mut Rng) {
-        self.state.phase = TaskPhase::Pending;
+        (self.state.phase, self.leaves_at) = (TaskPhase::Pending, None);
+        let sequel = self.sequel.take();
         match end {
-            End::Exited(exit) => self.exited(exit, terms, rng),
+            End::Exited(exit) => self.exited(exit, terms, sequel, rng),
+            _ if sequel == Some(Sequel::Abort) => self.finish(Verdict::Failed(Failure::Aborted), now),
             End::NotStarted(error) => self.not_started(error, now, rng),
             // The allocation knows why it was stopped, and settles it as it does any task that waits.
             End::Cancelled => self.stage = Stage::Waiting { due: now },
@@ -159,7 +194,7 @@ impl Task {
     }
 
     /// Goes by the recorded times alone, so that it does not matter how late the news is.
-    fn exited(&mut self, exit: Exit, terms: Terms, rng: &mut Rng) {
+    fn exited(&mut self, exit: Exit, terms: Terms, sequel: Option<Sequel>, rng: &mut Rng) {
         let at = exit.exited_at;
         let (failure, message) = match exit.status {
             _ if exit.out_of_memory => (Failure::OutOfMemory, "Killed for using too much memory".into()),
@@ -169,19 +204,31 @@ impl Task {
         self.note(at, terminated(exit.status, exit.out_of_memory), message);
         if terms.deadline.is_some_and(|deadline| exit.signalled_at.unwrap_or(at) >= deadline) {
             self.time_out(at);
-        } else if exit.signalled_at.is_some() {
-            self.note(at, TaskEventKind::Killed, "The task was stopped".into());
-            self.finish(Verdict::Halted, at);
-        } else if terms.runs_to_completion && failure == Failure::Exit(0) {
+        } else if exit.signalled_at.is_some() || sequel == Some(Sequel::StartOver) {
+            self.stopped(sequel, at, rng);
+        } else if self.part.runs_to_completion(terms.batch) && failure == Failure::Exit(0) {
             self.finish(Verdict::Succeeded, at);
         } else {
             self.retry(failure, at, rng);
         }
     }
 
+    fn stopped(&mut self, sequel: Option<Sequel>, at: Timestamp, rng: &mut Rng) {
+        match sequel {
+            Some(Sequel::RestartUnhealthy) => self.retry(Failure::Unhealthy, at, rng),
+            Some(Sequel::Restart | Sequel::StartOver) => {
+                self.stage = Stage::Waiting { due: at };
+                self.note(at, TaskEventKind::Restarting { delay: Span::ZERO }, "Restarting, as asked".into());
+            }
+            Some(Sequel::Abort) | None => {
+                self.note(at, TaskEventKind::Killed, "The task was stopped".into());
+                self.finish(sequel.map_or(Verdict::Halted, |_| Verdict::Failed(Failure::Aborted)), at);
+            }
+        }
+    }
+
     fn not_started(&mut self, error: StartError, now: Timestamp, rng: &mut Rng) {
-        let kind = if error.in_setup { TaskEventKind::SetupFailure } else { TaskEventKind::DriverFailure };
-        self.note(now, kind, error.message);
+        self.note(now, error.kind, error.message);
         if error.permanent {
             self.give_up(Failure::StartError, now, "Trying again would not help".into());
         } else {
@@ -226,12 +273,16 @@ impl Task {
     }
 
     fn note_sibling(&mut self, cause: &Cause, now: Timestamp) {
-        if let Cause::SiblingFailed(name) = cause {
-            self.note(now, TaskEventKind::SiblingFailed, format!("Task {name:?} failed"));
-        }
+        let (kind, message) = match cause {
+            Cause::SiblingFailed(name) => (TaskEventKind::SiblingFailed, format!("Task {name:?} failed")),
+            Cause::LeaderEnded(name) => (TaskEventKind::LeaderDead, format!("The leader, {name:?}, has ended")),
+            Cause::WorkDone => (TaskEventKind::MainDead, "The main tasks have ended".into()),
+            _ => return,
+        };
+        self.note(now, kind, message);
     }
 
-    fn note(&mut self, time: Timestamp, kind: TaskEventKind, mut message: String) {
+    pub fn note(&mut self, time: Timestamp, kind: TaskEventKind, mut message: String) {
         message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
         let events = &mut self.state.events;
         if events.len() == TaskState::MAX_EVENTS {
@@ -239,6 +290,11 @@ impl Task {
         }
         events.push(TaskEvent { time, kind, message });
     }
+}
+
+/// A poststop task that paused and went on for ever would keep its allocation from ending.
+fn policy_of(spec: &job::Task) -> RestartPolicy {
+    if Part::of(spec).is_poststop() { RestartPolicy { mode: RestartMode::Fail, ..spec.restart } } else { spec.restart }
 }
 
 fn kill_of(spec: &job::Task) -> Kill {
@@ -252,17 +308,4 @@ fn terminated(status: Status, out_of_memory: bool) -> TaskEventKind {
         Status::Signal(signal) => (signal.saturating_add(128), Some(signal)),
     };
     TaskEventKind::Terminated { exit_code, signal, out_of_memory }
-}
-
-impl fmt::Display for Cause {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Asked(reason) => reason.fmt(f),
-            Self::Unassigned => f.write_str("the cluster no longer has it on this node"),
-            Self::CutOff(span) => write!(f, "the node has not reached the cluster for {span}"),
-            Self::Timeout => f.write_str("the allocation ran past its max_run_duration"),
-            Self::SiblingFailed(name) => write!(f, "task {name:?} failed"),
-            Self::SiblingHalted(name) => write!(f, "task {name:?} was stopped"),
-        }
-    }
 }

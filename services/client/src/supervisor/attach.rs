@@ -1,22 +1,23 @@
 //! The client's side: starting supervisors, finding them again, and hearing from them.
 
 use std::collections::BTreeSet;
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
 use drover_model::Timestamp;
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use rustix::process::{Resource, Rlimit};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::sync::{Semaphore, watch};
+use tokio::sync::{Semaphore, mpsc, watch};
 
 use super::launcher::Launcher;
 use super::protocol::{Order, Program, Stop, line};
 use super::record::Record;
-use super::tree;
+use super::tree::{self, Process};
 use crate::dir::Dir;
 use crate::lifecycle::{AttemptId, End, Loss, Observation, StartError};
 
@@ -29,9 +30,15 @@ const RETRY_AFTER: Duration = Duration::from_secs(1);
 
 /// What to do about an attempt of which there is no trace.
 pub enum Intent {
-    /// Start it. The function builds its directory and its program, and may block.
-    Run(Box<dyn FnOnce() -> Result<Program, StartError> + Send>),
+    /// Start it, once this has made it ready.
+    Run(BoxFuture<'static, Result<Program, StartError>>),
     Conclude(End),
+}
+
+/// What is to be passed on to an attempt's supervisor.
+pub struct Orders {
+    pub stop: watch::Receiver<Option<Stop>>,
+    pub signals: mpsc::Receiver<i32>,
 }
 
 enum Found {
@@ -39,6 +46,9 @@ enum Found {
     /// Processes that had lost their supervisor, and have just been killed.
     Orphans,
     Ended(End),
+    Nothing,
+    /// A new supervisor, which waits for its program and exits if it gets none.
+    Launched(UnixStream),
 }
 
 /// The supervisors of one data directory, whose lock the caller holds.
@@ -73,39 +83,60 @@ impl Supervisors {
         Ok(())
     }
 
-    /// Follows an attempt to its end, and passes on what `stops` holds. `started` may be called more than once.
+    /// Follows an attempt to its end, and passes on its orders. `started` may be called more than once.
     pub async fn follow<F: Future>(
         self: Arc<Self>,
         attempt: AttemptId,
         mut intent: Intent,
-        mut stops: watch::Receiver<Option<Stop>>,
+        mut orders: Orders,
         started: impl Fn(Timestamp) -> F,
     ) -> End {
         loop {
             let permit = self.starts.acquire().await;
-            if matches!(intent, Intent::Run(_)) && stops.borrow().is_some() {
+            if matches!(intent, Intent::Run(_)) && orders.stop.borrow().is_some() {
                 intent = Intent::Conclude(End::Cancelled);
             }
-            let this = self.clone();
-            let finding = tokio::task::spawn_blocking(move || (this.find(attempt, &mut intent), intent));
+            let (this, launch) = (self.clone(), matches!(intent, Intent::Run(_)));
             // It fails only as the runtime shuts down.
-            let Ok((found, left)) = finding.await else { return std::future::pending().await };
-            intent = left;
+            let Ok(found) = tokio::task::spawn_blocking(move || this.find(attempt, launch)).await else {
+                return std::future::pending().await;
+            };
             drop(permit);
-            match found {
+            let (connection, first) = match found {
                 Ok(Found::Ended(end)) => return end,
-                Ok(Found::Orphans) => {}
-                // Whatever breaks a connection, the next look tells what became of the supervisor.
-                Ok(Found::Supervisor(connection)) => match listen(connection, &mut stops, &started).await {
-                    Ok(end) => return end,
-                    Err(error) => tracing::debug!("lost the supervisor of attempt {attempt}: {error}"),
-                },
+                Ok(Found::Orphans) => continue,
+                Ok(Found::Supervisor(connection)) => (connection, Vec::new()),
+                Ok(found @ (Found::Nothing | Found::Launched(_))) => {
+                    let failed = End::NotStarted(StartError::passing("its supervisor could not be started"));
+                    match (found, std::mem::replace(&mut intent, Intent::Conclude(failed))) {
+                        (Found::Launched(connection), Intent::Run(preparing)) => {
+                            match self.run_order(attempt, preparing, &mut orders).await {
+                                // From here on, only the record can say whether the task ran.
+                                Ok(order) => (connection, line(&order)),
+                                Err(end) => return end,
+                            }
+                        }
+                        (_, Intent::Conclude(end)) => return end,
+                        (_, Intent::Run(_)) => continue,
+                    }
+                }
                 Err(error) => {
                     tracing::warn!("can't tell what became of attempt {attempt}, and will look again: {error}");
                     tokio::time::sleep(RETRY_AFTER).await;
+                    continue;
                 }
+            };
+            // Whatever breaks a connection, the next look tells what became of the supervisor.
+            match listen(connection, first, &mut orders, &started).await {
+                Ok(end) => return end,
+                Err(error) => tracing::debug!("lost the supervisor of attempt {attempt}: {error}"),
             }
         }
+    }
+
+    /// What the attempt's supervisor spawned, if it has.
+    pub fn process(&self, attempt: AttemptId) -> io::Result<Option<Process>> {
+        Ok(Record::read(&self.path.join(attempt.to_string()))?.and_then(|record| record.task))
     }
 
     /// Removes the files of an attempt whose end is stored.
@@ -122,7 +153,8 @@ impl Supervisors {
         names.try_for_each(|name| self.dir.remove_file(&name))
     }
 
-    fn find(&self, attempt: AttemptId, intent: &mut Intent) -> io::Result<Found> {
+    /// With `launch`, an attempt of which there is no trace gets a supervisor.
+    fn find(&self, attempt: AttemptId, launch: bool) -> io::Result<Found> {
         match UnixStream::connect(self.socket(attempt)) {
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => {}
             connected => return connected.map(Found::Supervisor),
@@ -136,29 +168,27 @@ impl Supervisors {
                 Record { .. } => Found::Ended(End::Vanished(Loss::SupervisorKilled)),
             });
         }
-        let failed = End::NotStarted(StartError::passing("its supervisor could not be started"));
-        Ok(match std::mem::replace(intent, Intent::Conclude(failed)) {
-            Intent::Conclude(end) => Found::Ended(end),
-            Intent::Run(prepare) => self
-                .start(attempt, prepare)
-                .map_or_else(|error| Found::Ended(End::NotStarted(error)), Found::Supervisor),
-        })
+        if !launch {
+            return Ok(Found::Nothing);
+        }
+        // It comes before the task is made ready, so that the fork overlaps the building of directories.
+        let failed = |error| End::NotStarted(StartError::passing(format!("can't start a supervisor: {error}")));
+        Ok(self.launch(attempt).map_or_else(|error| Found::Ended(failed(error)), Found::Launched))
     }
 
-    fn start(
+    async fn run_order(
         &self,
         attempt: AttemptId,
-        prepare: impl FnOnce() -> Result<Program, StartError>,
-    ) -> Result<UnixStream, StartError> {
-        // The fork and the directories take about as long as each other, so they overlap.
-        let launched = self.launch(attempt);
-        let mut connection =
-            launched.map_err(|error| StartError::passing(format!("can't start a supervisor: {error}")))?;
-        let mut program = Box::new(prepare()?);
+        preparing: BoxFuture<'static, Result<Program, StartError>>,
+        orders: &mut Orders,
+    ) -> Result<Order, End> {
+        let mut program = tokio::select! {
+            biased;
+            Ok(_) = orders.stop.wait_for(Option::is_some) => return Err(End::Cancelled),
+            prepared = preparing => Box::new(prepared.map_err(End::NotStarted)?),
+        };
         program.env.insert(MARKER.into(), attempt.to_string());
-        // From here on, only the record can say whether the task ran.
-        let _ = connection.write_all(&line(&Order::Run { record: self.path.join(attempt.to_string()), program }));
-        Ok(connection)
+        Ok(Order::Run { record: self.path.join(attempt.to_string()), program })
     }
 
     fn launch(&self, attempt: AttemptId) -> io::Result<UnixStream> {
@@ -180,11 +210,14 @@ impl Supervisors {
 
 async fn listen<F: Future>(
     connection: UnixStream,
-    stops: &mut watch::Receiver<Option<Stop>>,
+    first: Vec<u8>,
+    Orders { stop: stops, signals }: &mut Orders,
     started: &impl Fn(Timestamp) -> F,
 ) -> io::Result<End> {
     connection.set_nonblocking(true)?;
     let mut lines = BufReader::with_capacity(512, tokio::net::UnixStream::from_std(connection)?).lines();
+    lines.get_mut().write_all(&first).await?;
+    drop(first);
     stops.mark_changed();
     loop {
         tokio::select! {
@@ -194,6 +227,7 @@ async fn listen<F: Future>(
                 Ok(Observation::Started(at)) => drop(started(at).await),
                 Err(error) => tracing::warn!("a supervisor said something that this version can't read: {error}"),
             },
+            Some(signal) = signals.recv() => lines.get_mut().write_all(&line(&Order::Signal(signal))).await?,
             Ok(()) = stops.changed() => {
                 let stop = *stops.borrow_and_update();
                 if let Some(stop) = stop {

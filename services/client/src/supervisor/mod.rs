@@ -13,6 +13,7 @@ mod record;
 mod supervise;
 mod tree;
 
-pub use attach::{Intent, Supervisors};
+pub use attach::{Intent, Orders, Supervisors};
 pub use launcher::branch_off_supervisor;
-pub use protocol::{Program, Stop};
+pub use protocol::{Containment, Program, Stop};
+pub use tree::Process;

@@ -17,6 +17,8 @@ pub(super) enum Order {
         program: Box<Program>,
     },
     Stop(Stop),
+    /// To be passed on, with no more meant by it.
+    Signal(i32),
 }
 
 /// A process to run, with nothing left to decide.
@@ -32,6 +34,13 @@ pub struct Program {
     pub task: Name,
     /// Without it, output is thrown away.
     pub rotation: Option<Rotation>,
+    pub containment: Containment,
+}
+
+/// What stands between a task and the machine.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Containment {
+    None,
 }
 
 /// The signal is sent once. A repeated stop can only bring the kill forward.

@@ -111,10 +111,8 @@ impl Task {
         }
         let mut outputs = Vec::new();
         let mut capture = |stream| {
-            Output::capture(program, stream, &mut outputs).map_err(|error| StartError {
-                in_setup: true,
-                ..StartError::passing(format!("can't open the task's log: {error}"))
-            })
+            Output::capture(program, stream, &mut outputs)
+                .map_err(|error| StartError::passing(format!("can't open the task's log: {error}")).in_setup())
         };
         command.stdout(capture(Stream::Stdout)?).stderr(capture(Stream::Stderr)?);
 
@@ -131,20 +129,24 @@ impl Task {
     /// Returns once the task has exited, every process that it made is gone, and its output is written.
     fn watch(mut self, client: &mut Client, exits: &ChildExits) -> io::Result<Exit> {
         client.send(&Observation::Started(self.started_at));
-        let mut stop = None;
+        let mut order = None;
         let status = loop {
             // Always before a signal is sent, so that a task that has exited by itself keeps its own result.
             exits.clear();
             if let Some(status) = self.reap() {
                 break status;
             }
-            if let Some(stop) = stop.take() {
-                self.stop(stop);
+            match order.take() {
+                Some(Order::Stop(stop)) => self.stop(stop),
+                Some(Order::Signal(number)) => {
+                    Signal::from_named_raw(number).into_iter().for_each(|it| self.signal(it))
+                }
+                Some(Order::Run { .. }) | None => {}
             }
             if self.kill_at.take_if(|at| *at <= Instant::now()).is_some() {
                 self.signal(Signal::KILL);
             }
-            stop = self.wait(client, exits)?;
+            order = self.wait(client, exits)?;
         };
         let exited_at = now();
         reap_descendants(exits)?;
@@ -175,7 +177,7 @@ impl Task {
     }
 
     /// Waits for anything to happen, and deals with output and connections.
-    fn wait(&mut self, client: &mut Client, exits: &ChildExits) -> io::Result<Option<Stop>> {
+    fn wait(&mut self, client: &mut Client, exits: &ChildExits) -> io::Result<Option<Order>> {
         let pipes = self.outputs.iter().map(|output| output.pipe.as_fd());
         let connection = client.connection.as_ref().map(|connection| connection.get_ref().as_fd());
         let sources = pipes.chain([exits.as_fd(), client.listener.as_fd()]).chain(connection);
@@ -189,9 +191,7 @@ impl Task {
         self.outputs.retain_mut(|output| ready.next() == Some(false) || output.pump() != Some(0));
         let (connecting, speaking) = (ready.nth(1) == Some(true), ready.next() == Some(true));
         if speaking || client.has_buffered() {
-            if let Some(Order::Stop(stop)) = client.receive() {
-                return Ok(Some(stop));
-            }
+            return Ok(client.receive());
         } else if connecting && let Ok((connection, _)) = client.listener.accept() {
             client.connection = Some(BufReader::with_capacity(512, connection));
             client.send(&Observation::Started(self.started_at));

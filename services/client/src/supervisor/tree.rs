@@ -13,7 +13,7 @@ const MAX_FREEZE_ROUNDS: usize = 64;
 
 /// Within one boot, `pid` and `born` together name one process, however often IDs are reused.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(super) struct Process {
+pub struct Process {
     pid: i32,
     born: u64,
     parent: i32,

@@ -45,7 +45,17 @@ fn spec(number: u64, kind: JobKind, group: Group) -> Arc<Spec> {
 
 fn assignment(alloc: u128, spec: &Spec, stop: Option<StopReason>) -> Assignment {
     let job = JobKey::new("default", "job");
-    Assignment { id: id(alloc), job, child: None, group: "g".into(), index: 0, spec: spec.id, ports: Vec::new(), stop }
+    Assignment {
+        id: id(alloc),
+        job,
+        child: None,
+        group: "g".into(),
+        index: 0,
+        spec: spec.id,
+        ports: Vec::new(),
+        stop,
+        no_shutdown_delay: false,
+    }
 }
 
 fn exit(started_at: Timestamp, exited_at: Timestamp, code: i32) -> Exit {

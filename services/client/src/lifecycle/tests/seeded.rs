@@ -156,6 +156,8 @@ impl World {
             Effect::Discard(alloc) => assert!(self.ledger[&alloc].progress.has_ended()),
             Effect::Register(message) | Effect::Report(message) => self.receive(message),
             Effect::Attend => self.send_assignments(),
+            Effect::Signal(..) => {}
+            Effect::Dismantle(alloc) => self.news.push(Event::Dismantled(alloc)),
         }
     }
 

@@ -82,6 +82,8 @@ pub fn failure(failure: Failure) -> v1::Failure {
         Failure::OutOfMemory => (FailureCause::OutOfMemory, 0, 0),
         Failure::StartError => (FailureCause::StartError, 0, 0),
         Failure::Timeout => (FailureCause::Timeout, 0, 0),
+        Failure::Unhealthy => (FailureCause::Unhealthy, 0, 0),
+        Failure::Aborted => (FailureCause::Aborted, 0, 0),
     };
     v1::Failure { cause: cause.into(), exit_code, signal }
 }

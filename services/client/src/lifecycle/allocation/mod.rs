@@ -1,16 +1,18 @@
 //! An allocation that has not ended: its tasks, and what binds them together.
 
+mod requests;
+mod settle;
+
 use std::sync::Arc;
 
 use drover_model::job::Group;
-use drover_model::{
-    AllocId, AllocReport, Assignment, Epoch, Progress, Span, Spec, SpecId, TaskPhase, TaskState, Timestamp,
-};
+use drover_model::{AllocId, AllocReport, Assignment, Epoch, Progress, Span, Spec, SpecId, TaskState, Timestamp};
 use fastrand::Rng;
 use serde::{Deserialize, Serialize};
 
-use super::task::{Cause, Stage, Task, Terms, Verdict};
-use super::{AttemptId, Effect, End, Kill, Launch, Observation};
+use super::cause::Cause;
+use super::task::{Stage, Task, Terms, Verdict};
+use super::{AttemptId, Effect, End, Kill, Launch, Observation, TaskView, View, order};
 
 /// Specifications are named for indexes, which mean nothing outside their epoch.
 pub(super) type SpecKey = (Epoch, SpecId);
@@ -21,31 +23,47 @@ pub struct Allocation {
     /// The epoch that last assigned it. No other can stop it by leaving it out.
     epoch: Epoch,
     spec: SpecKey,
-    runs_to_completion: bool,
+    batch: bool,
     max_run_duration: Option<Span>,
     stop_on_client_after: Option<Span>,
+    shutdown_delay: Span,
+    fixtures: Fixtures,
     tasks: Vec<Task>,
     first_start: Option<Timestamp>,
     stop: Option<Cause>,
+    /// When its tasks first had cause to stop, from which its `shutdown_delay` counts.
+    withdrawn_at: Option<Timestamp>,
     /// The machine has rebooted. Nothing starts until the cluster says that it still wants this here.
     unconfirmed: bool,
     sequence: u64,
+}
+
+/// What its tasks share that holds the node's ports, and so must be gone before its end is reported.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+enum Fixtures {
+    None,
+    Standing,
+    Going,
 }
 
 impl Allocation {
     /// `None` if the specification lacks the assigned group.
     pub(super) fn new(assignment: &Assignment, epoch: Epoch, spec: &Spec, now: Timestamp) -> Option<Self> {
         let group = spec.job.group(&assignment.group)?;
+        let own_network = group.networks.iter().any(|network| network.mode.is_some());
         Some(Self {
             assignment: assignment.clone(),
             epoch,
             spec: (epoch, spec.id),
-            runs_to_completion: spec.job.kind.runs_to_completion(),
+            batch: spec.job.kind.runs_to_completion(),
             max_run_duration: group.max_run_duration,
             stop_on_client_after: group.disconnect.stop_on_client_after,
+            shutdown_delay: group.shutdown_delay,
+            fixtures: if own_network { Fixtures::Standing } else { Fixtures::None },
             tasks: group.tasks.iter().map(|task| Task::new(task, now)).collect(),
             first_start: None,
             stop: assignment.stop.map(Cause::Asked),
+            withdrawn_at: None,
             unconfirmed: false,
             sequence: 1,
         })
@@ -81,27 +99,47 @@ impl Allocation {
         tasks.map(|(position, task)| (self.attempt(position), &task.kill))
     }
 
+    pub(super) fn view(&self, spec: &Arc<Spec>) -> View {
+        let serving = self.withdrawn_at.is_none();
+        let tasks = self.tasks.iter().enumerate().map(|(position, task)| TaskView {
+            name: task.state.name.clone(),
+            phase: task.state.phase,
+            attempt: self.attempt(position),
+            started_at: task.state.started_at,
+            serving: (serving || task.part.is_poststop()) && task.is_running() && task.sequel.is_none(),
+        });
+        View { assignment: self.assignment.clone(), spec: spec.clone(), serving, tasks: tasks.collect() }
+    }
+
     pub(super) fn report(&self) -> AllocReport {
         let tasks = self.task_states().cloned().collect();
         AllocReport { id: self.id(), sequence: self.sequence, progress: self.progress(), tasks }
     }
 
     pub(super) fn progress(&self) -> Progress {
-        if self.tasks.iter().any(|task| task.verdict().is_none()) {
-            let running = self.task_states().any(|state| state.phase == TaskPhase::Running);
-            return if running { Progress::Running } else { Progress::Starting };
+        if self.fixtures != Fixtures::None || self.tasks.iter().any(|task| task.verdict().is_none()) {
+            // Between its last task and what follows that, it has not gone back to starting.
+            let closing = self.withdrawn_at.is_some() && self.first_start.is_some();
+            return if closing || self.tasks.iter().any(Task::is_running) {
+                Progress::Running
+            } else {
+                Progress::Starting
+            };
         }
-        match self.culprit().and_then(Task::verdict) {
+        let failed_poststop = || self.tasks.iter().find(|task| task.state.failed);
+        match self.culprit().or_else(failed_poststop).and_then(Task::verdict) {
             Some(Verdict::Failed(failure)) => Progress::Failed(failure),
             Some(Verdict::Halted) => Progress::Halted,
             Some(Verdict::Succeeded) | None => Progress::Succeeded,
         }
     }
 
-    /// The task that failed first, or else one that was halted.
+    /// Of all but poststop tasks, the one that failed first, or else one that was halted with work left to do.
     fn culprit(&self) -> Option<&Task> {
-        let failed = self.tasks.iter().filter(|task| task.state.failed).min_by_key(|task| task.state.finished_at);
-        failed.or_else(|| self.tasks.iter().find(|task| task.verdict() == Some(Verdict::Halted)))
+        let tasks = || self.tasks.iter().filter(|task| !task.part.is_poststop());
+        let halted = || tasks().find(|task| task.verdict() == Some(Verdict::Halted));
+        let failed = tasks().filter(|task| task.state.failed).min_by_key(|task| task.state.finished_at);
+        failed.or_else(|| halted().filter(|_| !order::work_is_done(&self.tasks)))
     }
 
     /// Whether this assignment says nothing new.
@@ -126,6 +164,7 @@ impl Allocation {
     fn update(&mut self, group: &Group) {
         self.max_run_duration = group.max_run_duration;
         self.stop_on_client_after = group.disconnect.stop_on_client_after;
+        self.shutdown_delay = group.shutdown_delay;
         for task in &mut self.tasks {
             if let Some(spec) = group.task(&task.state.name) {
                 task.update(spec);
@@ -155,10 +194,17 @@ impl Allocation {
             self.tasks[attempt.task].started(at);
         }
         if let Observation::Ended(end) = seen {
-            let terms = Terms { runs_to_completion: self.runs_to_completion, deadline: self.deadline() };
+            let terms = Terms { batch: self.batch, deadline: self.deadline() };
             self.tasks[attempt.task].ended(end, terms, now, rng);
         }
         self.sequence += 1;
+    }
+
+    pub(super) fn dismantled(&mut self) {
+        if self.fixtures == Fixtures::Going {
+            self.fixtures = Fixtures::None;
+            self.sequence += 1;
+        }
     }
 
     /// A launch from before the reboot may have run without leaving a trace, so none is repeated.
@@ -182,55 +228,7 @@ impl Allocation {
                 effects.push(Effect::Stop(attempt, kill.clone()));
             }
         }
-    }
-
-    /// Starts what is due and stops what must stop. The cluster has been silent since `silent_from`, if that is past.
-    pub(super) fn settle(&mut self, spec: &Arc<Spec>, silent_from: Timestamp, now: Timestamp, out: &mut Vec<Effect>) {
-        if let Some(patience) = self.stop_on_client_after.filter(|&patience| now >= silent_from + patience) {
-            self.stop(Cause::CutOff(patience));
-        }
-        let cause = self.cause_to_stop(now);
-        for position in 0..self.tasks.len() {
-            let (attempt, task) = (self.attempt(position), &mut self.tasks[position]);
-            match (task.stage, &cause) {
-                (Stage::Waiting { .. }, Some(cause)) => task.abandon(cause, now),
-                (Stage::Waiting { due }, None) if due <= now && !self.unconfirmed => {
-                    task.launch(now);
-                    out.push(self.run(position, spec));
-                    if attempt.number == 0 {
-                        // A first launch changes nothing that is reported.
-                        continue;
-                    }
-                }
-                (Stage::Launching | Stage::Launched, Some(cause)) if !task.stopping => {
-                    task.stop(cause, now);
-                    out.push(Effect::Stop(attempt, task.kill.clone()));
-                }
-                _ => continue,
-            }
-            self.sequence += 1;
-        }
-    }
-
-    /// When [`Self::settle`] will next have something to do, if nothing else happens.
-    pub(super) fn next_wake(&self, silent_from: Timestamp) -> Option<Timestamp> {
-        let restarts = self.tasks.iter().filter_map(|task| match task.stage {
-            Stage::Waiting { due } if !self.unconfirmed => Some(due),
-            _ => None,
-        });
-        let stoppable = |task: &Task| task.verdict().is_none() && !(task.has_attempt() && task.stopping);
-        let cut_off = self.stop_on_client_after.map(|patience| silent_from + patience);
-        let stops = self.deadline().into_iter().chain(cut_off).filter(|_| self.tasks.iter().any(stoppable));
-        restarts.chain(stops).min()
-    }
-
-    fn cause_to_stop(&self, now: Timestamp) -> Option<Cause> {
-        let timeout = || self.deadline().is_some_and(|deadline| now >= deadline).then_some(Cause::Timeout);
-        let sibling = || {
-            let TaskState { name, failed, .. } = &self.culprit()?.state;
-            Some(if *failed { Cause::SiblingFailed(name.clone()) } else { Cause::SiblingHalted(name.clone()) })
-        };
-        self.stop.clone().or_else(timeout).or_else(sibling)
+        effects.extend((self.fixtures == Fixtures::Going).then_some(Effect::Dismantle(self.id())));
     }
 
     fn deadline(&self) -> Option<Timestamp> {
