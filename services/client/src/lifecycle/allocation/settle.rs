@@ -103,7 +103,7 @@ impl Allocation {
         if !self.assignment.no_shutdown_delay && self.tasks[at].begin_leaving(now) {
             self.sequence += 1;
         }
-        self.tasks[at].leaves_at.is_none_or(|leaves_at| leaves_at <= now)
+        self.assignment.no_shutdown_delay || self.tasks[at].leaves_at.is_none_or(|leaves_at| leaves_at <= now)
     }
 
     /// The end of the group's `shutdown_delay`, which is only for tasks that may have callers.

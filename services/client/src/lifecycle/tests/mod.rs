@@ -1,6 +1,8 @@
 //! A bench on which a node is driven by hand, and crashed at will.
 
 mod cluster;
+mod groups;
+mod requests;
 mod restarts;
 mod seeded;
 mod stopping;
@@ -9,7 +11,7 @@ use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
 
-use drover_model::job::{Group, JobKind, RestartMode, RestartPolicy, Task};
+use drover_model::job::{Group, Hook, JobKind, Lifecycle, Network, RestartMode, RestartPolicy, Task};
 use drover_model::{
     AllocId, AllocReport, Assignment, Assignments, Cursor, Epoch, Failure, Index, Job, JobKey, Progress, Span, Spec,
     SpecId, StopReason, Timestamp, codec,
@@ -37,6 +39,22 @@ fn policy(attempts: u32, mode: RestartMode) -> RestartPolicy {
 fn group(tasks: usize, restart: RestartPolicy) -> Group {
     let tasks = (0..tasks).map(|n| Task { name: format!("t{n}").into(), restart, ..Task::default() });
     Group { name: "g".into(), tasks: tasks.collect(), ..Group::default() }
+}
+
+/// Tasks that are not restarted, each named for its part: `main`, `leader`, `prestart`, `poststart-sidecar`...
+fn cast(parts: &[&str]) -> Group {
+    let mut group = group(parts.len(), policy(0, RestartMode::Fail));
+    for (task, part) in group.tasks.iter_mut().zip(parts) {
+        let hooks = [("prestart", Hook::Prestart), ("poststart", Hook::Poststart), ("poststop", Hook::Poststop)];
+        let hook = hooks.into_iter().find(|(name, _)| part.starts_with(name));
+        task.lifecycle = hook.map(|(_, hook)| Lifecycle { hook, sidecar: part.ends_with("sidecar") });
+        task.leader = *part == "leader";
+    }
+    group
+}
+
+fn bridged(group: Group) -> Group {
+    Group { networks: vec![Network { mode: Some("bridge".into()), ..Network::default() }], ..group }
 }
 
 fn spec(number: u64, kind: JobKind, group: Group) -> Arc<Spec> {
@@ -102,6 +120,27 @@ impl Bench {
         (0..tasks).for_each(|task| bench.observe(task, Observation::Started(at(0))));
         bench.take();
         bench
+    }
+
+    /// With allocation 1 of this group assigned, and nothing started.
+    fn assigned(kind: JobKind, group: Group) -> Self {
+        let mut bench = Self::new();
+        bench.assign(1, &spec(1, kind, group), None);
+        bench
+    }
+
+    fn start(&mut self, task: usize) {
+        self.observe(task, Observation::Started(self.now));
+    }
+
+    fn ask(&mut self, request: Request) {
+        self.handle(Event::Asked(id(1), request));
+    }
+
+    fn drain(&mut self) {
+        let View { assignment, spec, .. } = self.node.view(id(1)).unwrap();
+        let set = self.set(false, vec![Assignment { stop: Some(StopReason::Drained), ..assignment }], &spec);
+        self.handle(set);
     }
 
     fn step(&mut self) {
@@ -188,6 +227,7 @@ impl Bench {
             Effect::Run(launch) => Some(("run", launch.attempt)),
             Effect::Adopt(attempt) => Some(("adopt", attempt)),
             Effect::Stop(attempt, _) => Some(("stop", attempt)),
+            Effect::Signal(attempt, _) => Some(("signal", attempt)),
             _ => None,
         };
         let orders = self.take().into_iter().filter_map(order);

@@ -21,6 +21,19 @@ struct World {
     /// On their way to the node, in any order.
     news: Vec<Event>,
     faults: bool,
+    /// Groups have hooks, delays and networks, and are asked to restart.
+    ensembles: bool,
+}
+
+fn ensemble(rng: &mut Rng, restart: RestartPolicy) -> Group {
+    let extras = ["leader", "prestart", "prestart-sidecar", "poststart", "poststart-sidecar", "poststop"];
+    let parts: Vec<_> = extras.into_iter().filter(|_| rng.u8(..3) == 0).chain(["main"]).collect();
+    let mut group = if rng.bool() { bridged(cast(&parts)) } else { cast(&parts) };
+    group.shutdown_delay = Span::seconds(rng.u64(..3));
+    for task in &mut group.tasks {
+        (task.restart, task.shutdown_delay) = (restart, Span::seconds(rng.u64(..3)));
+    }
+    group
 }
 
 struct Process {
@@ -30,13 +43,20 @@ struct Process {
     released: bool,
 }
 
+fn is_success(exit: Exit) -> bool {
+    exit.status == Status::Code(0) && exit.signalled_at.is_none()
+}
+
 impl World {
-    fn new(seed: u64) -> Self {
+    fn new(seed: u64, ensembles: bool) -> Self {
         let mut rng = Rng::with_seed(seed);
         let specs = (0..3).map(|number| {
             let restart = policy(rng.u32(0..3), if rng.bool() { RestartMode::Fail } else { RestartMode::Delay });
             let max_run_duration = (rng.u8(..4) == 0).then_some(Span::seconds(20));
-            let group = Group { max_run_duration, ..group(rng.usize(1..3), restart) };
+            let mut group = Group { max_run_duration, ..group(rng.usize(1..3), restart) };
+            if ensembles {
+                group = Group { max_run_duration, ..ensemble(&mut rng, restart) };
+            }
             spec(number, if rng.bool() { JobKind::Batch } else { JobKind::Service }, group)
         });
         Self {
@@ -52,6 +72,7 @@ impl World {
             processes: BTreeMap::new(),
             news: Vec::new(),
             faults: true,
+            ensembles,
         }
     }
 
@@ -82,6 +103,16 @@ impl World {
             }
             5..=7 => self.now = self.now + Span::millis(self.rng.u64(..6000)),
             8 if self.one_in(4) => self.news.push(Event::Heartbeat { register: true, interval: Span::seconds(5) }),
+            9 if self.ensembles => {
+                let (tasks, why) = (Tasks::Running, String::new());
+                let request = match self.rng.u8(..7) {
+                    0 => Request::Abort { task: "t0".into(), why },
+                    1 | 2 => Request::StartOver { why },
+                    3 | 4 => Request::Restart { tasks, blame: Blame::None, why },
+                    _ => Request::Restart { tasks, blame: Blame::Unhealthy, why },
+                };
+                self.news.extend(self.rng.choice(self.assigned.keys()).map(|&alloc| Event::Asked(alloc, request)));
+            }
             _ => {}
         }
     }
@@ -108,7 +139,7 @@ impl World {
             if self.one_in(5) {
                 self.news.push(event.clone());
             }
-            if matches!(event, Event::Observed(..)) || !self.one_in(8) {
+            if matches!(event, Event::Observed(..) | Event::Dismantled(_)) || !self.one_in(8) {
                 self.node.handle(event, self.now);
             }
         }
@@ -173,6 +204,9 @@ impl World {
     fn check_start(&self, Launch { attempt, spec, .. }: &Launch) {
         let ended = |report: &AllocReport| report.id == attempt.alloc && report.progress.has_ended();
         assert!(!self.sent.values().any(ended), "{attempt} started after its allocation's end");
+        if self.ensembles {
+            return self.check_order(*attempt, &spec.job.groups[0]);
+        }
         let policy = spec.job.groups[0].tasks[0].restart;
         if let Some(previous) = self.processes.get(&AttemptId { number: attempt.number - 1, ..*attempt }) {
             let exit = previous.exit.expect("the attempt before has ended");
@@ -185,6 +219,24 @@ impl World {
                 && self.now < process.started_at + policy.interval
         };
         assert!(self.processes.iter().filter(recent).count() < 2 * (policy.attempts as usize + 1));
+    }
+
+    fn check_order(&self, attempt: AttemptId, group: &Group) {
+        let hook = |task: usize| group.tasks[task].lifecycle.map(|it| (it.hook, it.sidecar));
+        let runs = |task| self.processes.iter().filter(move |(it, _)| (it.alloc, it.task) == (attempt.alloc, task));
+        for other in 0..group.tasks.len() {
+            let latest = runs(other).next_back().map(|(_, process)| process.exit);
+            match (hook(attempt.task), hook(other)) {
+                _ if other == attempt.task => assert_ne!(latest, Some(None), "{attempt} runs twice"),
+                (Some((Hook::Poststop, _)), _) => assert_ne!(latest, Some(None), "{attempt} came too early"),
+                (_, Some((Hook::Poststop, _))) => assert_eq!(latest, None, "{attempt} came after a poststop task"),
+                (None, Some((Hook::Prestart, false))) => {
+                    assert!(latest.flatten().is_some_and(is_success), "{attempt} came before its prestart task's end");
+                }
+                (None, Some((Hook::Prestart, true))) | (Some((Hook::Poststart, _)), None) => assert!(latest.is_some()),
+                _ => {}
+            }
+        }
     }
 
     fn receive(&mut self, message: Message) {
@@ -214,8 +266,8 @@ impl World {
             assert!(own().all(|(_, process)| process.exit.is_some()), "an allocation ended with a process left");
         }
         if report.progress == Progress::Succeeded {
-            let finished = |exit: Exit| exit.status == Status::Code(0) && exit.signalled_at.is_none();
-            assert_eq!(own().filter(|(_, process)| process.exit.is_some_and(finished)).count(), report.tasks.len());
+            let finished = own().filter(|(_, process)| process.exit.is_some_and(is_success)).count();
+            assert!(if self.ensembles { finished > 0 } else { finished == report.tasks.len() });
         }
     }
 
@@ -223,10 +275,12 @@ impl World {
     fn converge(&mut self) {
         self.faults = false;
         self.assigned.values_mut().for_each(|assignment| assignment.stop = Some(StopReason::JobStopped));
-        for _ in 0..8 {
+        // A poststop task that does not exit is stopped after an hour.
+        let (rounds, pause) = if self.ensembles { (24, Span::minutes(10)) } else { (8, Span::seconds(5)) };
+        for _ in 0..rounds {
             self.send_assignments();
             self.step();
-            self.now = self.now + Span::seconds(5);
+            self.now = self.now + pause;
         }
         assert_eq!((self.assigned.len(), self.node.allocations().count(), self.node.next_wake()), (0, 0, None));
     }
@@ -235,9 +289,9 @@ impl World {
 #[test]
 fn the_promises_hold_under_crashes_and_a_bad_network() {
     let mut restarts = 0;
-    for seed in 0..SEEDS {
-        println!("seed {seed}");
-        let mut world = World::new(seed);
+    for (seed, ensembles) in (0..SEEDS).flat_map(|seed| [(seed, false), (seed, true)]) {
+        println!("seed {seed}, ensembles {ensembles}");
+        let mut world = World::new(seed, ensembles);
         for step in 0..STEPS {
             world.disturb(step);
             world.step();
