@@ -27,6 +27,9 @@ pub struct NodeInfo {
     pub reserved: Resources,
     pub reserved_ports: BTreeSet<u16>,
     pub dynamic_ports: RangeInclusive<u16>,
+    /// It keeps what it runs, and asks for no more.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub disk_nearly_full: bool,
 }
 
 impl NodeInfo {
@@ -45,6 +48,7 @@ impl NodeInfo {
             reserved: Resources::default(),
             reserved_ports: BTreeSet::new(),
             dynamic_ports: 20_000..=32_000,
+            disk_nearly_full: false,
         }
     }
 
@@ -98,8 +102,13 @@ impl Node {
         self.active_drain().is_some()
     }
 
-    pub fn takes_work(&self) -> bool {
+    /// Whether the cluster would give it work.
+    pub fn is_available(&self) -> bool {
         self.status == NodeStatus::Ready && self.eligible && self.strays.is_empty()
+    }
+
+    pub fn takes_work(&self) -> bool {
+        self.is_available() && !self.info.disk_nearly_full
     }
 }
 

@@ -43,7 +43,7 @@ impl Fleet {
     pub fn refresh(&mut self, view: &Ledger) {
         let as_of = Cursor { index: view.changed_at(&Query::Nodes { prefix: Name::default() }), ..view.cursor() };
         if as_of != self.as_of {
-            let nodes = view.nodes().filter(|node| node.takes_work()).map(|node| node.info.clone()).collect();
+            let nodes = view.nodes().filter(|node| node.is_available()).map(|node| node.info.clone()).collect();
             *self = Self { as_of, nodes, pools: BTreeMap::new() };
         }
     }
@@ -69,6 +69,10 @@ fn judge(key: u64, nodes: &[Arc<NodeInfo>], job: &Job, group: &Group) -> Pool {
     let mut pool = Pool { key, members: Vec::new(), account: Unplaced::default() };
     for (position, node) in nodes.iter().enumerate().filter(|(_, node)| rules.covers_datacenter(&node.datacenter)) {
         *pool.account.available.entry(node.datacenter.clone()).or_default() += 1;
+        if node.disk_nearly_full {
+            count_filtered(&mut pool.account, node, "a nearly full disk".into());
+            continue;
+        }
         let missing = missing_driver(group, node).map(|driver| format!("missing driver {driver}"));
         match missing.or_else(|| rules.unmet(node).map(ToString::to_string)) {
             Some(rule) => count_filtered(&mut pool.account, node, rule),

@@ -4,6 +4,7 @@ mod blocked;
 mod commands;
 mod dev;
 mod examples;
+mod groups;
 mod grpc_api;
 mod job_files;
 mod layout;

@@ -82,6 +82,9 @@ pub struct Args {
     /// How many finished allocations keep their directories, logs included
     #[arg(long, value_name = "N", default_value = "100", value_parser = clap::value_parser!(u16).range(..=10_000))]
     pub keep_finished: u16,
+
+    #[command(flatten)]
+    pub disk_space: crate::disk_space::DiskArgs,
 }
 
 fn key_and_value(text: &str) -> Result<(String, String), &'static str> {

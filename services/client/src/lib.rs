@@ -5,6 +5,7 @@
 
 mod args;
 mod dir;
+mod disk_space;
 mod driver;
 mod engine;
 mod environment;

@@ -65,7 +65,7 @@ impl Status {
             let [cpu, memory, _] = usage(node);
             let (id, state) = (self.showing.id(&node.id), words::last_word(node.state().as_str_name()));
             let draining = node.drain.as_ref().is_some_and(|drain| drain.state() == DrainState::Draining);
-            let takes = if draining { "draining" } else { eligibility(node.eligible) }.to_owned();
+            let takes = if draining { "draining" } else { intake(node) }.to_owned();
             [id, node.name.clone(), node.datacenter.clone(), node.node_class.clone(), state, takes, cpu, memory]
         });
         let titles = ["ID", "Name", "Datacenter", "Class", "Status", "Eligibility", "CPU", "Memory"];
@@ -86,7 +86,7 @@ fn describe(page: &mut Page, node: &Node) {
         ("Class", node.node_class.clone()),
         ("Address", node.address.clone()),
         ("Status", format!("{state} since {}", words::date_and_age(node.state_time))),
-        ("Eligibility", eligibility(node.eligible).to_owned()),
+        ("Eligibility", intake(node).to_owned()),
         ("Drain", node.drain.as_ref().map(drain).unwrap_or_default()),
         ("Drivers", words::listed(drivers)),
         ("Meta", words::pairs(&node.meta)),
@@ -94,6 +94,10 @@ fn describe(page: &mut Page, node: &Node) {
         ("Allocated Memory", memory),
         ("Allocated Disk", disk),
     ]);
+}
+
+fn intake(node: &Node) -> &'static str {
+    if node.eligible && node.disk_nearly_full { "disk nearly full" } else { eligibility(node.eligible) }
 }
 
 fn drain(drain: &drover_proto::v1::Drain) -> String {

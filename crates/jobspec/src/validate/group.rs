@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use drover_model::job::{Group, Job, JobKind, Scaling};
+use drover_model::job::{Group, Hook, Job, JobKind, Lifecycle, Scaling};
 use drover_model::{Name, Span};
 
 use super::{
@@ -37,9 +37,21 @@ pub(super) fn group(job: &Job, group: &Group, place: &Place) {
         ports(place);
         service::services(group, None, place);
         distinct(place, "task", "name");
-        let leaders = group.tasks.iter().filter(|task| task.leader).count();
-        place.require(leaders <= 1, "task", "only one task can be the leader");
+        parts(group, place);
         group.tasks.iter().zip(place.each("task")).for_each(|(each, place)| task::task(group, each, &place));
+    }
+}
+
+fn parts(group: &Group, place: &Place) {
+    let leaders = group.tasks.iter().filter(|task| task.leader).count();
+    place.require(leaders <= 1, "task", "only one task can be the leader");
+    let has_main = group.tasks.is_empty() || group.tasks.iter().any(|task| task.lifecycle.is_none());
+    place.require(has_main, "task", "a group needs a main task, which is one with no lifecycle block");
+    for (task, place) in group.tasks.iter().zip(place.each("task")) {
+        if let Some(Lifecycle { hook: Hook::Poststop, sidecar }) = task.lifecycle {
+            place.require(!task.leader, "leader", "a poststop task can't be the leader, since it runs last");
+            place.one("lifecycle").require(!sidecar, "sidecar", "a poststop task has nothing left to run beside");
+        }
     }
 }
 

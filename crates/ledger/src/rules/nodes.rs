@@ -51,6 +51,8 @@ impl Tx<'_> {
         let (registered, now) = (self.index(), self.now);
         let old = self.require_node(info.id).ok();
         let event = match (&old, strays.len()) {
+            (_, 0) if info.disk_nearly_full => "Node's disk is nearly full: it gets no new work".to_owned(),
+            (Some(old), 0) if old.info.disk_nearly_full => "Node's disk has room again".to_owned(),
             (None, 0) => "Node registered".to_owned(),
             (Some(_), 0) => "Node registered again".to_owned(),
             (_, count) => {

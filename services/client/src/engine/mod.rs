@@ -30,7 +30,7 @@ use crate::supervisor::Supervisors;
 use crate::tunnel::Tunnels;
 use crate::uplink::{Heard, Uplink, sleep_until};
 use crate::workshop::Workshop;
-use crate::{Args, environment, fingerprint};
+use crate::{Args, disk_space, environment, fingerprint};
 use attempts::Attempts;
 pub use attempts::stop_order;
 
@@ -94,6 +94,7 @@ impl Engine {
             events: sender,
         });
         host.drivers.sweep(&node.attempts().map(|(attempt, _)| attempt).collect::<Vec<_>>());
+        tokio::spawn(disk_space::watch(args.disk_space, host.clone()));
         let workshop = Arc::new(Workshop::new(args, &host, &link)?);
         let mut facts = host.facts.watch();
         let info = facts.borrow_and_update().clone();

@@ -65,7 +65,11 @@ fn an_aborted_task_fails_without_a_restart_whether_or_not_it_had_started() {
             bench.start(0);
         }
         bench.ask(Request::Abort { task: "t0".into(), why: "its template broke".into() });
-        if started { bench.exit_signalled(0) } else { bench.observe(0, Observation::Ended(End::Cancelled)) }
+        if started {
+            bench.exit_signalled(0)
+        } else {
+            bench.observe(0, Observation::Ended(End::Cancelled))
+        }
         assert_eq!(bench.progress(), Progress::Failed(Failure::Aborted));
     }
 }

@@ -25,6 +25,7 @@ pub fn node(node: &Node, allocated: Option<&Resources>) -> v1::Node {
         state: state.into(),
         state_time: Some(time(node.status_since)),
         eligible: node.eligible,
+        disk_nearly_full: info.disk_nearly_full,
         drain: node.drain.as_ref().map(drain),
         capacity: resources(info.capacity()),
         reserved: resources(info.reserved),
