@@ -62,7 +62,6 @@ fn the_rest_is_refused_by_name() {
         spread is not supported yet
         update: a rolling update is not supported yet; max_parallel = 0 replaces every allocation at once
         group "web", task "prepare": vault is not supported yet
-        group "web": shutdown_delay is not supported yet
         group "web": affinity is not supported yet
         group "web": spread is not supported yet
         group "web": consul is not supported yet
@@ -76,9 +75,7 @@ fn the_rest_is_refused_by_name() {
         group "web": volume is not supported yet
         group "web": service is not supported yet
         group "web", task "server": driver "docker" is not supported yet
-        group "web", task "server": leader is not supported yet
         group "web", task "server": kind "connect-native:edge" is not supported yet
-        group "web", task "server": shutdown_delay is not supported yet
         group "web", task "server": affinity is not supported yet
         group "web", task "server", resources: memory_max is not supported yet
         group "web", task "server", resources: device is not supported yet
@@ -91,7 +88,6 @@ fn the_rest_is_refused_by_name() {
         group "web", task "server": csi_plugin is not supported yet
         group "web", task "server": scaling is not supported yet
         group "web", task "prepare": driver "exec" is not supported yet
-        group "web", task "prepare": lifecycle is not supported yet
         group "web", task "prepare", resources: cores is not supported yet
         group "worker", task "work": vault is not supported yet
         group "worker": volume is not supported yet
