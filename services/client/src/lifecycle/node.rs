@@ -41,7 +41,7 @@ pub struct Node {
     session: Session,
     saved_silence: Option<Timestamp>,
     keep_finished: usize,
-    /// Finished allocations to forget as soon as that is safe.
+    /// Finished allocations that have lost their directories, and are forgotten as soon as that is safe.
     unwanted: BTreeSet<AllocId>,
     rng: Rng,
     ready: Ready,
@@ -125,8 +125,7 @@ impl Node {
             Event::Asked(id, request) => self.alter(id, |alloc, effects| alloc.ask(request, now, effects)),
             Event::Dismantled(id) => self.alter(id, |alloc, _| alloc.dismantled()),
             Event::Redescribed => self.session.register_again(),
-            Event::Collect(Collect::One(id)) => self.unwanted.extend(self.finished.contains_key(&id).then_some(id)),
-            Event::Collect(Collect::Oldest(count)) => self.unwanted.extend(self.forgettable().into_iter().take(count)),
+            Event::Collect(which) => self.collect(which),
             Event::Heartbeat { register, interval } => self.session.heartbeat(register, interval, now),
             Event::Committed(message, cursor) => self.committed(message, cursor, now),
             Event::Refused(message) => self.session.refused(message),
@@ -277,6 +276,20 @@ impl Node {
             }
             !ended
         });
+    }
+
+    fn collect(&mut self, which: Collect) {
+        let kept = self.finished.iter().filter(|(id, _)| !self.unwanted.contains(id));
+        let mut ends: Vec<_> = kept.filter_map(|(&id, finished)| Some((finished.committed?.index, id))).collect();
+        ends.sort_unstable();
+        match which {
+            Collect::Oldest(count) => ends.truncate(count),
+            Collect::One(wanted) => ends.retain(|&(_, id)| id == wanted),
+        }
+        for (_, id) in ends {
+            self.unwanted.insert(id);
+            self.ready.effects.push(Effect::Discard(id));
+        }
     }
 
     fn forget_oldest(&mut self) {
