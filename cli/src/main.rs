@@ -15,7 +15,7 @@ use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser};
 use drover_jobspec::Problems;
 
-use crate::commands::{alloc, cluster, eval, job, namespace, node, simulate};
+use crate::commands::{alloc, cluster, eval, job, namespace, node, service, simulate};
 use crate::exit::Exit;
 use crate::spelling::Line;
 
@@ -31,6 +31,9 @@ enum Drover {
     /// Look at allocations and their logs, or stop one
     #[command(subcommand)]
     Alloc(alloc::Command),
+    /// Look at the catalogue of services
+    #[command(subcommand)]
+    Service(service::Command),
     /// Look at nodes, and take them in and out of service
     #[command(subcommand)]
     Node(node::Command),
@@ -61,7 +64,7 @@ enum Drover {
     /// Service: the public gRPC and HTTP APIs
     Gateway(drover_gateway::Args),
     /// Service: runs one machine's tasks
-    Client(drover_client::Args),
+    Client(Box<drover_client::Args>),
 }
 
 fn main() -> ExitCode {
@@ -87,6 +90,7 @@ impl Drover {
             Self::Dev(args) => block_on(dev::run(args)),
             Self::Job(command) => block_on(command.run()),
             Self::Alloc(command) => block_on(command.run()),
+            Self::Service(command) => block_on(command.run()).map(Exit::from),
             Self::Node(command) => block_on(command.run()),
             Self::Eval(command) => block_on(command.run()).map(Exit::from),
             Self::Namespace(command) => block_on(command.run()).map(Exit::from),
@@ -98,7 +102,7 @@ impl Drover {
             Self::Broker(args) => drover_broker::run(args).map(Exit::from),
             Self::Scheduler(args) => drover_scheduler::run(args).map(Exit::from),
             Self::Gateway(args) => drover_gateway::run(args).map(Exit::from),
-            Self::Client(args) => drover_client::run(args).map(Exit::from),
+            Self::Client(args) => drover_client::run(*args).map(Exit::from),
         }
     }
 }

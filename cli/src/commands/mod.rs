@@ -6,6 +6,7 @@ pub mod eval;
 pub mod job;
 pub mod namespace;
 pub mod node;
+pub mod service;
 pub mod simulate;
 
 use crate::output::{Page, words};

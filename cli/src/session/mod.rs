@@ -187,6 +187,7 @@ macro_rules! services {
 
 services! {
     Allocations = allocation_service_client::AllocationServiceClient;
+    Catalogue = catalogue_service_client::CatalogueServiceClient;
     Cluster = cluster_service_client::ClusterServiceClient;
     Evaluations = evaluation_service_client::EvaluationServiceClient;
     Events = event_service_client::EventServiceClient;

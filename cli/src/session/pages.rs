@@ -1,9 +1,9 @@
 //! Listings, read to their last page.
 
 use anyhow::Result;
-use drover_proto::v1::{self, Allocation, Evaluation, Job, JobVersion, Namespace, Node};
+use drover_proto::v1::{self, Allocation, Evaluation, Job, JobVersion, Namespace, Node, Service, ServiceListing};
 
-use super::{Allocations, Evaluations, Jobs, Namespaces, Nodes, Session};
+use super::{Allocations, Catalogue, Evaluations, Jobs, Namespaces, Nodes, Session};
 
 macro_rules! listings {
     ($($service:ident::$method:ident($request:ident) -> $field:ident: $item:ident;)*) => {
@@ -25,6 +25,8 @@ macro_rules! listings {
 
 listings! {
     Allocations::list_allocations(ListAllocationsRequest) -> allocations: Allocation;
+    Catalogue::list_service_instances(ListServiceInstancesRequest) -> listings: ServiceListing;
+    Catalogue::list_services(ListServicesRequest) -> services: Service;
     Evaluations::list_evaluations(ListEvaluationsRequest) -> evaluations: Evaluation;
     Jobs::list_jobs(ListJobsRequest) -> jobs: Job;
     Jobs::list_job_versions(ListJobVersionsRequest) -> versions: JobVersion;

@@ -85,6 +85,7 @@ impl Tx<'_> {
             OperatorCommand::Dispatch { job, input } => self.dispatch(&job, input),
             OperatorCommand::ForceLaunch { job } => self.force_launch(&job),
             OperatorCommand::StopAlloc(id) => self.stop_on_request(id),
+            OperatorCommand::Delist { namespace, service, instance } => self.delist(&namespace, &service, instance),
             OperatorCommand::Drain { node, deadline, meta } => self.start_drain(node, deadline, meta),
             OperatorCommand::CancelDrain { node, mark_eligible } => self.cancel_drain(node, mark_eligible),
             OperatorCommand::SetEligible { node, eligible } => self.set_eligible(node, eligible),

@@ -8,6 +8,7 @@ use drover_model::{
 };
 
 use crate::Usage;
+use crate::catalogue::Catalogue;
 
 /// A node that stays down this long is purged, which frees what its lost allocations hold.
 const DOWN_NODE_KEPT: Span = Span::hours(24);
@@ -22,6 +23,7 @@ pub(crate) struct Indexes {
     pub job_allocs: BTreeSet<(Incarnation, Standing, AllocId)>,
     pub node_allocs: BTreeSet<(NodeId, Standing, AllocId)>,
     pub usage: BTreeMap<NodeId, Usage>,
+    pub catalogue: Catalogue,
     pub job_evals: BTreeSet<(Incarnation, EvalId)>,
     pub open_evals: BTreeSet<EvalId>,
     /// How many versions and allocations point at each specification.
@@ -129,7 +131,7 @@ impl Edit {
 impl Indexes {
     pub fn starting_at(at: Index) -> Self {
         let changed = Changed { namespaces: at, nodes: at, jobs: at, allocs: at, evals: at, ..Changed::default() };
-        Self { changed, ..Self::default() }
+        Self { changed, catalogue: Catalogue::starting_at(at), ..Self::default() }
     }
 
     pub fn update(&mut self, old: Option<&Record>, new: Option<&Record>, at: Index) {
@@ -137,6 +139,7 @@ impl Indexes {
             old.into_iter().for_each(|old| self.edit(Edit::Drop, old, at));
             new.into_iter().for_each(|new| self.edit(Edit::Add, new, at));
         }
+        self.catalogue.update(old.and_then(as_alloc), new.and_then(as_alloc), at);
         if let Some(record) = new.or(old) {
             self.changed.note(record, if new.is_some() { Edit::Add } else { Edit::Drop }, at);
         }
@@ -244,6 +247,10 @@ impl Indexes {
             self.spec_users.remove(&spec);
         }
     }
+}
+
+fn as_alloc(record: &Record) -> Option<&Allocation> {
+    if let Record::Alloc(alloc) = record { Some(alloc) } else { None }
 }
 
 /// Most updates of an allocation are reports of progress, which move it in no index.

@@ -7,6 +7,7 @@
 //! So a scheduler's cache and a restored snapshot are the same type, fed the same values.
 
 mod apply;
+mod catalogue;
 mod duties;
 mod indexes;
 mod liveness;

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use drover_model::{
     AllocId, AllocStatus, Allocation, Assignment, Assignments, ChildrenSummary, EvalId, EvalStatus, Evaluation,
-    Excerpt, GroupSummary, Incarnation, Index, JobKey, JobParts, JobRecord, JobSummary, Name, Node, NodeId, NodeLabel,
-    Query, Referenced, SlotState, Spec, SpecId, Tenancy,
+    Excerpt, GroupSummary, Incarnation, Index, JobKey, JobParts, JobRecord, JobSummary, Name, Node, NodeId, Query,
+    Referenced, SlotState, Spec, SpecId, Tenancy,
 };
 use imbl::OrdMap;
 
@@ -36,6 +36,8 @@ impl Ledger {
                 out.allocs.extend(among(&self.tables.allocs, AllocId::with_prefix(prefix)).filter(listed).cloned());
             }
             Query::Alloc(id) => out.allocs.extend(self.alloc(*id).cloned()),
+            Query::Services { namespace } => out.services = self.service_summaries(namespace.as_ref()),
+            Query::Service { namespace, name } => out.instances = self.listings(namespace.as_ref(), name),
             Query::Evals { namespace, prefix, job, status } => {
                 let listed = |eval: &&Arc<Evaluation>| {
                     within(namespace, &eval.key)
@@ -76,6 +78,8 @@ impl Ledger {
             }),
             Query::Allocs { .. } => changed.allocs,
             Query::Alloc(id) => self.alloc(*id).map_or(changed.allocs, |alloc| alloc.stamp.modified),
+            Query::Services { .. } => self.indexes.catalogue.changed_at(None),
+            Query::Service { name, .. } => self.indexes.catalogue.changed_at(Some(name)),
             Query::Evals { .. } => changed.evals,
             Query::Eval { id, with_allocs } => match self.eval(*id) {
                 Some(eval) if *with_allocs => of_job(eval.job).unwrap_or(changed.jobs).max(eval.stamp.modified),
@@ -105,6 +109,7 @@ impl Ledger {
                 index: alloc.slot.index,
                 spec: alloc.spec,
                 ports: alloc.ports.clone(),
+                canary: false,
                 stop: alloc.stop,
                 no_shutdown_delay: false,
             })
@@ -200,8 +205,7 @@ impl Ledger {
         let allocs = || excerpt.allocs.iter();
         let versions =
             excerpt.jobs.iter().flat_map(|job| job.versions().take(if all_versions { usize::MAX } else { 1 }));
-        let label =
-            |node: &Arc<Node>| (node.id(), NodeLabel { name: node.info.name.clone(), address: node.info.address });
+        let label = |node: &Arc<Node>| (node.id(), node.label());
         Referenced {
             specs: self.specs_named(versions.map(|version| version.spec).chain(allocs().map(|alloc| alloc.spec))),
             jobs: allocs()

@@ -1,5 +1,7 @@
 //! The ledger's contract with its callers. The simulator tests the promises.
 
+mod catalogue;
+
 use std::sync::Arc;
 
 use drover_model::job::{Group, Task};
@@ -164,7 +166,7 @@ fn a_node_reports_only_its_own_allocations() {
     bench.submit(bench.plan(&[0]));
     bench.send(registration(NodeId::MIN, Index(0))).unwrap();
     let id = *bench.ledger.tables.allocs.keys().next().unwrap();
-    let reports = vec![AllocReport { id, sequence: 1, progress: Progress::Halted, tasks: Vec::new() }];
+    let reports = vec![AllocReport { id, sequence: 1, progress: Progress::Halted, services: None, tasks: Vec::new() }];
     assert!(matches!(bench.send(NodeCommand::Report { node: NodeId::MIN, reports }), Err(Refusal::Forbidden(_))));
     assert!(bench.ledger.alloc(id).unwrap().is_live());
 }

@@ -100,6 +100,9 @@ fn check_operator_limits(command: &OperatorCommand) -> Result<(), Refusal> {
             at_most("bytes in the idempotency token", token.len(), MAX_TEXT_BYTES)?;
             at_most("bytes of meta", size(&input.meta), MAX_META_BYTES)
         }
+        OperatorCommand::Delist { namespace, service, instance } => {
+            at_most("bytes in the instance's names", namespace.len() + service.len() + instance.len(), MAX_TEXT_BYTES)
+        }
         OperatorCommand::Drain { meta, .. } => at_most("bytes of meta", size(meta), MAX_META_BYTES),
         OperatorCommand::PutNamespace { name, description, meta } => {
             if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {

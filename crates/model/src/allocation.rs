@@ -1,11 +1,15 @@
 //! One attempt at a slot's work, on one node.
 
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use crate::job::JobKind;
-use crate::{AllocId, EvalId, NodeId, Resources, Retry, SlotKey, SpecId, Stamp, TaskState, Timestamp};
+use crate::{
+    AllocId, Announcement, EvalId, NodeId, Registry, Resources, Retry, ServiceInstance, SlotKey, SpecId, Stamp,
+    TaskState, Timestamp,
+};
 
 /// "Asked to stop" (`stop`), "how it ended" (`outcome`) and "still holds resources" (`tenancy`) are three facts.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,6 +37,12 @@ pub struct Allocation {
     /// The sequence number of the latest report.
     pub reported: u64,
     pub tasks: Vec<TaskState>,
+    /// As last reported. Not all of it need be [in the catalogue](Self::listed).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub services: Option<Arc<Announcement>>,
+    /// The instances that an operator took out of the catalogue. Each stays out until its node withdraws it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub delisted: Vec<String>,
     pub stamp: Stamp,
 }
 
@@ -110,6 +120,19 @@ impl Allocation {
         self.is_live() && self.stop.is_none()
     }
 
+    /// The services that its node last reported, wherever they are registered.
+    pub fn instances(&self) -> impl Iterator<Item = &ServiceInstance> + Clone {
+        self.services.iter().flat_map(|announcement| &announcement.instances)
+    }
+
+    /// What the catalogue has of it: nothing, once it is asked to stop or its node is silent.
+    pub fn listed(&self) -> impl Iterator<Item = &ServiceInstance> + Clone {
+        let is_on_offer = self.is_wanted() && self.cut_off.is_none();
+        self.instances().filter(move |instance| {
+            is_on_offer && instance.registry == Registry::Catalogue && !self.delisted.contains(&instance.id)
+        })
+    }
+
     pub fn name(&self, job_id: &str) -> String {
         format!("{job_id}.{}[{}]", self.slot.group, self.slot.index)
     }
@@ -135,6 +158,8 @@ pub struct AllocReport {
     /// From 1, and never repeated for different contents, also across restarts of the client.
     pub sequence: u64,
     pub progress: Progress,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub services: Option<Arc<Announcement>>,
     pub tasks: Vec<TaskState>,
 }
 

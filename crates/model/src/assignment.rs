@@ -28,6 +28,9 @@ pub struct Assignment {
     pub spec: SpecId,
     /// One number for each of [`Group::ports`](crate::job::Group::ports), in that order.
     pub ports: Vec<u16>,
+    /// Its services have their `canary_tags` and `canary_meta`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub canary: bool,
     /// Once set, the node must end the allocation and say so, even if it never started it.
     pub stop: Option<StopReason>,
     /// Whoever asked for the stop does not want any `shutdown_delay` waited out.

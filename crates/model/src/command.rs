@@ -50,6 +50,12 @@ pub enum OperatorCommand {
     },
     /// Stops an allocation and has it replaced.
     StopAlloc(AllocId),
+    /// Takes one instance of a service out of the catalogue, and leaves it running.
+    Delist {
+        namespace: Name,
+        service: Name,
+        instance: String,
+    },
     /// Without a deadline it waits for ever. With a zero one it stops everything at once.
     Drain {
         node: NodeId,

@@ -4,6 +4,7 @@
 
 mod allocation;
 mod assignment;
+mod catalogue;
 mod change;
 pub mod codec;
 mod command;
@@ -23,6 +24,7 @@ mod time;
 
 pub use allocation::*;
 pub use assignment::*;
+pub use catalogue::*;
 pub use change::*;
 pub use command::*;
 pub use evaluation::*;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AllocId, Index, Name, NodeId, Resources, Stamp, Timestamp};
+use crate::{AllocId, Index, Name, NodeId, NodeLabel, Resources, Stamp, Timestamp};
 
 /// What a node says of itself.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -90,6 +90,11 @@ pub struct Node {
 }
 
 impl Node {
+    pub fn label(&self) -> NodeLabel {
+        let NodeInfo { name, datacenter, address, .. } = &*self.info;
+        NodeLabel { name: name.clone(), datacenter: datacenter.clone(), address: *address }
+    }
+
     pub fn id(&self) -> NodeId {
         self.info.id
     }

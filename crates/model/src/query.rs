@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AllocId, Allocation, Epoch, EvalId, Evaluation, Incarnation, Index, JobKey, JobRecord, Name, Namespace, Node,
-    NodeId, Resources, Slot, Spec, SpecId,
+    AllocId, Allocation, Epoch, EvalId, Evaluation, Incarnation, Index, JobKey, JobRecord, Listing, Name, Namespace,
+    Node, NodeId, Resources, ServiceSummary, Slot, Spec, SpecId,
 };
 
 /// A `namespace` of `None` means all of them. An ID's `prefix` may be the whole ID, or empty.
@@ -31,6 +31,15 @@ pub enum Query {
         prefix: Name,
     },
     Alloc(AllocId),
+    /// A summary of each service in the catalogue.
+    Services {
+        namespace: Option<Name>,
+    },
+    /// Its instances, healthy or not. The name's case does not matter.
+    Service {
+        namespace: Option<Name>,
+        name: Name,
+    },
     /// `status` is one of [`EvalStatus::name`](crate::EvalStatus::name).
     Evals {
         namespace: Option<Name>,
@@ -73,6 +82,8 @@ pub struct Excerpt {
     pub summaries: BTreeMap<Incarnation, JobSummary>,
     pub slots: Vec<Arc<Slot>>,
     pub allocs: Vec<Arc<Allocation>>,
+    pub services: Vec<ServiceSummary>,
+    pub instances: Vec<Listing>,
     pub evals: Vec<Arc<Evaluation>>,
     pub nodes: Vec<Arc<Node>>,
     /// What allocations hold on each of `nodes`.
@@ -93,6 +104,7 @@ pub struct Referenced {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct NodeLabel {
     pub name: Name,
+    pub datacenter: Name,
     pub address: std::net::IpAddr,
 }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::{Command, NodeId};
+use crate::{Command, NodeId, Query};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -28,6 +28,14 @@ impl Role {
     /// A node sees only its own assignments.
     pub fn may_read_ledger(self) -> bool {
         !matches!(self, Self::Node(_))
+    }
+
+    /// Nodes also look up what their tasks need.
+    pub fn may_read(self, query: &Query) -> bool {
+        match query {
+            Query::Services { .. } | Query::Service { .. } => true,
+            _ => self.may_read_ledger(),
+        }
     }
 }
 

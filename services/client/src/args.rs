@@ -15,6 +15,9 @@ pub struct Args {
     #[command(flatten)]
     pub replicas: StateAddresses,
 
+    #[command(flatten)]
+    pub consul: crate::consul::Args,
+
     /// Where the node's identity, its records and its tasks' directories are kept
     #[arg(long, value_name = "DIR")]
     pub data_dir: PathBuf,

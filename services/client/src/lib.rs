@@ -4,6 +4,7 @@
 //! through the uplink to the cluster and through a supervisor process for each task.
 
 mod args;
+pub mod consul;
 mod dir;
 mod disk_space;
 mod driver;
@@ -25,6 +26,7 @@ mod sys;
 mod task_dir;
 mod tunnel;
 mod uplink;
+mod web;
 mod workshop;
 
 use anyhow::Result;

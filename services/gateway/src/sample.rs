@@ -42,7 +42,11 @@ pub fn job_excerpt(job: Job, summary: GroupSummary) -> Excerpt {
     let referenced = Referenced {
         specs: [(SPEC, Arc::new(Spec { id: SPEC, job: Arc::new(job) }))].into(),
         jobs: [(WEB, record.clone())].into(),
-        nodes: [(NodeId(id(NODE)), NodeLabel { name: "node-1".into(), address: [10, 0, 0, 1].into() })].into(),
+        nodes: [(
+            NodeId(id(NODE)),
+            NodeLabel { name: "node-1".into(), datacenter: "dc1".into(), address: [10, 0, 0, 1].into() },
+        )]
+        .into(),
     };
     let summaries = [(WEB, JobSummary { groups: [("g".into(), summary)].into(), ..JobSummary::default() })].into();
     Excerpt { jobs: vec![record], summaries, referenced, ..Excerpt::default() }
@@ -78,6 +82,8 @@ pub fn add_alloc(excerpt: &mut Excerpt, index: u32, outcome: Option<Outcome>) {
         cut_off: None,
         reported: 0,
         tasks: Vec::new(),
+        services: None,
+        delisted: Vec::new(),
         stamp: Stamp::new(Index(6), Timestamp(2)),
     }));
 }

@@ -1,5 +1,6 @@
 //! `drover alloc`.
 
+mod checks;
 pub mod logs;
 mod status;
 
@@ -18,6 +19,8 @@ use crate::session::{Allocations, Session, Target, request_id, required};
 pub enum Command {
     /// Show one allocation and what happened to its tasks, or list them all
     Status(status::Status),
+    /// Show how an allocation's health checks stand
+    Checks(checks::Checks),
     /// Print what a task wrote
     Logs(logs::Logs),
     /// Stop an allocation and have it replaced, at no cost to its retries
@@ -38,6 +41,7 @@ impl Command {
     pub async fn run(self) -> Result<Exit> {
         match self {
             Self::Status(status) => status.run().await.map(Exit::from),
+            Self::Checks(checks) => checks.run().await.map(Exit::from),
             Self::Logs(logs) => logs.run().await.map(Exit::from),
             Self::Stop(stop) => stop.run().await,
         }

@@ -72,6 +72,7 @@ impl Status {
             [port.label.clone(), address, words::when(port.to != 0, port.to), port.task.clone()]
         });
         page.section("Ports", ["Label", "Address", "To", "Task"], ports);
+        super::checks::sections(page, alloc);
     }
 
     fn describe_task(&self, page: &mut Page, task: &Task) {

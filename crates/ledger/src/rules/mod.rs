@@ -10,5 +10,6 @@ mod namespaces;
 mod nodes;
 mod plan;
 mod retry;
+mod services;
 mod settle;
 mod slots;

@@ -159,6 +159,8 @@ impl Tx<'_> {
             cut_off: None,
             reported: 0,
             tasks: Vec::new(),
+            services: None,
+            delisted: Vec::new(),
             stamp: self.stamp(),
         });
         self.put_slot(slot);

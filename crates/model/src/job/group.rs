@@ -123,6 +123,11 @@ pub struct PortAsk<'a> {
 impl Group {
     pub const MAX_COUNT: u32 = 100_000;
 
+    /// Its own, and its tasks'.
+    pub fn all_services(&self) -> impl Iterator<Item = &Service> {
+        self.services.iter().chain(self.tasks.iter().flat_map(|task| &task.services))
+    }
+
     pub fn task(&self, name: &str) -> Option<&Task> {
         self.tasks.iter().find(|task| task.name == name)
     }

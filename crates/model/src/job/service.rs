@@ -30,6 +30,16 @@ pub struct Service {
     pub connect: Option<Opaque>,
 }
 
+impl Service {
+    pub const NAME_RULE: &str = "fit for DNS: at most 63 letters, digits and inner dashes";
+
+    pub fn is_fit_name(name: &str) -> bool {
+        (1..=63).contains(&name.len())
+            && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+            && name.trim_matches('-') == name
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Provider {
     #[default]
@@ -61,7 +71,7 @@ pub struct ServiceCheck {
     pub kind: CheckKind,
     pub interval: Span,
     pub timeout: Span,
-    /// Without one, the service's. So too for `address_mode`, `task` and `on_update`.
+    /// Without one, the service's. So too for `task` and `on_update`.
     pub port: Option<String>,
     pub address_mode: Option<AddressMode>,
     pub task: Option<String>,

@@ -226,7 +226,7 @@ impl Node {
             self.live.insert(id, Live { committed: alloc.sequence(), alloc, spec: spec.clone() });
         } else {
             let progress = assignment.stop.map_or(Progress::Failed(Failure::StartError), |_| Progress::Halted);
-            let report = AllocReport { id, sequence: 1, progress, tasks: Vec::new() };
+            let report = AllocReport { id, sequence: 1, progress, services: None, tasks: Vec::new() };
             self.finished.insert(id, Finished { report, committed: None });
         }
         self.unsaved.insert(id);

@@ -1,6 +1,7 @@
 //! The public gRPC API, `drover.v1`, and the tunnel that nodes dial.
 
 mod allocations;
+mod catalogue;
 mod cluster;
 mod convert;
 mod evaluations;
@@ -18,6 +19,7 @@ use drover_proto::internal::tunnel_service_server::{TunnelService, TunnelService
 use drover_proto::internal::{OpenRequest, OpenResponse};
 use drover_proto::v1;
 use drover_proto::v1::allocation_service_server::AllocationServiceServer;
+use drover_proto::v1::catalogue_service_server::CatalogueServiceServer;
 use drover_proto::v1::cluster_service_server::ClusterServiceServer;
 use drover_proto::v1::evaluation_service_server::EvaluationServiceServer;
 use drover_proto::v1::event_service_server::EventServiceServer;
@@ -42,6 +44,7 @@ struct Api(Arc<Gateway>);
 pub const PUBLIC_SERVICES: &[&str] = &[
     v1::job_service_server::SERVICE_NAME,
     v1::allocation_service_server::SERVICE_NAME,
+    v1::catalogue_service_server::SERVICE_NAME,
     v1::evaluation_service_server::SERVICE_NAME,
     v1::node_service_server::SERVICE_NAME,
     v1::namespace_service_server::SERVICE_NAME,
@@ -54,6 +57,7 @@ pub fn add_services(router: Router, gateway: &Arc<Gateway>) -> Router {
     Routes::from(router)
         .add_service(JobServiceServer::new(api()).max_decoding_message_size(MAX_REQUEST_BYTES))
         .add_service(AllocationServiceServer::new(api()))
+        .add_service(CatalogueServiceServer::new(api()))
         .add_service(EvaluationServiceServer::new(api()))
         .add_service(NodeServiceServer::new(api()))
         .add_service(NamespaceServiceServer::new(api()))

@@ -10,6 +10,7 @@ mod logs;
 mod nodes;
 mod params;
 mod routes;
+mod services;
 mod shapes;
 
 use std::sync::Arc;

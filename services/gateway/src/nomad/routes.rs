@@ -6,7 +6,7 @@ use http::Method;
 use percent_encoding::percent_decode_str;
 
 use super::call::Call;
-use super::{allocations, cluster, job_changes, job_reads, logs, nodes};
+use super::{allocations, cluster, job_changes, job_reads, logs, nodes, services};
 use crate::error::Result;
 
 pub struct Route {
@@ -72,6 +72,14 @@ static ROUTES: &[Route] = routes! {
     Get "/v1/evaluation/:id" => allocations::get_evaluation,
     Get "/v1/evaluation/:id/allocations" => allocations::of_evaluation,
 
+    Get "/v1/services" => services::list,
+    Get "/v1/service/:id" "choose" => services::get,
+    Delete "/v1/service/:id/:instance" => services::delete,
+    Get "/v1/job/:id/services" => services::of_job,
+    Get "/v1/allocation/:id/services" => services::of_allocation,
+    Get "/v1/allocation/:id/checks" => services::checks,
+    Get "/v1/client/allocation/:id/checks" => services::checks,
+
     Get "/v1/nodes" "prefix" "resources" "os" => nodes::list,
     Get "/v1/node/:id" => nodes::get,
     Get "/v1/node/:id/allocations" => nodes::allocations,
@@ -114,6 +122,9 @@ pub fn find(method: &Method, path: &str) -> Result<(&'static Route, String), Mis
 
 fn capture<'a>(pattern: &str, path: &'a str) -> Option<&'a str> {
     let Some((before, after)) = pattern.split_once(":id") else { return (pattern == path).then_some("") };
+    if after == "/:instance" {
+        return path.strip_prefix(before).filter(|both| both.contains('/'));
+    }
     let id = path.strip_prefix(before)?.strip_suffix(after)?;
     // Clients escape a slash in an ID, but people paste a child's ID as it is.
     let is_one_id = match id.split_once('/') {

@@ -31,7 +31,7 @@ impl Directory {
         if let Record::Job(job) = record {
             self.jobs.insert(job.incarnation, job.key.clone());
         } else if let Record::Node(node) = record {
-            self.nodes.insert(node.id(), NodeLabel { name: node.info.name.clone(), address: node.info.address });
+            self.nodes.insert(node.id(), node.label());
         }
     }
 

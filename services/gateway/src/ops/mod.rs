@@ -133,7 +133,7 @@ impl Gateway {
 }
 
 fn records(excerpt: &Excerpt) -> usize {
-    excerpt.jobs.len() + excerpt.allocs.len() + excerpt.evals.len() + excerpt.nodes.len()
+    excerpt.jobs.len() + excerpt.allocs.len() + excerpt.instances.len() + excerpt.evals.len() + excerpt.nodes.len()
 }
 
 /// Turns an excerpt into an answer, away from the runtime if it is large.

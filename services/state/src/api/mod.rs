@@ -84,7 +84,7 @@ impl StateService for Api {
     }
 
     async fn read(&self, request: Request<proto::ReadRequest>) -> Answer<Self::ReadStream> {
-        let pieces = read::read(&self.replica, from_reader(request)?).await?;
+        let pieces = read::read(&self.replica, caller(&request)?, request.into_inner()).await?;
         Ok(Response::new(stream::iter(pieces.map(|piece| Ok(proto::ReadResponse { piece }))).boxed()))
     }
 

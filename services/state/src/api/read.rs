@@ -5,7 +5,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use drover_link::ReadOptions;
 use drover_model::codec::Wire;
-use drover_model::{Excerpt, Index, Query};
+use drover_model::{Excerpt, Index, Query, Role};
 use drover_proto::internal::ReadRequest;
 use drover_serve::wire;
 use tonic::Status;
@@ -19,11 +19,18 @@ const PIECE_BYTES: usize = 1 << 20;
 const MAX_RECORDS_FOR_KEEPER: usize = 64;
 
 /// The pieces of the encoded excerpt.
-pub async fn read(replica: &Replica, request: ReadRequest) -> Result<impl Iterator<Item = Bytes> + use<>, Status> {
+pub async fn read(
+    replica: &Replica,
+    role: Role,
+    request: ReadRequest,
+) -> Result<impl Iterator<Item = Bytes> + use<>, Status> {
     if request.query.len() > MAX_QUERY_BYTES {
         return Err(Status::invalid_argument(format!("a query may take at most {MAX_QUERY_BYTES} bytes")));
     }
     let query: Query = wire::decode(&request.query)?;
+    if !role.may_read(&query) {
+        return Err(Status::permission_denied(format!("{role} may not read the ledger")));
+    }
     // Once is enough: whatever the ledger holds after a wait is newer still.
     if request.stale {
         replica.check_recovered()?;
@@ -55,5 +62,11 @@ async fn wait_for_change(replica: &Replica, query: Query, after: Index, wait: Du
 }
 
 fn records(excerpt: &Excerpt) -> usize {
-    excerpt.jobs.len() + excerpt.slots.len() + excerpt.allocs.len() + excerpt.evals.len() + excerpt.nodes.len()
+    let catalogue = excerpt.services.len() + excerpt.instances.len();
+    catalogue
+        + excerpt.jobs.len()
+        + excerpt.slots.len()
+        + excerpt.allocs.len()
+        + excerpt.evals.len()
+        + excerpt.nodes.len()
 }

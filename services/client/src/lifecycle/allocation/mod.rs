@@ -113,7 +113,7 @@ impl Allocation {
 
     pub(super) fn report(&self) -> AllocReport {
         let tasks = self.task_states().cloned().collect();
-        AllocReport { id: self.id(), sequence: self.sequence, progress: self.progress(), tasks }
+        AllocReport { id: self.id(), sequence: self.sequence, progress: self.progress(), services: None, tasks }
     }
 
     pub(super) fn progress(&self) -> Progress {

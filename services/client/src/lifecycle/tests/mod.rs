@@ -73,6 +73,7 @@ fn assignment(alloc: u128, spec: &Spec, stop: Option<StopReason>) -> Assignment 
         ports: Vec::new(),
         stop,
         no_shutdown_delay: false,
+        canary: false,
     }
 }
 

@@ -45,6 +45,7 @@ pub fn allocation_from(
         resources: resources(alloc.resources),
         ports: ports.collect(),
         tasks: alloc.tasks.iter().map(task).collect(),
+        services: alloc.instances().map(super::catalogue::instance).collect(),
         previous_allocation_id: or_empty(alloc.previous),
         next_allocation_id: or_empty(alloc.next),
         retries: alloc.retries.iter().map(retry).collect(),

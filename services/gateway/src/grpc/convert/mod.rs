@@ -1,6 +1,7 @@
 //! The model as `drover.v1` has it.
 
 mod allocation;
+mod catalogue;
 mod evaluation;
 mod job;
 mod node;
@@ -13,6 +14,7 @@ use drover_model::{Namespace, Resources, Span, Stamp, Timestamp};
 use drover_proto::v1;
 
 pub use self::allocation::{allocation, allocation_from};
+pub use self::catalogue::{listing, service};
 pub use self::evaluation::{eval_state, evaluation};
 pub use self::job::{job, job_change, job_notice, job_version};
 pub use self::node::node;

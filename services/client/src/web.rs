@@ -1,0 +1,31 @@
+//! The client's way to HTTP servers. Nothing is built until a job needs it.
+
+use std::error::Error;
+use std::sync::OnceLock;
+
+use reqwest::redirect::Policy;
+use reqwest::{Client, ClientBuilder};
+
+/// It follows no redirect and has no timeout: each caller decides those.
+pub fn client() -> Result<&'static Client, String> {
+    static CLIENT: OnceLock<Client> = OnceLock::new();
+    if let Some(client) = CLIENT.get() {
+        return Ok(client);
+    }
+    let client = builder().build().map_err(explain)?;
+    Ok(CLIENT.get_or_init(|| client))
+}
+
+/// For a client with settings of its own.
+pub fn builder() -> ClientBuilder {
+    // It fails only if a provider is there already.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    Client::builder().user_agent(concat!("drover/", env!("CARGO_PKG_VERSION"))).redirect(Policy::none())
+}
+
+/// The root cause. It leaves out the URL, which may hold credentials.
+pub fn explain(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
+    causes.last().unwrap_or(&error).to_string()
+}
