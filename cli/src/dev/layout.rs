@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::ops::RangeInclusive;
 use std::path::Path;
 
-use super::Args;
+use super::{Args, client_flag};
 
 /// A cluster listens on its HTTP port and on some of this many above it.
 pub const PORTS_ABOVE: u16 = 499;
@@ -83,6 +83,7 @@ pub fn members(args: &Args, data: &Path) -> Vec<Member> {
             .with_some("cpu", args.node_cpu)
             .with_some("memory", args.node_memory);
         node.arguments.push("--raw-exec".into());
+        client_flag::apply(&args.client_flag, &node.name, &mut node.arguments);
         node
     }));
     members

@@ -1,5 +1,6 @@
 //! `drover dev`: a whole cluster on this machine, as child processes of the same binary.
 
+mod client_flag;
 mod echo;
 mod home;
 mod host;
@@ -22,6 +23,7 @@ use tokio::sync::oneshot;
 
 pub use keeper::heed_parent;
 
+use self::client_flag::ClientFlag;
 use self::home::Home;
 use self::host::Expected;
 use self::keeper::Keeper;
@@ -58,6 +60,9 @@ pub struct Args {
     /// The memory of each node [default: this machine's]
     #[arg(long, value_name = "MB", value_parser = value_parser!(u64).range(1..))]
     node_memory: Option<u64>,
+    /// A flag of `drover client`, without its dashes, for every node or for one. May be repeated
+    #[arg(long, value_name = "[NODE:]NAME[=VALUE]")]
+    client_flag: Vec<ClientFlag>,
     /// The name of the cluster's region
     #[arg(long, default_value = "global", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     region: String,
@@ -70,6 +75,9 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<Exit> {
     ensure!(args.join_region.is_none(), "--join-region is not supported: Drover does not federate regions yet");
     ensure!(args.job_file.is_some() || args.variables.is_empty(), "-var and -var-file need a job file");
+    for node in args.client_flag.iter().filter_map(|flag| flag.node.as_ref()) {
+        ensure!(layout::node_names(&args).any(|name| name == *node), "--client-flag: there is no node {node:?}");
+    }
     let target = Target {
         address: Some(format!("http://{}", layout::loopback(args.port))),
         namespace: Some(drover_model::DEFAULT_NAMESPACE.to_owned()),

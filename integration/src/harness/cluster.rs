@@ -61,6 +61,11 @@ impl Shape {
         self
     }
 
+    /// A flag of `drover client` for the nodes, as `[NODE:]NAME[=VALUE]`.
+    pub fn client_flag(self, flag: impl ToString) -> Self {
+        self.flag("client-flag", flag)
+    }
+
     /// A setting for the services, which inherit their environment.
     pub fn env(self, name: &str, value: impl ToString) -> Self {
         Self { drover: self.drover.env(name, value), ..self }
