@@ -123,6 +123,8 @@ fn check_node(info: &NodeInfo) -> Result<(), Refusal> {
     for (what, name) in [("name", &info.name), ("datacenter", &info.datacenter), ("class", &info.class)] {
         at_most(&format!("bytes in the node's {what}"), name.len(), MAX_NAME_BYTES)?;
     }
+    let volumes = info.host_volumes.iter().map(|(name, volume)| name.len() + volume.path.len());
+    at_most("bytes in the names and paths of host volumes", volumes.sum(), MAX_META_BYTES)?;
     at_most("bytes of node attributes", size(&info.attributes), MAX_NODE_ATTRIBUTE_BYTES)?;
     at_most("bytes of node meta", size(&info.meta), MAX_META_BYTES)
 }

@@ -22,6 +22,8 @@ pub struct NodeInfo {
     pub attributes: BTreeMap<String, String>,
     pub meta: BTreeMap<String, String>,
     pub drivers: BTreeMap<String, DriverHealth>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub host_volumes: BTreeMap<String, HostVolume>,
     pub total: Resources,
     /// The part of `total` that is kept for the machine itself.
     pub reserved: Resources,
@@ -44,6 +46,7 @@ impl NodeInfo {
             attributes: BTreeMap::new(),
             meta: BTreeMap::new(),
             drivers: BTreeMap::new(),
+            host_volumes: BTreeMap::new(),
             total: Resources::default(),
             reserved: Resources::default(),
             reserved_ports: BTreeSet::new(),
@@ -62,6 +65,13 @@ impl NodeInfo {
 pub struct DriverHealth {
     pub healthy: bool,
     pub description: String,
+}
+
+/// A path of the machine that its operator lets tasks mount.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct HostVolume {
+    pub path: String,
+    pub read_only: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -8,8 +8,10 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use drover_ledger::Ledger;
-use drover_model::job::Group;
-use drover_model::{Cursor, Job, Name, NodeId, NodeInfo, Query, Rules, Unplaced, constraints, missing_driver};
+use drover_model::job::{Group, Volume};
+use drover_model::{
+    Cursor, Job, Name, NodeId, NodeInfo, Query, Rules, Unplaced, constraints, missing_driver, missing_volume,
+};
 use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::explain::count_filtered;
@@ -29,7 +31,7 @@ pub(crate) struct Fleet {
     pools: BTreeMap<u64, Arc<Pool>>,
 }
 
-/// The nodes that one set of datacenters, constraints and drivers allows.
+/// The nodes that one set of datacenters, constraints, drivers and volumes allows.
 pub(crate) struct Pool {
     /// A hash of that set.
     pub key: u64,
@@ -56,6 +58,7 @@ impl Fleet {
         let mut hasher = Xxh3Default::new();
         let drivers: Vec<_> = group.tasks.iter().map(|task| &task.driver).collect();
         (&job.datacenters, constraints(job, group).collect::<Vec<_>>(), drivers).hash(&mut hasher);
+        group.volumes.iter().for_each(|volume| (&volume.source, volume.read_only).hash(&mut hasher));
         let key = hasher.finish();
         if self.pools.len() >= MAX_POOLS && !self.pools.contains_key(&key) {
             self.pools.clear();
@@ -74,6 +77,7 @@ fn judge(key: u64, nodes: &[Arc<NodeInfo>], job: &Job, group: &Group) -> Pool {
             continue;
         }
         let missing = missing_driver(group, node).map(|driver| format!("missing driver {driver}"));
+        let missing = missing.or_else(|| missing_volume(group, node).map(|volume| volume_rule(volume, node)));
         match missing.or_else(|| rules.unmet(node).map(ToString::to_string)) {
             Some(rule) => count_filtered(&mut pool.account, node, rule),
             None => pool.members.push(position),
@@ -82,4 +86,9 @@ fn judge(key: u64, nodes: &[Arc<NodeInfo>], job: &Job, group: &Group) -> Pool {
     let members = pool.members.iter().map(|&at| nodes[at].id);
     pool.account.only_on = (members.len() <= FEW_NODES && members.len() < nodes.len()).then(|| members.collect());
     pool
+}
+
+fn volume_rule(Volume { source, .. }: &Volume, node: &NodeInfo) -> String {
+    let fault = if node.host_volumes.contains_key(source) { "read-only" } else { "missing" };
+    format!("{fault} host volume {source:?}")
 }

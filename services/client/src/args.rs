@@ -82,6 +82,9 @@ pub struct Args {
     #[arg(long)]
     pub raw_exec: bool,
 
+    #[command(flatten)]
+    pub volumes: crate::volumes::VolumeArgs,
+
     /// How many finished allocations keep their directories, logs included
     #[arg(long, value_name = "N", default_value = "100", value_parser = clap::value_parser!(u16).range(..=10_000))]
     pub keep_finished: u16,

@@ -40,6 +40,7 @@ pub fn node_info(args: &Args, id: NodeId, data_dir: &Path) -> Result<NodeInfo> {
         address,
         attributes: facts.0,
         meta: args.meta.iter().cloned().collect(),
+        host_volumes: args.volumes.offered()?,
         total,
         reserved,
         reserved_ports: args.reserved_ports.iter().cloned().flatten().collect(),

@@ -26,6 +26,7 @@ mod sys;
 mod task_dir;
 mod tunnel;
 mod uplink;
+mod volumes;
 mod web;
 mod workshop;
 

@@ -56,7 +56,8 @@ impl Workshop {
         // Templates.
 
         let Resolved { mut env, config } = resident.resolve(&task.name, user.as_ref())?;
-        let run = Run { resident, attempt: launch.attempt, task, config, env: &mut env, user: user.as_ref() };
+        let mounts = crate::volumes::mounts(resident, task, &env)?;
+        let run = Run { resident, attempt: launch.attempt, task, config, env: &mut env, user: user.as_ref(), mounts };
         let Invocation { command, args, default_kill_signal, containment } = driver.invocation(run).await?;
         Ok(Program {
             command,

@@ -37,6 +37,11 @@ impl Status {
         let mut page = Page::new();
         describe(&mut page, &node);
         if !self.short {
+            let volumes = node.host_volumes.iter().map(|volume| {
+                let access = if volume.read_only { "read-only" } else { "read-write" };
+                [volume.name.clone(), volume.path.clone(), access.to_owned()]
+            });
+            page.section("Host volumes", ["Name", "Path", "Access"], volumes);
             let events = node.events.iter().map(|event| [words::date(event.time), event.message.clone()]);
             page.section("Events", ["Time", "Message"], events);
             let (namespace, node) = (ALL_NAMESPACES.to_owned(), node.id.clone());

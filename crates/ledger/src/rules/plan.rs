@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use drover_model::job::Group;
 use drover_model::{
     AllocId, Allocation, EvalId, Exclusion, GroupPlan, Growth, Incarnation, Job, Name, NodeId, Placement, Plan,
-    PlanResult, Slot, SlotKey, SlotState, StopReason, Tenancy, Unplaced, Version, missing_driver,
+    PlanResult, Slot, SlotKey, SlotState, StopReason, Tenancy, Unplaced, Version, missing_driver, missing_volume,
 };
 
 use crate::lookup::{LINGERING, UNRELEASED};
@@ -114,6 +114,9 @@ impl Tx<'_> {
         let was_judged = node.registered <= context.findings.at;
         let is_allowed = was_judged && context.findings.allows(&group.name, node.id());
         if !node.takes_work() || !is_allowed || missing_driver(group, &node.info).is_some() {
+            return false;
+        }
+        if missing_volume(group, &node.info).is_some() {
             return false;
         }
         match opening.reserved.and_then(|id| self.alloc(id)).filter(|last| last.node == node.id()) {

@@ -8,7 +8,7 @@ use std::borrow::Cow;
 pub use check::Check;
 
 use crate::NodeInfo;
-use crate::job::{Constraint, Group, Job, Operator};
+use crate::job::{Constraint, Group, Job, Operator, Volume};
 
 /// A group's datacenters and constraints, compiled.
 ///
@@ -51,6 +51,13 @@ pub fn constraints<'a>(job: &'a Job, group: &'a Group) -> impl Iterator<Item = &
 pub fn missing_driver<'a>(group: &'a Group, node: &NodeInfo) -> Option<&'a str> {
     let works = |driver: &str| node.drivers.get(driver).is_some_and(|health| health.healthy);
     group.tasks.iter().map(|task| task.driver.as_str()).find(|driver| !works(driver))
+}
+
+/// The first of the group's volumes that `node` does not have, or has only for reading where the group would write.
+pub fn missing_volume<'a>(group: &'a Group, node: &NodeInfo) -> Option<&'a Volume> {
+    let is_offered =
+        |asked: &Volume| node.host_volumes.get(&asked.source).is_some_and(|has| asked.read_only || !has.read_only);
+    group.volumes.iter().find(|asked| !is_offered(asked))
 }
 
 /// Which allocations `distinct_hosts` keeps off a node that a group's allocation is on.

@@ -19,6 +19,7 @@ use crate::lifecycle::{AttemptId, StartError};
 use crate::resident::Resident;
 use crate::supervisor::{Containment, Process};
 use crate::sys::User;
+use crate::volumes::Mount;
 pub use access::{ExecInput, ExecOutput, ExecRequest, ExecSession, Usage};
 
 pub trait Driver: Send + Sync {
@@ -48,6 +49,7 @@ pub struct Run<'a> {
     pub config: BTreeMap<String, Value>,
     pub env: &'a mut Variables,
     pub user: Option<&'a User>,
+    pub mounts: Vec<Mount>,
 }
 
 /// An attempt that was running a moment ago, perhaps since before this client started.

@@ -22,6 +22,7 @@ async fn register(link: &StateLink, after: Index) -> Index {
         attributes: Default::default(),
         meta: Default::default(),
         drivers: [("raw_exec".to_owned(), DriverHealth { healthy: true, description: String::new() })].into(),
+        host_volumes: Default::default(),
         total: Resources { cpu_mhz: 4000, memory_mb: 4000, disk_mb: 4000 },
         reserved: Resources::default(),
         reserved_ports: Default::default(),

@@ -15,6 +15,11 @@ pub fn node(node: &Node, allocated: Option<&Resources>) -> v1::Node {
         healthy: driver.healthy,
         description: driver.description.clone(),
     });
+    let volumes = info.host_volumes.iter().map(|(name, volume)| v1::HostVolume {
+        name: name.clone(),
+        path: volume.path.clone(),
+        read_only: volume.read_only,
+    });
     let events = node.events.iter().map(|e| v1::NodeEvent { time: Some(time(e.time)), message: e.message.clone() });
     v1::Node {
         id: info.id.to_string(),
@@ -33,6 +38,7 @@ pub fn node(node: &Node, allocated: Option<&Resources>) -> v1::Node {
         attributes: map(&info.attributes),
         meta: map(&info.meta),
         drivers: drivers.collect(),
+        host_volumes: volumes.collect(),
         events: events.collect(),
         stamp: stamp(node.stamp),
     }
