@@ -1,7 +1,8 @@
 //! What Drover reads but can't honour yet. Nothing is accepted and then ignored, so each is refused by name.
 
-use drover_model::job::{Constraint, Group, Job, JobKind, Network, Operator, Task};
+use drover_model::job::{Constraint, Group, Job, JobKind, Operator, Task};
 
+use crate::admit_around::{artifacts, networks};
 use crate::drivers::Driver;
 use crate::place::Place;
 use crate::problem::{Problem, quoted};
@@ -12,7 +13,6 @@ pub(crate) enum Refusal {
     Job(&'static str, fn(&Job) -> bool),
     Group(&'static str, fn(&Group) -> bool),
     Task(&'static str, fn(&Task) -> bool),
-    Network(&'static str, fn(&Network) -> bool),
     Constraint(&'static str, fn(&Constraint) -> bool),
 }
 
@@ -38,7 +38,6 @@ pub(crate) static REFUSALS: &[Refusal] = &[
     Refusal::Task("affinity", |task| !task.affinities.is_empty()),
     Refusal::Task("service", |task| !task.services.is_empty()),
     Refusal::Task("template", |task| !task.templates.is_empty()),
-    Refusal::Task("artifact", |task| !task.artifacts.is_empty()),
     Refusal::Task("volume_mount", |task| !task.volume_mounts.is_empty()),
     Refusal::Task("vault", |task| task.vault.is_some()),
     Refusal::Task("consul", |task| task.consul.is_some()),
@@ -50,10 +49,6 @@ pub(crate) static REFUSALS: &[Refusal] = &[
     Refusal::Task("resources.cores", |task| task.resources.cores.is_some()),
     Refusal::Task("resources.memory_max", |task| task.resources.memory_max_mb.is_some()),
     Refusal::Task("resources.device", |task| !task.resources.devices.is_empty()),
-    Refusal::Network("mode", |network| network.mode.is_some()),
-    Refusal::Network("hostname", |network| network.hostname.is_some()),
-    Refusal::Network("dns", |network| network.dns.is_some()),
-    Refusal::Network("port.host_network", |network| network.ports.iter().any(|port| port.host_network.is_some())),
     Refusal::Constraint("operator", |constraint| constraint.operator == Operator::DistinctProperty),
 ];
 
@@ -68,7 +63,6 @@ enum Part<'a> {
     Job(&'a Job),
     Group(&'a Group),
     Task(&'a Task),
-    Network(&'a Network),
     Constraint(&'a Constraint),
 }
 
@@ -82,7 +76,6 @@ fn judge(part: Part, place: &Place) {
             (Refusal::Job(path, asks), Part::Job(job)) if asks(job) => refuse(part, place, path),
             (Refusal::Group(path, asks), Part::Group(group)) if asks(group) => refuse(part, place, path),
             (Refusal::Task(path, asks), Part::Task(task)) if asks(task) => refuse(part, place, path),
-            (Refusal::Network(path, asks), Part::Network(network)) if asks(network) => refuse(part, place, path),
             (Refusal::Constraint(path, asks), Part::Constraint(rule)) if asks(rule) => refuse(part, place, path),
             _ => {}
         }
@@ -94,11 +87,11 @@ fn judge(part: Part, place: &Place) {
         }
         Part::Group(group) => {
             judge_each(place, "constraint", &group.constraints, Part::Constraint);
-            judge_each(place, "network", &group.networks, Part::Network);
+            networks(group, place);
             judge_each(place, "task", &group.tasks, Part::Task);
         }
-        Part::Task(task) => judge_each(&place.one("resources"), "network", &task.resources.networks, Part::Network),
-        Part::Network(_) | Part::Constraint(_) => {}
+        Part::Task(task) => artifacts(task, place),
+        Part::Constraint(_) => {}
     }
 }
 

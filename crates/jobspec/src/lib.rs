@@ -10,6 +10,7 @@
 //! with no defaults: those come from the model.
 
 mod admit;
+mod admit_around;
 mod bind;
 mod diff;
 mod document;

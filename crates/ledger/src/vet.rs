@@ -126,6 +126,9 @@ fn check_node(info: &NodeInfo) -> Result<(), Refusal> {
     let volumes = info.host_volumes.iter().map(|(name, volume)| name.len() + volume.path.len());
     at_most("bytes in the names and paths of host volumes", volumes.sum(), MAX_META_BYTES)?;
     at_most("bytes of node attributes", size(&info.attributes), MAX_NODE_ATTRIBUTE_BYTES)?;
+    let modes = info.network_modes.iter().map(|(mode, health)| mode.len() + health.description.len());
+    let networks = modes.chain(info.host_networks.keys().map(String::len));
+    at_most("bytes that describe the node's networks", networks.sum(), MAX_META_BYTES)?;
     at_most("bytes of node meta", size(&info.meta), MAX_META_BYTES)
 }
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::job::Port;
 use crate::{AllocId, Index, Name, NodeId, NodeLabel, Resources, Stamp, Timestamp};
 
 /// What a node says of itself.
@@ -18,6 +19,12 @@ pub struct NodeInfo {
     pub class: Name,
     /// Where its tasks' ports can be reached.
     pub address: IpAddr,
+    /// Its other addresses, for ports that name a `host_network`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub host_networks: BTreeMap<String, IpAddr>,
+    /// The modes other than `host` that it knows, and whether each can work here.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub network_modes: BTreeMap<String, DriverHealth>,
     /// Keys that start with `unique.` differ from node to node. So do such keys in `meta`.
     pub attributes: BTreeMap<String, String>,
     pub meta: BTreeMap<String, String>,
@@ -43,6 +50,8 @@ impl NodeInfo {
             datacenter: "dc1".into(),
             class: Name::default(),
             address: Ipv4Addr::LOCALHOST.into(),
+            host_networks: BTreeMap::new(),
+            network_modes: BTreeMap::new(),
             attributes: BTreeMap::new(),
             meta: BTreeMap::new(),
             drivers: BTreeMap::new(),
@@ -53,6 +62,10 @@ impl NodeInfo {
             dynamic_ports: 20_000..=32_000,
             disk_nearly_full: false,
         }
+    }
+
+    pub fn address_of(&self, port: &Port) -> IpAddr {
+        port.address_among(&self.host_networks).unwrap_or(self.address)
     }
 
     /// What allocations may use.
@@ -102,7 +115,12 @@ pub struct Node {
 impl Node {
     pub fn label(&self) -> NodeLabel {
         let NodeInfo { name, datacenter, address, .. } = &*self.info;
-        NodeLabel { name: name.clone(), datacenter: datacenter.clone(), address: *address }
+        NodeLabel {
+            name: name.clone(),
+            datacenter: datacenter.clone(),
+            address: *address,
+            host_networks: self.info.host_networks.clone(),
+        }
     }
 
     pub fn id(&self) -> NodeId {

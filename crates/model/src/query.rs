@@ -1,10 +1,12 @@
 //! Reads of the ledger.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::job::Port;
 use crate::{
     AllocId, Allocation, Epoch, EvalId, Evaluation, Incarnation, Index, JobKey, JobRecord, Listing, Name, Namespace,
     Node, NodeId, Resources, ServiceSummary, Slot, Spec, SpecId,
@@ -105,7 +107,15 @@ pub struct Referenced {
 pub struct NodeLabel {
     pub name: Name,
     pub datacenter: Name,
-    pub address: std::net::IpAddr,
+    pub address: IpAddr,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub host_networks: BTreeMap<String, IpAddr>,
+}
+
+impl NodeLabel {
+    pub fn address_of(&self, port: &Port) -> IpAddr {
+        port.address_among(&self.host_networks).unwrap_or(self.address)
+    }
 }
 
 /// Counted from the same indexes that listings read, at the moment of the read.

@@ -10,7 +10,8 @@ use std::sync::Arc;
 use drover_ledger::Ledger;
 use drover_model::job::{Group, Volume};
 use drover_model::{
-    Cursor, Job, Name, NodeId, NodeInfo, Query, Rules, Unplaced, constraints, missing_driver, missing_volume,
+    Cursor, Job, Name, NodeId, NodeInfo, Query, Rules, Unplaced, constraints, missing_driver, missing_network,
+    missing_volume, network_needs,
 };
 use xxhash_rust::xxh3::Xxh3Default;
 
@@ -56,6 +57,7 @@ impl Fleet {
 
     pub fn pool(&mut self, job: &Job, group: &Group) -> Arc<Pool> {
         let mut hasher = Xxh3Default::new();
+        network_needs(group).for_each(|need| need.hash(&mut hasher));
         let drivers: Vec<_> = group.tasks.iter().map(|task| &task.driver).collect();
         (&job.datacenters, constraints(job, group).collect::<Vec<_>>(), drivers).hash(&mut hasher);
         group.volumes.iter().for_each(|volume| (&volume.source, volume.read_only).hash(&mut hasher));
@@ -78,6 +80,7 @@ fn judge(key: u64, nodes: &[Arc<NodeInfo>], job: &Job, group: &Group) -> Pool {
         }
         let missing = missing_driver(group, node).map(|driver| format!("missing driver {driver}"));
         let missing = missing.or_else(|| missing_volume(group, node).map(|volume| volume_rule(volume, node)));
+        let missing = missing.or_else(|| missing_network(group, node));
         match missing.or_else(|| rules.unmet(node).map(ToString::to_string)) {
             Some(rule) => count_filtered(&mut pool.account, node, rule),
             None => pool.members.push(position),

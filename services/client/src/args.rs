@@ -78,6 +78,12 @@ pub struct Args {
     #[arg(long, value_name = "FIRST-LAST", default_value = "20000-32000", value_parser = port_range)]
     pub dynamic_ports: RangeInclusive<u16>,
 
+    #[command(flatten)]
+    pub network: crate::network::Args,
+
+    #[command(flatten)]
+    pub artifacts: crate::artifact::Limits,
+
     /// Run raw_exec tasks, which have no isolation and, unless they name a user, the client's own privileges
     #[arg(long)]
     pub raw_exec: bool,

@@ -38,6 +38,8 @@ pub fn node_info(args: &Args, id: NodeId, data_dir: &Path) -> Result<NodeInfo> {
         datacenter: args.datacenter.as_str().into(),
         class: args.node_class.as_deref().unwrap_or_default().into(),
         address,
+        host_networks: BTreeMap::new(),
+        network_modes: BTreeMap::new(),
         attributes: facts.0,
         meta: args.meta.iter().cloned().collect(),
         host_volumes: args.volumes.offered()?,

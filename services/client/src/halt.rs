@@ -42,5 +42,6 @@ async fn halt(data_dir: &Path) -> Result<()> {
         async move { (following.await, sender) }
     });
     let stopped = tokio::time::timeout(PATIENCE, join_all(stopping)).await;
-    stopped.map(drop).map_err(|_| anyhow!("some tasks of {} would not end", data_dir.path().display()))
+    stopped.map_err(|_| anyhow!("some tasks of {} would not end", data_dir.path().display()))?;
+    crate::network::take_down_all(data_dir.path()).await.context("can't take down the allocations' networks")
 }

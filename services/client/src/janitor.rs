@@ -27,7 +27,7 @@ pub fn start(supervisors: Arc<Supervisors>, allocs: PathBuf) -> io::Result<mpsc:
         while let Some(chore) = chores.blocking_recv() {
             let (what, done) = match chore {
                 Chore::Release(attempt) => (format!("attempt {attempt}"), supervisors.release(attempt)),
-                Chore::Discard(id) => (format!("allocation {id}"), remove_tree(&allocs.join(id.to_string()))),
+                Chore::Discard(id) => (format!("allocation {id}"), discard(&allocs, id)),
             };
             if let Err(error) = done {
                 tracing::warn!("can't remove the files of {what}: {error}");
@@ -35,6 +35,12 @@ pub fn start(supervisors: Arc<Supervisors>, allocs: PathBuf) -> io::Result<mpsc:
         }
     })?;
     Ok(sender)
+}
+
+/// The allocation's own directory goes last, since it is what shows a later client that something is left.
+fn discard(allocs: &Path, id: AllocId) -> io::Result<()> {
+    remove_tree(&crate::artifact::workplace(allocs, id))?;
+    remove_tree(&allocs.join(id.to_string()))
 }
 
 fn remove_tree(path: &Path) -> io::Result<()> {

@@ -4,6 +4,7 @@
 //! through the uplink to the cluster and through a supervisor process for each task.
 
 mod args;
+mod artifact;
 pub mod consul;
 mod dir;
 mod disk_space;
@@ -18,6 +19,7 @@ mod journal;
 pub mod lifecycle;
 mod logs;
 mod metrics;
+mod network;
 mod resident;
 mod signals;
 pub mod simulate;

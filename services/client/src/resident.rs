@@ -14,6 +14,7 @@ use crate::driver::{Driver, Drivers, ExecRequest, ExecSession, Running, Usage};
 use crate::environment::{Placement, Resolved, Variables};
 use crate::facts::Facts;
 use crate::lifecycle::{Event, Request, StartError, View};
+use crate::network::{Attachment, Networks};
 use crate::supervisor::Supervisors;
 use crate::sys::User;
 
@@ -24,6 +25,7 @@ pub struct Host {
     /// Each allocation has a directory in it.
     pub allocs: PathBuf,
     pub drivers: Drivers,
+    pub networks: Arc<Networks>,
     pub supervisors: Arc<Supervisors>,
     /// The part of the client's environment that tasks get.
     pub inherited: Variables,
@@ -62,6 +64,12 @@ impl Resident {
 
     pub fn task_dir(&self, task: &str) -> PathBuf {
         self.dir().join(task)
+    }
+
+    /// The group's network as it stands now.
+    pub fn network(&self) -> Result<Attachment> {
+        let is_own = self.view.borrow().group().own_network().is_some();
+        if is_own { self.host.networks.find(self.id) } else { Ok(Attachment::default()) }
     }
 
     pub async fn ask(&self, request: Request) {

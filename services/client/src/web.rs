@@ -1,10 +1,11 @@
 //! The client's way to HTTP servers. Nothing is built until a job needs it.
 
 use std::error::Error;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use reqwest::redirect::Policy;
 use reqwest::{Client, ClientBuilder};
+use rustls::crypto::{CryptoProvider, ring};
 
 /// It follows no redirect and has no timeout: each caller decides those.
 pub fn client() -> Result<&'static Client, String> {
@@ -19,8 +20,13 @@ pub fn client() -> Result<&'static Client, String> {
 /// For a client with settings of its own.
 pub fn builder() -> ClientBuilder {
     // It fails only if a provider is there already.
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = CryptoProvider::install_default(Arc::unwrap_or_clone(crypto()));
     Client::builder().user_agent(concat!("drover/", env!("CARGO_PKG_VERSION"))).redirect(Policy::none())
+}
+
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is a far smaller build")]
+pub fn crypto() -> Arc<CryptoProvider> {
+    ring::default_provider().into()
 }
 
 /// The root cause. It leaves out the URL, which may hold credentials.

@@ -9,6 +9,7 @@ use drover_model::AllocId;
 use drover_model::job::{Logs, Task};
 use tokio::sync::Semaphore;
 
+use crate::artifact::Artifacts;
 use crate::driver::{Invocation, Run};
 use crate::environment::Resolved;
 use crate::lifecycle::{Launch, StartError};
@@ -16,23 +17,30 @@ use crate::logs::Rotation;
 use crate::resident::{Host, Resident, find_task};
 use crate::supervisor::Program;
 use crate::sys::User;
-use crate::{Args, signals, task_dir};
+use crate::{Args, network, signals, task_dir};
 
 /// Each takes a thread, and they mostly wait for one file system's locks.
 const MAX_CONCURRENT_BUILDS: usize = 4;
 
 pub struct Workshop {
     host: Arc<Host>,
+    artifacts: Artifacts,
     builds: Semaphore,
 }
 
 impl Workshop {
-    pub fn new(_args: &Args, host: &Arc<Host>, _link: &StateLink) -> Result<Self> {
-        Ok(Self { host: host.clone(), builds: Semaphore::new(MAX_CONCURRENT_BUILDS) })
+    pub fn new(args: &Args, host: &Arc<Host>, _link: &StateLink) -> Result<Self> {
+        Ok(Self {
+            host: host.clone(),
+            artifacts: Artifacts::new(args.artifacts),
+            builds: Semaphore::new(MAX_CONCURRENT_BUILDS),
+        })
     }
 
     /// Called once for each live allocation, new or found after a restart, before any of its tasks is prepared.
-    pub fn accompany(&self, _resident: &Arc<Resident>) {}
+    pub fn accompany(&self, resident: &Arc<Resident>) {
+        network::supply(resident, &resident.network().unwrap_or_default());
+    }
 
     /// It runs for every attempt, may wait for as long as it takes, and is dropped if the task is stopped meanwhile.
     pub async fn prepare(&self, resident: &Arc<Resident>, launch: &Launch) -> Result<Program, StartError> {
@@ -47,17 +55,26 @@ impl Workshop {
         // Each step may use what those before it made.
         // The previous allocation's disk.
 
-        // The group's network.
+        let network = &self.host.networks.attach(resident).await?;
 
         // Vault.
 
-        // Artifacts.
+        self.artifacts.deliver(resident, task, user.as_ref()).await?;
 
         // Templates.
 
         let Resolved { mut env, config } = resident.resolve(&task.name, user.as_ref())?;
         let mounts = crate::volumes::mounts(resident, task, &env)?;
-        let run = Run { resident, attempt: launch.attempt, task, config, env: &mut env, user: user.as_ref(), mounts };
+        let run = Run {
+            resident,
+            attempt: launch.attempt,
+            task,
+            network,
+            config,
+            env: &mut env,
+            user: user.as_ref(),
+            mounts,
+        };
         let Invocation { command, args, default_kill_signal, containment } = driver.invocation(run).await?;
         Ok(Program {
             command,
@@ -74,7 +91,9 @@ impl Workshop {
     }
 
     /// For a group with a network of its own, once its last task has ended. It is repeated until it succeeds.
-    pub async fn dismantle(&self, _alloc: AllocId) -> Result<()> {
+    pub async fn dismantle(&self, alloc: AllocId) -> Result<()> {
+        self.host.networks.detach(alloc).await?;
+        self.host.drivers.release_network(alloc).await?;
         Ok(())
     }
 

@@ -44,7 +44,12 @@ pub fn job_excerpt(job: Job, summary: GroupSummary) -> Excerpt {
         jobs: [(WEB, record.clone())].into(),
         nodes: [(
             NodeId(id(NODE)),
-            NodeLabel { name: "node-1".into(), datacenter: "dc1".into(), address: [10, 0, 0, 1].into() },
+            NodeLabel {
+                name: "node-1".into(),
+                datacenter: "dc1".into(),
+                address: [10, 0, 0, 1].into(),
+                host_networks: [].into(),
+            },
         )]
         .into(),
     };

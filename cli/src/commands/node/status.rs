@@ -81,6 +81,9 @@ impl Status {
 fn describe(page: &mut Page, node: &Node) {
     let [cpu, memory, disk] = usage(node);
     let state = words::last_word(node.state().as_str_name());
+    let networks = node.network_modes.iter().map(|mode| {
+        format!("{}{}", mode.name, words::when(!mode.available, format_args!(" (unavailable: {})", mode.description)))
+    });
     let drivers = node.drivers.iter().map(|driver| {
         format!("{}{}", driver.name, words::when(!driver.healthy, format_args!(" (unhealthy: {})", driver.description)))
     });
@@ -90,6 +93,8 @@ fn describe(page: &mut Page, node: &Node) {
         ("Datacenter", node.datacenter.clone()),
         ("Class", node.node_class.clone()),
         ("Address", node.address.clone()),
+        ("Host Networks", words::pairs(&node.host_networks)),
+        ("Network Modes", words::listed(networks)),
         ("Status", format!("{state} since {}", words::date_and_age(node.state_time))),
         ("Eligibility", intake(node).to_owned()),
         ("Drain", node.drain.as_ref().map(drain).unwrap_or_default()),

@@ -25,6 +25,24 @@ fn what_is_honoured_is_admitted() {
 }
 
 #[test]
+fn artifacts_and_networks_are_judged_by_their_values() {
+    let artifacts = r#"
+        artifact { source = "github.com/o/r//sub" }
+        artifact { source = "$${NOMAD_META_where}" }
+        artifact { source = "s3::https://key:secret@host.test/a" }
+        artifact { source = "bucket.s3.amazonaws.com/a" }
+        artifact { source = "hg::https://host.test/a" }
+        artifact { source = "/etc/hosts" }
+        artifact {; source = "git::https://host.test/r"; options { checksum = "md5:0" }; }
+        artifact {; source = "https://host.test/a"; options { aws_access_key_secret = "secret" }; }
+        resources {; network { mode = "bridge" }; }"#;
+    let networks = r#"
+        network {; hostname = "web"; dns { servers = ["10.0.0.1"] }; port "a" { static = 53 }; }
+        network {; mode = "bridge"; port "b" {; static = 53; host_network = "vpn"; }; }"#;
+    expect![[r#""#]].assert_eq(&told(&admit(&job_with("", networks, artifacts)).unwrap_err()));
+}
+
+#[test]
 fn the_json_of_2016_is_admitted() {
     let network = json!({"Public": false, "CIDR": "", "MBits": 10, "ReservedPorts": null, "DynamicPorts": [{"Label": "a", "Value": 0}]});
     let task = json!({

@@ -20,15 +20,13 @@ use crate::tree::Block;
 const MANUAL: &str = include_str!("../../../../docs/jobs.md");
 
 /// The refusals that depend on the value.
-const PARTLY: [(&str, &str); 9] = [
+const PARTLY: [(&str, &str); 7] = [
     ("job.type", "`service` and `batch`"),
     ("job.node_pool", "`default` and `all`"),
     ("job.periodic", "unless also `parameterized`"),
     ("group.update", "with `max_parallel = 0`"),
     ("task.driver", "`raw_exec`"),
     ("task.config", "`command` and `args`"),
-    ("network.mode", "`host`"),
-    ("port.host_network", "`default`"),
     ("constraint.operator", "all but `distinct_property`"),
 ];
 
@@ -38,7 +36,6 @@ fn is_refused(name: &str) -> bool {
             Refusal::Job(path, _) => ("job", path),
             Refusal::Group(path, _) => ("group", path),
             Refusal::Task(path, _) => ("task", path),
-            Refusal::Network(path, _) => ("network", path),
             Refusal::Constraint(path, _) => ("constraint", path),
         };
         *path == name || format!("{owner}.{path}") == name

@@ -1,22 +1,25 @@
 //! Whether a node may run a group at all, leaving aside how full it is.
 
 mod check;
+mod network;
 mod version;
 
 use std::borrow::Cow;
 
 pub use check::Check;
+pub use network::{NetworkNeed, missing_network, network_needs};
 
 use crate::NodeInfo;
 use crate::job::{Constraint, Group, Job, Operator, Volume};
 
-/// A group's datacenters and constraints, compiled.
+/// A group's datacenters, networks and constraints, compiled.
 ///
 /// Regular expressions may match differently from one build to the next, so the ledger never uses these as it applies
 /// a command. The leader does beforehand, and its findings are replicated.
 #[derive(Debug)]
 pub struct Rules<'a> {
     datacenters: &'a [String],
+    group: &'a Group,
     /// A constraint that does not compile rules out every node. Validation keeps such jobs out.
     checks: Vec<(&'a Constraint, Option<Check>)>,
 }
@@ -24,7 +27,7 @@ pub struct Rules<'a> {
 impl<'a> Rules<'a> {
     pub fn new(job: &'a Job, group: &'a Group) -> Self {
         let checks = constraints(job, group).map(|constraint| (constraint, Check::compile(constraint).ok()));
-        Self { datacenters: &job.datacenters, checks: checks.collect() }
+        Self { datacenters: &job.datacenters, group, checks: checks.collect() }
     }
 
     pub fn covers_datacenter(&self, datacenter: &str) -> bool {
@@ -38,7 +41,9 @@ impl<'a> Rules<'a> {
     }
 
     pub fn allow(&self, node: &NodeInfo) -> bool {
-        self.covers_datacenter(&node.datacenter) && self.unmet(node).is_none()
+        self.covers_datacenter(&node.datacenter)
+            && self.unmet(node).is_none()
+            && missing_network(self.group, node).is_none()
     }
 }
 
@@ -98,7 +103,8 @@ impl NodeInfo {
     }
 }
 
-fn wildcard_matches(pattern: &str, text: &str) -> bool {
+/// A `*` in `pattern` stands for any text.
+pub fn wildcard_matches(pattern: &str, text: &str) -> bool {
     let Some((first, rest)) = pattern.split_once('*') else { return pattern == text };
     let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
     let between = text.strip_prefix(first).and_then(|text| text.strip_suffix(last));

@@ -140,6 +140,11 @@ impl Group {
             + disk
     }
 
+    /// The block that asks for more than ports on the host's network, if one does.
+    pub fn own_network(&self) -> Option<&Network> {
+        self.networks.iter().find(|network| network.mode.is_some() || network.dns.is_some())
+    }
+
     /// Every port that one allocation needs. Allocations store their numbers in this order.
     pub fn ports(&self) -> impl Iterator<Item = PortAsk<'_>> {
         fn asks<'a>(task: Option<&'a Task>, networks: &'a [Network]) -> impl Iterator<Item = PortAsk<'a>> {

@@ -2,6 +2,7 @@
 //!
 //! `Default` is what a service job gets for saying nothing. Empty and absent settings are left out of the encoding.
 
+mod artifact;
 mod change;
 mod constraint;
 mod files;
@@ -21,6 +22,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+pub use artifact::*;
 pub use change::*;
 pub use constraint::*;
 pub use files::*;

@@ -1,5 +1,8 @@
 //! The ports that work asks for.
 
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
 use serde::{Deserialize, Serialize};
 
 use super::is_unset;
@@ -30,6 +33,12 @@ pub struct Port {
     /// Without one, the node's default address.
     #[serde(default, skip_serializing_if = "is_unset")]
     pub host_network: Option<String>,
+}
+
+impl Port {
+    pub(crate) fn address_among(&self, host_networks: &BTreeMap<String, IpAddr>) -> Option<IpAddr> {
+        host_networks.get(self.host_network.as_ref()?).copied()
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

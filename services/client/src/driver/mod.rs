@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
-use drover_model::DriverHealth;
 use drover_model::job::Task;
+use drover_model::{AllocId, DriverHealth};
 use futures_util::future::BoxFuture;
 use serde_json::Value;
 
@@ -16,6 +16,7 @@ use crate::Args;
 use crate::environment::{Layout, Variables};
 use crate::facts::Facts;
 use crate::lifecycle::{AttemptId, StartError};
+use crate::network::{Attachment, Holder};
 use crate::resident::Resident;
 use crate::supervisor::{Containment, Process};
 use crate::sys::User;
@@ -37,6 +38,20 @@ pub trait Driver: Send + Sync {
 
     fn usage<'a>(&'a self, running: Running<'a>) -> BoxFuture<'a, Result<Usage>>;
 
+    /// For a driver whose tasks can join only a namespace that it made. It may be asked again, for the same holder.
+    fn hold_network<'a>(
+        &'a self,
+        _: AllocId,
+        _hostname: Option<&'a str>,
+    ) -> BoxFuture<'a, Result<Option<Holder>, StartError>> {
+        Box::pin(async { Ok(None) })
+    }
+
+    /// Removes the allocation's holder, if there is one.
+    fn release_network(&self, _: AllocId) -> BoxFuture<'_, Result<()>> {
+        Box::pin(async { Ok(()) })
+    }
+
     /// Called as the client starts, to remove what attempts other than these left behind.
     fn sweep(&self, _kept: &[AttemptId]) {}
 }
@@ -46,6 +61,7 @@ pub struct Run<'a> {
     pub resident: &'a Resident,
     pub attempt: AttemptId,
     pub task: &'a Task,
+    pub network: &'a Attachment,
     pub config: BTreeMap<String, Value>,
     pub env: &'a mut Variables,
     pub user: Option<&'a User>,
@@ -95,6 +111,13 @@ impl Drivers {
             }
             _ => self.get(name),
         }
+    }
+
+    pub async fn release_network(&self, alloc: AllocId) -> Result<()> {
+        for driver in self.drivers.values() {
+            driver.release_network(alloc).await?;
+        }
+        Ok(())
     }
 
     pub fn sweep(&self, kept: &[AttemptId]) {

@@ -25,6 +25,7 @@ use crate::janitor::{self, Chore};
 use crate::journal::{Header, Journal};
 use crate::lifecycle::{Effect, Entry, Event, Node, Start};
 use crate::metrics::Metrics;
+use crate::network::{self, Networks};
 use crate::resident::{Host, Residents};
 use crate::supervisor::Supervisors;
 use crate::tunnel::Tunnels;
@@ -86,6 +87,7 @@ impl Engine {
         let (sender, events) = mpsc::channel(MAX_BATCH);
         let host = Arc::new(Host {
             drivers: Drivers::new(args, &facts),
+            networks: Arc::new(Networks::new(&args.network, root, &facts)),
             facts,
             region: args.region.clone(),
             allocs: allocs.clone(),
@@ -95,6 +97,7 @@ impl Engine {
         });
         host.drivers.sweep(&node.attempts().map(|(attempt, _)| attempt).collect::<Vec<_>>());
         tokio::spawn(disk_space::watch(args.disk_space, host.clone()));
+        network::sweep(&host, |id| node.view(id).is_some());
         let workshop = Arc::new(Workshop::new(args, &host, &link)?);
         let mut facts = host.facts.watch();
         let info = facts.borrow_and_update().clone();

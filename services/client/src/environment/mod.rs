@@ -148,8 +148,8 @@ impl Placement<'_> {
     }
 
     fn add_ports(&self, env: &mut Variables) {
-        let ip = self.node.address;
         for (ask, &host_port) in self.group.ports().zip(&self.assignment.ports) {
+            let ip = self.node.address_of(ask.port);
             let (address, inside) = (SocketAddr::new(ip, host_port), ask.port.to.unwrap_or(host_port));
             let label = match ask.task {
                 Some(owner) if owner.name != self.task.name => format!("{}_{}", owner.name, ask.port.label),
@@ -197,7 +197,7 @@ impl Placement<'_> {
 }
 
 /// Sets a variable under its name, and also under one that a shell can read if that is not taken.
-fn set(env: &mut Variables, name: String, value: String) {
+pub fn set(env: &mut Variables, name: String, value: String) {
     let plain = name.replace(|c: char| !(c.is_ascii_alphanumeric() || matches!(c, '_' | '.')), "_");
     env.entry(plain).or_insert_with(|| value.clone());
     env.insert(name, value);

@@ -14,19 +14,10 @@ const NODE: NodeId = NodeId::MAX;
 
 async fn register(link: &StateLink, after: Index) -> Index {
     let info = NodeInfo {
-        id: NODE,
-        name: "node-1".into(),
-        datacenter: "dc1".into(),
-        class: "".into(),
-        address: [127, 0, 0, 1].into(),
-        attributes: Default::default(),
-        meta: Default::default(),
         drivers: [("raw_exec".to_owned(), DriverHealth { healthy: true, description: String::new() })].into(),
-        host_volumes: Default::default(),
         total: Resources { cpu_mhz: 4000, memory_mb: 4000, disk_mb: 4000 },
-        reserved: Resources::default(),
-        reserved_ports: Default::default(),
         dynamic_ports: 20_000..=20_100,
+        ..NodeInfo::bare(NODE, "node-1".into())
     };
     write(link, NodeCommand::Register { info: Arc::new(info), reports: Vec::new(), after }.into()).await.index
 }

@@ -50,7 +50,7 @@ impl Allocation {
     /// `None` if the specification lacks the assigned group.
     pub(super) fn new(assignment: &Assignment, epoch: Epoch, spec: &Spec, now: Timestamp) -> Option<Self> {
         let group = spec.job.group(&assignment.group)?;
-        let own_network = group.networks.iter().any(|network| network.mode.is_some());
+        let own_network = group.own_network().is_some();
         Some(Self {
             assignment: assignment.clone(),
             epoch,

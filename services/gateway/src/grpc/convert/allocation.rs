@@ -21,7 +21,7 @@ pub fn allocation_from(
     let (state, reason) = state(alloc);
     let ports = view::ports(alloc, spec.and_then(|spec| spec.group(&alloc.slot.group))).map(|(ask, number)| v1::Port {
         label: ask.port.label.to_string(),
-        host: or_empty(node.map(|node| node.address)),
+        host: or_empty(node.map(|node| node.address_of(ask.port))),
         number: number.into(),
         to: ask.port.to.unwrap_or(0).into(),
         task: or_empty(ask.task.map(|task| &task.name)),

@@ -27,6 +27,8 @@ pub fn node(node: &Node, allocated: Option<&Resources>) -> v1::Node {
         datacenter: info.datacenter.to_string(),
         node_class: info.class.to_string(),
         address: info.address.to_string(),
+        host_networks: info.host_networks.iter().map(|(name, address)| (name.clone(), address.to_string())).collect(),
+        network_modes: info.network_modes.iter().map(network_mode).collect(),
         state: state.into(),
         state_time: Some(time(node.status_since)),
         eligible: node.eligible,
@@ -42,6 +44,10 @@ pub fn node(node: &Node, allocated: Option<&Resources>) -> v1::Node {
         events: events.collect(),
         stamp: stamp(node.stamp),
     }
+}
+
+fn network_mode((name, health): (&String, &drover_model::DriverHealth)) -> v1::NetworkMode {
+    v1::NetworkMode { name: name.clone(), available: health.healthy, description: health.description.clone() }
 }
 
 fn drain(drain: &Drain) -> v1::Drain {

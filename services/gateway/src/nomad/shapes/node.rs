@@ -111,6 +111,16 @@ pub fn node(node: &Node) -> Value {
     whole["Attributes"] = json!(info.attributes);
     whole["Meta"] = json!(info.meta);
     whole["HostVolumes"] = if info.host_volumes.is_empty() { Value::Null } else { volumes.collect() };
+    let host_networks = info.host_networks.iter().map(|(name, address)| {
+        (
+            name.clone(),
+            json!({ "Name": name, "CIDR": format!("{address}/{}", if address.is_ipv4() { 32 } else { 128 }) }),
+        )
+    });
+    whole["HostNetworks"] = Value::Object(host_networks.collect());
+    let modes = info.network_modes.iter().filter(|(_, health)| health.healthy).map(|(mode, _)| json!({ "Mode": mode }));
+    whole["NodeResources"]["Networks"] =
+        [json!({ "Mode": "host", "IP": info.address })].into_iter().chain(modes).collect();
     whole["Resources"] = json!(Flat::from(info.total));
     whole["Reserved"] = json!(Flat::from(info.reserved));
     whole["NodeResources"]["MinDynamicPort"] = json!(info.dynamic_ports.start());

@@ -66,6 +66,7 @@ struct Shared<'a> {
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
 struct Network<'a> {
+    mode: &'a str,
     #[serde(rename = "IP")]
     ip: OrEmpty<IpAddr>,
     reserved_ports: Option<Vec<Port<'a>>>,
@@ -119,7 +120,13 @@ fn networks<'a>(view: AllocView<'a>, keep: &dyn Fn(&PortAsk) -> bool) -> Option<
     let reserved_ports = ports(view, &|ask| keep(ask) && ask.port.fixed.is_some());
     let dynamic_ports = ports(view, &|ask| keep(ask) && ask.port.fixed.is_none());
     let ip = OrEmpty(view.node.map(|node| node.address));
-    (reserved_ports.is_some() || dynamic_ports.is_some()).then_some([Network { ip, reserved_ports, dynamic_ports }])
+    let mode = view.group().and_then(|group| group.own_network()?.mode.as_deref()).unwrap_or("host");
+    (reserved_ports.is_some() || dynamic_ports.is_some()).then_some([Network {
+        mode,
+        ip,
+        reserved_ports,
+        dynamic_ports,
+    }])
 }
 
 fn ports<'a>(view: AllocView<'a>, keep: &dyn Fn(&PortAsk) -> bool) -> Option<Vec<Port<'a>>> {
@@ -130,7 +137,7 @@ fn ports<'a>(view: AllocView<'a>, keep: &dyn Fn(&PortAsk) -> bool) -> Option<Vec
         label: &ask.port.label,
         value,
         to: ask.port.to.unwrap_or(0),
-        host_ip: OrEmpty(view.node.map(|node| node.address)),
+        host_ip: OrEmpty(view.node.map(|node| node.address_of(ask.port))),
     });
     Some(kept.collect()).filter(|ports: &Vec<_>| !ports.is_empty())
 }
