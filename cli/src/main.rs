@@ -49,6 +49,11 @@ enum Drover {
     /// Tend the cluster
     #[command(subcommand)]
     System(cluster::System),
+    /// Make and renew the certificates of the services
+    #[command(subcommand)]
+    Tls(commands::tls::Command),
+    /// Ask one service whether it is serving, as a container's health check does
+    Health(commands::health::Args),
     /// Play the part of a large fleet
     #[command(subcommand)]
     Simulate(simulate::Command),
@@ -96,6 +101,8 @@ impl Drover {
             Self::Namespace(command) => block_on(command.run()).map(Exit::from),
             Self::Server(command) => block_on(command.run()).map(Exit::from),
             Self::System(command) => block_on(command.run()).map(Exit::from),
+            Self::Tls(command) => command.run().map(Exit::from),
+            Self::Health(args) => block_on(args.run()).map(Exit::from),
             Self::Simulate(command) => block_on(command.run()).map(Exit::from),
             Self::Version => output::say(concat!("drover ", env!("CARGO_PKG_VERSION"))).map(Exit::from),
             Self::State(args) => drover_state::run(args).map(Exit::from),

@@ -3,11 +3,13 @@
 pub mod alloc;
 pub mod cluster;
 pub mod eval;
+pub mod health;
 pub mod job;
 pub mod namespace;
 pub mod node;
 pub mod service;
 pub mod simulate;
+pub mod tls;
 
 use crate::output::{Page, words};
 

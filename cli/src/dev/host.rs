@@ -25,9 +25,10 @@ pub struct Expected {
     /// The name and the address of every process.
     pub listeners: Vec<(String, SocketAddr)>,
     pub nodes: Vec<String>,
+    pub secured: super::secure::Secured,
 }
 
-pub async fn until_up(target: &Target, expected: &Expected) -> Result<Session> {
+pub async fn until_up(target: &Target, expected: &mut Expected) -> Result<Session> {
     let mut lacking = anyhow::anyhow!("nothing answered");
     let attempts = async {
         loop {
@@ -42,11 +43,12 @@ pub async fn until_up(target: &Target, expected: &Expected) -> Result<Session> {
     up.map_err(|_| lacking.context(format!("the cluster was not up after {START_TIMEOUT:?}")))
 }
 
-async fn check(target: &Target, expected: &Expected) -> Result<Session> {
+async fn check(target: &Target, expected: &mut Expected) -> Result<Session> {
     for (name, address) in &expected.listeners {
         TcpStream::connect(address).await.with_context(|| format!("{name} is not listening"))?;
     }
     let session = target.connect().await?;
+    expected.secured.finish(&session).await?;
     let mut nodes = session.list_nodes(ListNodesRequest::default()).await?;
     nodes.retain(|node| node.state() == NodeState::Ready);
     match expected.nodes.iter().find(|name| nodes.iter().all(|node| node.name != **name)) {

@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::ops::RangeInclusive;
 use std::path::Path;
 
-use super::{Args, client_flag};
+use super::{Args, client_flag, secure};
 
 /// A cluster listens on its HTTP port and on some of this many above it.
 pub const PORTS_ABOVE: u16 = 499;
@@ -38,6 +38,17 @@ impl Member {
         let mut word = OsString::from(format!("--{flag}="));
         word.push(value.into());
         self.arguments.push(word);
+        self
+    }
+
+    fn secured(mut self, flags: secure::Flags, data: &Path) -> Self {
+        let subcommand = self.arguments[0].to_string_lossy().into_owned();
+        if flags.tls {
+            self = self.with("tls-dir", secure::tls_dir(data, subcommand.trim_end_matches("-service")));
+        }
+        if flags.tls && subcommand == "client" {
+            self = self.with("join-token-file", secure::join_token_file(data));
+        }
         self
     }
 
@@ -86,7 +97,7 @@ pub fn members(args: &Args, data: &Path) -> Vec<Member> {
         client_flag::apply(&args.client_flag, &node.name, &mut node.arguments);
         node
     }));
-    members
+    members.into_iter().map(|member| member.secured(args.security, data)).collect()
 }
 
 fn name(kind: &str, position: u16) -> String {

@@ -6,6 +6,7 @@ mod home;
 mod host;
 mod keeper;
 mod layout;
+mod secure;
 
 use std::io::IsTerminal;
 use std::net::TcpListener;
@@ -69,7 +70,15 @@ pub struct Args {
     #[arg(long, value_name = "URL", hide = true)]
     join_region: Option<String>,
     #[command(flatten)]
+    security: secure::Flags,
+    #[command(flatten)]
     variables: Variables,
+}
+
+impl Args {
+    fn address(&self) -> String {
+        format!("{}://{}", self.security.scheme(), layout::loopback(self.port))
+    }
 }
 
 pub async fn run(args: Args) -> Result<Exit> {
@@ -78,10 +87,11 @@ pub async fn run(args: Args) -> Result<Exit> {
     for node in args.client_flag.iter().filter_map(|flag| flag.node.as_ref()) {
         ensure!(layout::node_names(&args).any(|name| name == *node), "--client-flag: there is no node {node:?}");
     }
-    let target = Target {
-        address: Some(format!("http://{}", layout::loopback(args.port))),
+    let mut target = Target {
+        address: Some(args.address()),
         namespace: Some(drover_model::DEFAULT_NAMESPACE.to_owned()),
         region: Some(args.region.clone()),
+        ..Target::default()
     };
     let job =
         args.job_file.clone().map(|path| JobFile::new(path, args.variables.clone()).admit(&target)).transpose()?;
@@ -92,17 +102,20 @@ pub async fn run(args: Args) -> Result<Exit> {
     let members = layout::members(&args, home.path());
     members.iter().try_for_each(check_port)?;
     home.settle(args.replicas, &args.region)?;
+    let secured = args.security.prepare(home.path(), &args.region)?;
+    target.credentials = secured.credentials();
 
     let program = std::env::current_exe().context("can't find the drover binary")?;
     let mut keepers = members.iter().map(|it| Keeper::start(&program, &home, it)).collect::<Result<Vec<_>>>()?;
     let is_up = Arc::new(AtomicBool::new(false));
     let interrupted =
         if job.as_ref().is_some_and(|job| job.comes_to_an_end) { Exit::INTERRUPTED } else { Exit::SUCCESS };
+    let banner = banner(&args, &home, &secured, job.as_ref());
     let expected = Expected {
         listeners: members.iter().map(|member| (member.name.clone(), member.address)).collect(),
         nodes: layout::node_names(&args).collect(),
+        secured,
     };
-    let banner = banner(&args, &home, job.as_ref());
     let outcome = tokio::select! {
         biased;
         () = stop_signal => Ok(interrupted),
@@ -129,8 +142,8 @@ fn stop_signal() -> Result<impl Future<Output = ()>> {
     Ok(async move { _ = select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))).await })
 }
 
-fn banner(args: &Args, home: &Home, job: Option<&Admitted>) -> Page {
-    let address = format!("http://{}", layout::loopback(args.port));
+fn banner(args: &Args, home: &Home, secured: &secure::Secured, job: Option<&Admitted>) -> Page {
+    let address = args.address();
     let parts = [(args.replicas, "replica"), (args.schedulers, "scheduler"), (args.nodes, "node")];
     let parts = words::listed(parts.map(|(count, noun)| words::counted(count, noun)));
     let mut page = Page::new();
@@ -138,8 +151,10 @@ fn banner(args: &Args, home: &Home, job: Option<&Admitted>) -> Page {
     if !job.is_some_and(|job| job.comes_to_an_end) {
         let fate = if home.is_temporary() { "stops it and removes them" } else { "stops it" };
         page.line(format_args!("Its data and logs are in {}. Ctrl-C {fate}.", home.path().display()));
-        if args.port != DEFAULT_PORT {
-            page.line(format_args!("For other commands to find it: export DROVER_ADDR={address}"));
+        let address = (args.port != DEFAULT_PORT || args.security.tls).then(|| format!("DROVER_ADDR={address}"));
+        let variables = Vec::from_iter(address.into_iter().chain(secured.variables()));
+        if !variables.is_empty() {
+            page.line(format_args!("For other commands to find it: export {}", variables.join(" ")));
         }
     }
     page
@@ -149,7 +164,7 @@ fn banner(args: &Args, home: &Home, job: Option<&Admitted>) -> Page {
 /// to take the job's output can't keep children from being restarted or stopped.
 async fn use_cluster(
     target: Target,
-    expected: Expected,
+    mut expected: Expected,
     mut banner: Page,
     job: Option<Admitted>,
     is_up: Arc<AtomicBool>,
@@ -157,7 +172,7 @@ async fn use_cluster(
     let (mut finished, result) = oneshot::channel();
     thread::spawn(move || {
         let work = async {
-            let session = host::until_up(&target, &expected).await?;
+            let session = host::until_up(&target, &mut expected).await?;
             is_up.store(true, Ordering::Relaxed);
             banner.print()?;
             match job {

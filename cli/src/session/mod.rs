@@ -1,25 +1,25 @@
 //! A connection to a gateway's public gRPC API.
 
+mod credentials;
 mod pages;
 mod watch;
 
 use std::error::Error;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use drover_model::DEFAULT_NAMESPACE;
 use drover_proto::v1::{self, GetClusterRequest, GetClusterResponse};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
-use tonic::transport::{Channel, Endpoint};
 use tonic::{Code, Response, Status};
 
+pub use credentials::{Credentials, Line, open_channel};
 pub use watch::{JobView, NodeView, Watch};
 
 pub const ALL_NAMESPACES: &str = "*";
 pub const DEFAULT_PORT: u16 = 4646;
 /// How long a gateway may take to show that it is there. One that has no replica to ask says so after 10 s.
 const GREETING_TIMEOUT: Duration = Duration::from_secs(15);
-const PING_INTERVAL: Duration = Duration::from_secs(10);
 /// How long a call is sent again while the cluster has no leader, or the gateway is away.
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 const RESEND_PAUSE: Duration = Duration::from_millis(200);
@@ -39,6 +39,8 @@ pub struct Target {
     /// The region that the cluster must be [default: $DROVER_REGION or $NOMAD_REGION]
     #[arg(long)]
     pub region: Option<String>,
+    #[command(flatten)]
+    pub credentials: Credentials,
 }
 
 /// No gateway answered.
@@ -85,7 +87,7 @@ impl Target {
     pub async fn connect(&self) -> Result<Session> {
         let address =
             setting(self.address.as_deref(), "ADDR").unwrap_or_else(|| format!("http://127.0.0.1:{DEFAULT_PORT}"));
-        let channel = endpoint(&address)?.connect_lazy();
+        let channel = self.credentials.open(&address)?;
         let greeting = timeout(GREETING_TIMEOUT, Cluster::on(channel.clone()).get_cluster(GetClusterRequest {})).await;
         let cluster = match greeting {
             Ok(Ok(answer)) => answer.into_inner(),
@@ -102,16 +104,7 @@ impl Target {
     }
 }
 
-fn endpoint(address: &str) -> Result<Endpoint> {
-    let (scheme, host) = address.split_once("://").unwrap_or(("http", address));
-    ensure!(scheme == "http", "can't use the address {address}: Drover does not speak {scheme}, only http");
-    let endpoint = Endpoint::from_shared(format!("http://{host}"));
-    let endpoint = endpoint.ok().with_context(|| format!("{address:?} is not an address like http://HOST:PORT"))?;
-    // Without pings, a watch on a gateway that has vanished would wait for ever.
-    Ok(endpoint.http2_keep_alive_interval(PING_INTERVAL).keep_alive_timeout(PING_INTERVAL))
-}
-
-fn root_cause(status: &Status) -> String {
+pub fn root_cause(status: &Status) -> String {
     let causes = std::iter::successors(status.source(), |&cause| cause.source());
     causes.last().map_or_else(|| status.message().to_owned(), ToString::to_string)
 }
@@ -123,7 +116,7 @@ fn is_passing(status: &Status) -> bool {
 
 #[derive(Clone)]
 pub struct Session {
-    channel: Channel,
+    channel: Line,
     pub address: String,
     pub namespace: String,
     /// As it was when the session began.
@@ -170,15 +163,15 @@ pub fn required<T>(field: Option<T>) -> Result<T> {
 
 /// The generated client of one gRPC service.
 pub trait Service {
-    fn on(channel: Channel) -> Self;
+    fn on(channel: Line) -> Self;
 }
 
 macro_rules! services {
     ($($name:ident = $module:ident::$client:ident;)*) => {$(
-        pub type $name = v1::$module::$client<Channel>;
+        pub type $name = v1::$module::$client<Line>;
 
         impl Service for $name {
-            fn on(channel: Channel) -> Self {
+            fn on(channel: Line) -> Self {
                 Self::new(channel).max_decoding_message_size(MAX_MESSAGE_BYTES)
             }
         }
@@ -192,6 +185,7 @@ services! {
     Evaluations = evaluation_service_client::EvaluationServiceClient;
     Events = event_service_client::EventServiceClient;
     Jobs = job_service_client::JobServiceClient;
+    JoinTokens = join_token_service_client::JoinTokenServiceClient;
     Namespaces = namespace_service_client::NamespaceServiceClient;
     Nodes = node_service_client::NodeServiceClient;
 }

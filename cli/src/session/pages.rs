@@ -1,9 +1,11 @@
 //! Listings, read to their last page.
 
 use anyhow::Result;
-use drover_proto::v1::{self, Allocation, Evaluation, Job, JobVersion, Namespace, Node, Service, ServiceListing};
+use drover_proto::v1::{
+    self, Allocation, Evaluation, Job, JobVersion, JoinToken, Namespace, Node, Service, ServiceListing,
+};
 
-use super::{Allocations, Catalogue, Evaluations, Jobs, Namespaces, Nodes, Session};
+use super::{Allocations, Catalogue, Evaluations, Jobs, JoinTokens, Namespaces, Nodes, Session};
 
 macro_rules! listings {
     ($($service:ident::$method:ident($request:ident) -> $field:ident: $item:ident;)*) => {
@@ -30,6 +32,7 @@ listings! {
     Evaluations::list_evaluations(ListEvaluationsRequest) -> evaluations: Evaluation;
     Jobs::list_jobs(ListJobsRequest) -> jobs: Job;
     Jobs::list_job_versions(ListJobVersionsRequest) -> versions: JobVersion;
+    JoinTokens::list_join_tokens(ListJoinTokensRequest) -> tokens: JoinToken;
     Namespaces::list_namespaces(ListNamespacesRequest) -> namespaces: Namespace;
     Nodes::list_nodes(ListNodesRequest) -> nodes: Node;
 }

@@ -90,6 +90,7 @@ impl Tx<'_> {
             OperatorCommand::CancelDrain { node, mark_eligible } => self.cancel_drain(node, mark_eligible),
             OperatorCommand::SetEligible { node, eligible } => self.set_eligible(node, eligible),
             OperatorCommand::PurgeNode(node) => self.purge_on_request(node),
+            OperatorCommand::Access(command) => self.change_access(command),
             OperatorCommand::PutNamespace { name, description, meta } => {
                 Ok(self.put_namespace(name, description, meta))
             }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use drover_model::access::{Access, Digest, TokenKind};
 use drover_model::{
     AllocId, Allocation, EvalId, Evaluation, Incarnation, Index, JobKey, JobRecord, JobStatus, Node, NodeId,
     NodeStatus, Record, RequestId, Span, SpecId, Tenancy, Timestamp,
@@ -20,6 +21,10 @@ pub(crate) struct Indexes {
     /// By the parent's name, not its incarnation: children outlive a purged parent and count for its successor.
     pub children: BTreeMap<JobKey, Children>,
     pub dispatch_tokens: BTreeMap<(JobKey, String), Incarnation>,
+    pub token_digests: BTreeMap<Digest, drover_model::TokenId>,
+    /// Of the tokens that are dropped once they have expired.
+    pub token_expiries: BTreeSet<(Timestamp, drover_model::TokenId)>,
+    pub workload_policies: BTreeSet<(JobKey, drover_model::Name)>,
     pub job_allocs: BTreeSet<(Incarnation, Standing, AllocId)>,
     pub node_allocs: BTreeSet<(NodeId, Standing, AllocId)>,
     pub usage: BTreeMap<NodeId, Usage>,
@@ -96,6 +101,7 @@ pub(crate) enum Finished {
 #[derive(Default)]
 pub(crate) struct Changed {
     pub namespaces: Index,
+    pub access: Index,
     pub nodes: Index,
     pub jobs: Index,
     pub allocs: Index,
@@ -131,7 +137,7 @@ impl Edit {
 impl Indexes {
     pub fn starting_at(at: Index) -> Self {
         let changed = Changed { namespaces: at, nodes: at, jobs: at, allocs: at, evals: at, ..Changed::default() };
-        Self { changed, catalogue: Catalogue::starting_at(at), ..Self::default() }
+        Self { changed: Changed { access: at, ..changed }, catalogue: Catalogue::starting_at(at), ..Self::default() }
     }
 
     pub fn update(&mut self, old: Option<&Record>, new: Option<&Record>, at: Index) {
@@ -148,11 +154,29 @@ impl Indexes {
     fn edit(&mut self, edit: Edit, record: &Record, at: Index) {
         match record {
             Record::Namespace(_) | Record::Spec(_) | Record::Slot(_) => {}
+            Record::Access(record) => self.edit_access(edit, record),
             Record::Node(node) => self.edit_node(edit, node),
             Record::Job(job) => self.edit_job(edit, job, at),
             Record::Alloc(alloc) => self.edit_alloc(edit, alloc),
             Record::Eval(eval) => self.edit_eval(edit, eval),
             Record::Receipt(receipt) => edit.set(&mut self.receipts, (receipt.at, receipt.request)),
+        }
+    }
+
+    fn edit_access(&mut self, edit: Edit, record: &Access) {
+        match record {
+            Access::Token(token) => {
+                edit.map(&mut self.token_digests, token.digest, token.id);
+                if let Some(end) = token.expires_at.filter(|_| token.kind != TokenKind::Join { chosen: true }) {
+                    edit.set(&mut self.token_expiries, (end, token.id));
+                }
+            }
+            Access::Policy(policy) => {
+                if let Some(bound) = &policy.workload {
+                    edit.set(&mut self.workload_policies, (bound.job.clone(), policy.name.clone()));
+                }
+            }
+            Access::Bootstrapped(_) => {}
         }
     }
 
@@ -263,6 +287,7 @@ impl Changed {
         match record {
             Record::Spec(_) | Record::Receipt(_) => {}
             Record::Namespace(_) => self.namespaces = at,
+            Record::Access(_) => self.access = at,
             Record::Node(node) => {
                 self.nodes = at;
                 edit.map(&mut self.node, node.id(), at);

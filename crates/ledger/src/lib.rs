@@ -6,6 +6,7 @@
 //! Every write is a [`Change`](drover_model::Change) that passes through one function, which also keeps the indexes.
 //! So a scheduler's cache and a restored snapshot are the same type, fed the same values.
 
+mod access;
 mod apply;
 mod catalogue;
 mod duties;

@@ -23,6 +23,7 @@ impl Ledger {
                 out.namespaces
                     .extend(self.tables.namespaces.values().filter(|n| n.name.starts_with(&**prefix)).cloned());
             }
+            Query::Access(query) => self.read_access(query, &mut out),
             Query::Jobs { namespace, prefix } => {
                 out.jobs.extend(self.jobs_in(namespace.as_ref(), prefix).cloned());
                 out.summaries.extend(out.jobs.iter().map(|job| (job.incarnation, self.summary(job))));
@@ -69,6 +70,7 @@ impl Ledger {
         let of_job = |job: Incarnation| changed.job.get(&job).copied();
         let index = match query {
             Query::Namespaces { .. } => changed.namespaces,
+            Query::Access(_) => changed.access,
             Query::Jobs { .. } => changed.jobs.max(changed.allocs),
             Query::Job { key, with } => self.job_named(key).map_or(changed.jobs, |job| {
                 // With no children left there is no record of when the last one went.

@@ -8,9 +8,12 @@ use drover_model::{
 };
 use imbl::OrdMap;
 
+use crate::access::AccessTables;
+
 #[derive(Clone, Default)]
 pub(crate) struct Tables {
     pub namespaces: OrdMap<Name, Arc<Namespace>>,
+    pub access: AccessTables,
     pub nodes: OrdMap<NodeId, Arc<Node>>,
     pub specs: OrdMap<SpecId, Arc<Spec>>,
     pub jobs: OrdMap<Incarnation, Arc<JobRecord>>,
@@ -25,6 +28,7 @@ impl Tables {
     pub fn put(&mut self, record: &Record) -> Option<Record> {
         match record.clone() {
             Record::Namespace(new) => self.namespaces.insert(new.name.clone(), new).map(Record::Namespace),
+            Record::Access(new) => self.access.put(new).map(Record::Access),
             Record::Node(new) => self.nodes.insert(new.id(), new).map(Record::Node),
             Record::Spec(new) => self.specs.insert(new.id, new).map(Record::Spec),
             Record::Job(new) => self.jobs.insert(new.incarnation, new).map(Record::Job),
@@ -39,6 +43,7 @@ impl Tables {
     pub fn remove(&mut self, record: &Record) -> Option<Record> {
         match record {
             Record::Namespace(old) => self.namespaces.remove(&old.name).map(Record::Namespace),
+            Record::Access(old) => self.access.remove(old).map(Record::Access),
             Record::Node(old) => self.nodes.remove(&old.id()).map(Record::Node),
             Record::Spec(old) => self.specs.remove(&old.id).map(Record::Spec),
             Record::Job(old) => self.jobs.remove(&old.incarnation).map(Record::Job),
@@ -51,8 +56,9 @@ impl Tables {
 
     /// Every record, each after those that it points at.
     pub fn records(&self) -> impl Iterator<Item = Record> {
-        let Self { namespaces, nodes, specs, jobs, slots, allocs, evals, receipts } = self;
+        let Self { namespaces, access, nodes, specs, jobs, slots, allocs, evals, receipts } = self;
         (namespaces.values().cloned().map(Record::Namespace))
+            .chain(access.records().map(Record::Access))
             .chain(nodes.values().cloned().map(Record::Node))
             .chain(specs.values().cloned().map(Record::Spec))
             .chain(jobs.values().cloned().map(Record::Job))

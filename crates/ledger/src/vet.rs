@@ -16,8 +16,8 @@ use crate::lookup::LIVE;
 const MAX_PAYLOAD_BYTES: usize = 16 << 10;
 const MAX_META_BYTES: usize = 64 << 10;
 const MAX_NODE_ATTRIBUTE_BYTES: usize = 256 << 10;
-const MAX_NAME_BYTES: usize = 128;
-const MAX_TEXT_BYTES: usize = 1024;
+pub(crate) const MAX_NAME_BYTES: usize = 128;
+pub(crate) const MAX_TEXT_BYTES: usize = 1024;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Findings {
@@ -103,6 +103,7 @@ fn check_operator_limits(command: &OperatorCommand) -> Result<(), Refusal> {
         OperatorCommand::Delist { namespace, service, instance } => {
             at_most("bytes in the instance's names", namespace.len() + service.len() + instance.len(), MAX_TEXT_BYTES)
         }
+        OperatorCommand::Access(command) => crate::access::check_limits(command),
         OperatorCommand::Drain { meta, .. } => at_most("bytes of meta", size(meta), MAX_META_BYTES),
         OperatorCommand::PutNamespace { name, description, meta } => {
             if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
@@ -141,6 +142,6 @@ fn size(map: &BTreeMap<String, String>) -> usize {
     map.iter().map(|(key, value)| key.len() + value.len()).sum()
 }
 
-fn at_most(what: &str, count: usize, limit: usize) -> Result<(), Refusal> {
+pub(crate) fn at_most(what: &str, count: usize, limit: usize) -> Result<(), Refusal> {
     if count > limit { Err(Refusal::Invalid(format!("{count} {what} is above the limit of {limit}"))) } else { Ok(()) }
 }

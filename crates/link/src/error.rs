@@ -36,7 +36,7 @@ pub(crate) fn is_transient(status: &Status) -> bool {
 }
 
 /// The innermost cause, since the outer ones say no more than "transport error".
-pub(crate) fn cause(status: &Status) -> String {
+pub fn cause(status: &Status) -> String {
     let innermost = std::iter::successors(status.source(), |&error| error.source()).last();
     innermost.map_or_else(|| status.message().to_owned(), ToString::to_string)
 }

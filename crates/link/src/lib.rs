@@ -17,7 +17,7 @@ pub use backoff::Backoff;
 pub use calls::{Pulse, ReadOptions};
 use drover_model::Role;
 pub use drover_proto::internal::{Member, MembersResponse as Members, Summons};
-pub use error::LinkError;
+pub use error::{LinkError, cause};
 pub use proposals::{MAX_BATCH_BYTES, MAX_BATCH_COMMANDS, MAX_COMMAND_BYTES};
 pub use streams::{Attendance, FeedItem};
 

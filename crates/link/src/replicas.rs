@@ -98,7 +98,7 @@ impl Shared {
         if peers.contains_key(address) || peers.len() >= MAX_ADDRESSES {
             return;
         }
-        let peer = match drover_serve::dial(address) {
+        let peer = match drover_serve::dial(address, Role::State) {
             Ok(channel) => {
                 // A node's assignments come as one message, and the limits on jobs are what bounds it.
                 let client = Client::new(channel).max_decoding_message_size(usize::MAX);

@@ -21,6 +21,7 @@ pub enum Change {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Record {
     Namespace(Arc<Namespace>),
+    Access(crate::access::Access),
     Node(Arc<Node>),
     Spec(Arc<Spec>),
     Job(Arc<JobRecord>),
@@ -81,6 +82,7 @@ impl Feed {
     pub fn carries(self, change: &Change) -> bool {
         let (Change::Put(record) | Change::Remove(record)) = change else { return self == Self::Queue };
         match record {
+            Record::Access(_) => false,
             Record::Eval(_) => true,
             Record::Node(_) | Record::Job(_) | Record::Alloc(_) => self != Self::Queue,
             Record::Spec(_) | Record::Slot(_) => self == Self::Planning,

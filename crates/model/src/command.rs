@@ -71,6 +71,7 @@ pub enum OperatorCommand {
         eligible: bool,
     },
     PurgeNode(NodeId),
+    Access(crate::access::AccessCommand),
     PutNamespace {
         name: Name,
         description: String,
@@ -162,6 +163,7 @@ pub enum Effect {
         eval: Option<EvalId>,
     },
     Evaluation(EvalId),
+    Token(Arc<crate::access::Token>),
     Plan(PlanResult),
 }
 

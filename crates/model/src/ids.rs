@@ -61,6 +61,7 @@ fn pad(prefix: &str, filler: char) -> Option<Uuid> {
 uuid_id!(AllocId);
 uuid_id!(EvalId);
 uuid_id!(NodeId);
+uuid_id!(TokenId);
 uuid_id!(
     /// Names one intent of a caller, however often it is sent.
     RequestId

@@ -2,6 +2,7 @@
 //!
 //! Nothing here does I/O, reads a clock or draws random numbers.
 
+pub mod access;
 mod allocation;
 mod assignment;
 mod catalogue;

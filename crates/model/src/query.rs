@@ -18,6 +18,7 @@ pub enum Query {
     Namespaces {
         prefix: Name,
     },
+    Access(crate::access::AccessQuery),
     /// With a summary of each.
     Jobs {
         namespace: Option<Name>,
@@ -79,6 +80,10 @@ pub struct Excerpt {
     /// The answer has not changed since this index. A blocking query waits for it to grow.
     pub index: Index,
     pub namespaces: Vec<Arc<Namespace>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tokens: Vec<Arc<crate::access::Token>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub policies: Vec<Arc<crate::access::Policy>>,
     /// By namespace, then ID.
     pub jobs: Vec<Arc<JobRecord>>,
     pub summaries: BTreeMap<Incarnation, JobSummary>,

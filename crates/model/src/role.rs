@@ -15,6 +15,9 @@ pub enum Role {
 }
 
 impl Role {
+    /// Every role but a node's.
+    pub const SERVICES: &[Self] = &[Self::State, Self::Broker, Self::Scheduler, Self::Gateway];
+
     pub fn may_propose(self, command: &Command) -> bool {
         match command {
             Command::Operator(_) => self == Self::Gateway,

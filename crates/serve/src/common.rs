@@ -25,7 +25,11 @@ pub struct Common {
     #[arg(long, value_name = "HOST:PORT", value_parser = host_and_port)]
     pub listen: Option<String>,
 
-    /// Listen beyond loopback, although calls are neither encrypted nor authenticated
+    /// Use mutual TLS, with the files that `drover tls` put in this directory. They are read again when they change
+    #[arg(long, value_name = "DIR")]
+    pub tls_dir: Option<PathBuf>,
+
+    /// Listen beyond loopback without TLS, or as a gateway without ACLs
     #[arg(long)]
     pub allow_insecure: bool,
 

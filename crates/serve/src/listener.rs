@@ -1,16 +1,23 @@
-//! Accepts connections, and speaks HTTP/1 or cleartext HTTP/2 on each.
+//! Accepts connections, and speaks HTTP/1 or HTTP/2 on each, with or without TLS.
 
 use std::io;
 use std::pin::pin;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use futures_util::FutureExt;
+use http::Request;
+use hyper::body::Incoming;
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
-use hyper_util::server::graceful::GracefulShutdown;
+use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use hyper_util::service::TowerToHyperService;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
+use tower::ServiceExt;
+
+use crate::tls::{Accepted, Tls};
 
 /// How long requests have to finish at shutdown. Whatever is still open then is cut.
 const SHUTDOWN_GRACE: Duration = Duration::from_millis(500);
@@ -37,7 +44,12 @@ pub fn prepare(listener: &std::net::TcpListener) -> io::Result<()> {
     listener.set_nonblocking(true)
 }
 
-pub async fn serve(listener: std::net::TcpListener, router: Router, stop: impl Future<Output = ()>) -> io::Result<()> {
+pub async fn serve(
+    listener: std::net::TcpListener,
+    tls: Option<Arc<Tls>>,
+    router: Router,
+    stop: impl Future<Output = ()>,
+) -> io::Result<()> {
     let listener = TcpListener::from_std(listener)?;
     let protocols = protocols();
     let graceful = GracefulShutdown::new();
@@ -48,10 +60,13 @@ pub async fn serve(listener: std::net::TcpListener, router: Router, stop: impl F
             () = &mut stop => break,
             Some(_) = connections.join_next() => {}
             accepted = listener.accept() => match accepted {
+                Ok((socket, _)) if let Some(tls) = tls.clone() => {
+                    connections.spawn(serve_securely(socket, tls, router.clone(), graceful.watcher()));
+                }
                 Ok((socket, _)) => {
                     let service = TowerToHyperService::new(router.clone());
                     let connection = protocols.serve_connection_with_upgrades(TokioIo::new(socket), service);
-                    connections.spawn(graceful.watch(connection.into_owned()));
+                    connections.spawn(graceful.watch(connection.into_owned()).map(drop));
                 }
                 Err(error) => {
                     tracing::warn!("can't accept a connection: {error}");
@@ -64,6 +79,29 @@ pub async fn serve(listener: std::net::TcpListener, router: Router, stop: impl F
     let _ = tokio::time::timeout(SHUTDOWN_GRACE, graceful.shutdown()).await;
     connections.shutdown().await;
     Ok(())
+}
+
+async fn serve_securely(socket: TcpStream, tls: Arc<Tls>, router: Router, graceful: Watcher) {
+    let from = socket.peer_addr().ok();
+    let Accepted { stream, peer } = match Box::pin(tls.accept(socket)).await {
+        Ok(accepted) => accepted,
+        Err(error) => return tracing::debug!(?from, "a handshake failed: {error:#}"),
+    };
+    let (identity, chain) = peer.unzip();
+    let service = router.map_request(move |mut request: Request<Incoming>| {
+        if let Some(identity) = identity.clone() {
+            request.extensions_mut().insert(identity);
+        }
+        request
+    });
+    let (protocols, service) = (protocols(), TowerToHyperService::new(service));
+    let connection = protocols.serve_connection_with_upgrades(TokioIo::new(stream), service).into_owned();
+    tokio::select! {
+        _ = graceful.watch(connection) => {}
+        () = tls.distrusted(chain.as_deref().unwrap_or_default()), if chain.is_some() => {
+            tracing::debug!(?from, "closing a connection whose certificate is no longer good");
+        }
+    }
 }
 
 fn protocols() -> Builder<TokioExecutor> {

@@ -2,6 +2,7 @@
 
 use std::io::{self, IsTerminal};
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use axum::Router;
@@ -14,6 +15,7 @@ use prometheus::{Registry, TEXT_FORMAT, TextEncoder};
 use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::AbortOnDropHandle;
 use tonic::service::Routes;
 use tonic_health::ServingStatus;
 use tonic_health::pb::health_server::HealthServer;
@@ -23,6 +25,7 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use crate::tls::{Holder, Tls};
 use crate::{Common, layers, listener};
 
 /// A service that has its port and is about to serve.
@@ -40,6 +43,7 @@ pub struct Service {
     /// With the real port, if port 0 was asked for.
     pub address: SocketAddr,
     listener: TcpListener,
+    tls: Option<Arc<Tls>>,
     max_requests: usize,
 }
 
@@ -50,7 +54,20 @@ pub fn run(
     default_port: u16,
     body: impl AsyncFnOnce(Service) -> Result<()>,
 ) -> Result<()> {
-    let service = Service::bind(common, default_port)?;
+    run_as(name, Holder::Service(name.to_owned()), common, default_port, body)
+}
+
+/// For a service whose certificate is not simply that of its `name`.
+pub fn run_as(
+    name: &str,
+    holder: Holder,
+    common: &Common,
+    default_port: u16,
+    body: impl AsyncFnOnce(Service) -> Result<()>,
+) -> Result<()> {
+    let tls = common.tls_dir.as_deref().map(|directory| Tls::open(directory, holder)).transpose()?;
+    tls.iter().for_each(Tls::make_current);
+    let service = Service::listen(common, default_port, tls)?;
     start_logging(common.log_level);
     let runtime = match common.threads() {
         1 => Builder::new_current_thread().enable_all().build(),
@@ -95,15 +112,19 @@ pub fn register<M: Collector + Clone + 'static>(registry: &Registry, metric: pro
 }
 
 impl Service {
-    /// Takes the port. [`run`] does this, so only a test that has its own runtime needs to.
+    /// Takes the port, without TLS. It is for a test that has its own runtime.
     pub fn bind(common: &Common, default_port: u16) -> Result<Self> {
+        Self::listen(common, default_port, None)
+    }
+
+    fn listen(common: &Common, default_port: u16, tls: Option<Arc<Tls>>) -> Result<Self> {
         let wanted = common.listen.clone().unwrap_or_else(|| format!("127.0.0.1:{default_port}"));
         let failed = |error: io::Error| anyhow!("can't listen on {wanted}: {error}");
         let addresses: Vec<_> = wanted.to_socket_addrs().map_err(failed)?.collect();
         ensure!(
-            common.allow_insecure || addresses.iter().all(|address| address.ip().is_loopback()),
+            common.allow_insecure || tls.is_some() || addresses.iter().all(|address| address.ip().is_loopback()),
             "{wanted} is not a loopback address, and anyone who can reach it could run anything on the cluster: \
-             pass --allow-insecure if the network is trusted"
+             pass --tls-dir, or --allow-insecure if the network is trusted"
         );
         let listener = TcpListener::bind(&addresses[..]).map_err(failed)?;
         listener::prepare(&listener).map_err(failed)?;
@@ -115,6 +136,7 @@ impl Service {
             listed: Vec::new(),
             address: listener.local_addr().map_err(failed)?,
             listener,
+            tls,
             max_requests: common.max_requests.get() as usize,
         })
     }
@@ -131,17 +153,19 @@ impl Service {
         let guarded = layers::wrap(router, &self.registry, self.max_requests);
         // These two stay outside the limits: they matter most when the service is overloaded.
         let health = HealthServer::new(HealthService::from_health_reporter(self.health.clone()));
+        let reloading = self.tls.clone().map(|tls| tls.keep_fresh(&self.registry));
+        let _reloading = reloading.map(|reloading| AbortOnDropHandle::new(tokio::spawn(reloading)));
         let registry = self.registry;
         let exempt = self.exempt.add_service(health).into_axum_router();
         let router = exempt.route("/metrics", get(async move || render(&registry))).fallback_service(guarded);
         let router = router.with_state(());
 
-        tracing::info!("listening on {}", self.address);
+        tracing::info!("listening on {}{}", self.address, if self.tls.is_some() { ", with TLS" } else { "" });
         let stop = async {
             stop.await;
             self.health.set_service_status("", ServingStatus::NotServing).await;
         };
-        Ok(listener::serve(self.listener, router, stop).await?)
+        Ok(listener::serve(self.listener, self.tls, router, stop).await?)
     }
 }
 

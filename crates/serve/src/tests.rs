@@ -122,7 +122,7 @@ async fn no_metric_label_is_of_a_callers_choosing() {
 #[tokio::test]
 async fn the_same_port_answers_grpc_health_and_reflection() {
     let server = Server::start(&[]);
-    let channel = dial(&server.address.to_string()).unwrap();
+    let channel = dial(&server.address.to_string(), Role::State).unwrap();
     let health = HealthClient::new(channel.clone()).check(HealthCheckRequest::default()).await.unwrap();
     assert_eq!(health.get_ref().status(), ServingStatus::Serving);
 

@@ -18,6 +18,9 @@ pub struct Args {
     #[command(flatten)]
     pub consul: crate::consul::Args,
 
+    #[command(flatten)]
+    pub joining: crate::certificate::Joining,
+
     /// Where the node's identity, its records and its tasks' directories are kept
     #[arg(long, value_name = "DIR")]
     pub data_dir: PathBuf,

@@ -5,6 +5,7 @@
 
 mod args;
 mod artifact;
+mod certificate;
 pub mod consul;
 mod dir;
 mod disk_space;
@@ -34,6 +35,7 @@ mod workshop;
 
 use anyhow::Result;
 use drover_serve::port;
+use drover_serve::tls::Holder;
 use tonic::service::Routes;
 
 pub use args::Args;
@@ -42,10 +44,12 @@ pub use supervisor::branch_off_supervisor;
 
 /// Runs until SIGINT or SIGTERM, and leaves its tasks running.
 pub fn run(args: Args) -> Result<()> {
-    drover_serve::run("client", &args.common, port::CLIENT, async |service| {
+    let holder = Holder::Node { data_dir: args.data_dir.clone(), region: args.region.clone() };
+    drover_serve::run_as("client", holder, &args.common, port::CLIENT, async |service| {
         let engine = engine::Engine::open(&args, &service.registry)?;
         tokio::select! {
             served = service.serve(Routes::default().into_axum_router()) => served,
+            Err(error) = certificate::keep(&args) => Err(error),
             Err(error) = engine.run() => Err(error),
         }
     })

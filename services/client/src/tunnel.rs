@@ -98,7 +98,7 @@ impl Shared {
     async fn serve(&self, summons: &Summons) -> Result<(), Status> {
         let (sender, outgoing) = mpsc::channel(CHUNKS_IN_FLIGHT);
         send(&sender, Item::Ticket(summons.ticket.clone())).await?;
-        let mut gateway = TunnelServiceClient::new(drover_serve::dial(&summons.gateway)?);
+        let mut gateway = TunnelServiceClient::new(drover_serve::dial(&summons.gateway, Role::Gateway)?);
         let handshake = async {
             let request = drover_serve::call(Role::Node(self.node), ReceiverStream::new(outgoing));
             let mut incoming = gateway.open(request).await?.into_inner();

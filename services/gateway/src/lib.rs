@@ -43,6 +43,11 @@ pub fn run(args: Args) -> anyhow::Result<()> {
     let Args { common, addresses, region, advertise } = args;
     drover_serve::run("gateway", &common, port::GATEWAY, async |mut service| {
         ensure!(
+            common.allow_insecure || service.address.ip().is_loopback(),
+            "anyone who can reach {} could run anything on the cluster: pass --allow-insecure if the network is trusted",
+            service.address
+        );
+        ensure!(
             advertise.is_some() || !service.address.ip().is_unspecified(),
             "nodes can't dial {}: pass --advertise with an address of this machine",
             service.address

@@ -47,7 +47,7 @@ impl Brokers {
             Some(session) => session,
             None => {
                 let (requests, stream) = mpsc::channel(1);
-                let mut broker = BrokerServiceClient::new(dial(&self.addresses[0])?);
+                let mut broker = BrokerServiceClient::new(dial(&self.addresses[0], Role::Broker)?);
                 let responses = broker.work(call(Role::Scheduler, ReceiverStream::new(stream))).await?;
                 self.session.insert((requests, responses.into_inner()))
             }

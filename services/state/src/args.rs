@@ -48,6 +48,10 @@ pub struct Args {
     #[arg(long, value_name = "DURATION", default_value_t = shown(LivenessSettings::default().mass_silence_pace))]
     mass_silence_pace: humantime::Duration,
 
+    /// How long a node's certificate lasts, and so how long a node may be off without needing a join token
+    #[arg(long, value_name = "DURATION", default_value = "30d")]
+    pub(crate) node_certificate_lifetime: humantime::Duration,
+
     /// How long finished jobs, allocations and evaluations are kept
     #[arg(long, value_name = "DURATION", default_value_t = shown(Retention::default().age))]
     retention_age: humantime::Duration,
@@ -73,6 +77,11 @@ impl Args {
         let (interval, ttl) = (*self.heartbeat_interval, *self.heartbeat_ttl);
         ensure!(interval >= MIN_HEARTBEAT_INTERVAL, "--heartbeat-interval must be at least {MIN_HEARTBEAT_INTERVAL:?}");
         ensure!(ttl / 2 >= interval, "--heartbeat-ttl must be at least twice --heartbeat-interval");
+        ensure!(self.node_certificate_lifetime.as_secs() >= 5, "--node-certificate-lifetime must be at least 5s");
+        if let Some(tls) = drover_serve::tls::current() {
+            let (proved, own) = (&tls.region, &self.region);
+            ensure!(proved == own, "the certificate is for region {proved:?}, and --region is {own:?}");
+        }
         Ok(())
     }
 

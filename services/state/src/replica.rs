@@ -45,6 +45,7 @@ pub struct Replica {
     /// Cancelled when streams and long polls must end.
     pub stopped: CancellationToken,
     pub election_timeout: Duration,
+    pub node_certificate_lifetime: Duration,
     pub liveness: LivenessSettings,
     pub retention: Retention,
     pub metrics: Metrics,
@@ -134,6 +135,7 @@ impl Replica {
             view: watch::Sender::default(),
             stopped: CancellationToken::new(),
             election_timeout: args.election_timeout,
+            node_certificate_lifetime: *args.node_certificate_lifetime,
             liveness: args.liveness(),
             retention: args.retention(),
             metrics,

@@ -2,6 +2,7 @@
 
 mod drain;
 mod status;
+mod token;
 
 use anyhow::{Result, ensure};
 use drover_proto::v1::{GetNodeRequest, Node, PurgeNodeRequest, SetEligibilityRequest};
@@ -18,6 +19,9 @@ pub enum Command {
     Drain(drain::Drain),
     /// Say whether new work may be placed on a node
     Eligibility(Eligibility),
+    /// Make, list and revoke the tokens with which nodes join
+    #[command(subcommand)]
+    Token(token::Command),
     /// Forget a node that is gone for good; its allocations are lost and replaced
     Purge {
         /// The node's name or ID
@@ -48,6 +52,7 @@ impl Command {
             Self::Status(status) => status.run().await.map(Exit::from),
             Self::Drain(drain) => drain.run().await,
             Self::Eligibility(eligibility) => eligibility.run().await.map(Exit::from),
+            Self::Token(command) => command.run().await.map(Exit::from),
             Self::Purge { node, target } => purge(&node, &target).await.map(Exit::from),
         }
     }

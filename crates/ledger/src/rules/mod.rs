@@ -1,5 +1,6 @@
 //! What each command does. Every module adds methods to [`Tx`](crate::tx::Tx).
 
+mod access;
 mod collect;
 mod disconnect;
 mod drain;

@@ -10,13 +10,12 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use drover_link::{Backoff, StateLink};
-use drover_model::{AllocId, NodeId, NodeInfo, Role};
+use drover_model::{AllocId, NodeInfo, Role};
 use drover_serve::{DataDir, now};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use prometheus::Registry;
 use tokio::sync::{mpsc, watch};
-use uuid::Uuid;
 
 use crate::dir::Dir;
 use crate::driver::Drivers;
@@ -31,7 +30,7 @@ use crate::supervisor::Supervisors;
 use crate::tunnel::Tunnels;
 use crate::uplink::{Heard, Uplink, sleep_until};
 use crate::workshop::Workshop;
-use crate::{Args, disk_space, environment, fingerprint};
+use crate::{Args, certificate, disk_space, environment, fingerprint};
 use attempts::Attempts;
 pub use attempts::stop_order;
 
@@ -69,8 +68,8 @@ impl Engine {
         supervisors.warm_up().context("can't start the launcher of supervisors")?;
 
         let boot = fingerprint::boot_id().context("can't identify this boot of the machine")?;
-        let fresh = || (Header { node: NodeId(Uuid::new_v4()), boot: boot.clone() }, Vec::new());
-        let (header, entries) = Journal::read(root)?.unwrap_or_else(fresh);
+        let fresh = || anyhow::Ok((Header { node: certificate::new_node(root)?, boot: boot.clone() }, Vec::new()));
+        let (header, entries) = Journal::read(root)?.map_or_else(fresh, Ok)?;
         let facts = Facts::new(fingerprint::node_info(args, header.node, root)?);
         let (rebooted, keep_finished) = (header.boot != boot, args.keep_finished.into());
         let mut node = Node::resume(entries, Start { now: now(), seed: fastrand::u64(..), rebooted, keep_finished });

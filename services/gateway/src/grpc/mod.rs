@@ -7,6 +7,7 @@ mod convert;
 mod evaluations;
 mod events;
 mod jobs;
+mod join_tokens;
 mod nodes;
 mod paging;
 mod updates;
@@ -24,6 +25,7 @@ use drover_proto::v1::cluster_service_server::ClusterServiceServer;
 use drover_proto::v1::evaluation_service_server::EvaluationServiceServer;
 use drover_proto::v1::event_service_server::EventServiceServer;
 use drover_proto::v1::job_service_server::JobServiceServer;
+use drover_proto::v1::join_token_service_server::JoinTokenServiceServer;
 use drover_proto::v1::namespace_service_server::NamespaceServiceServer;
 use drover_proto::v1::node_service_server::NodeServiceServer;
 use futures_util::stream::BoxStream;
@@ -47,6 +49,7 @@ pub const PUBLIC_SERVICES: &[&str] = &[
     v1::catalogue_service_server::SERVICE_NAME,
     v1::evaluation_service_server::SERVICE_NAME,
     v1::node_service_server::SERVICE_NAME,
+    v1::join_token_service_server::SERVICE_NAME,
     v1::namespace_service_server::SERVICE_NAME,
     v1::cluster_service_server::SERVICE_NAME,
     v1::event_service_server::SERVICE_NAME,
@@ -60,6 +63,7 @@ pub fn add_services(router: Router, gateway: &Arc<Gateway>) -> Router {
         .add_service(CatalogueServiceServer::new(api()))
         .add_service(EvaluationServiceServer::new(api()))
         .add_service(NodeServiceServer::new(api()))
+        .add_service(JoinTokenServiceServer::new(api()))
         .add_service(NamespaceServiceServer::new(api()))
         .add_service(ClusterServiceServer::new(api()))
         .add_service(EventServiceServer::new(api()))
@@ -93,6 +97,9 @@ impl TunnelService for Api {
     type OpenStream = Stream<OpenResponse>;
 
     async fn open(&self, request: Request<Streaming<OpenRequest>>) -> Answer<Self::OpenStream> {
+        if !matches!(drover_serve::caller(&request)?, drover_model::Role::Node(_)) {
+            return Err(Status::permission_denied("only a node may open a tunnel"));
+        }
         self.0.tunnels.admit(request.into_inner()).await.map(Response::new)
     }
 }

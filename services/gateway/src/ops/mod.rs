@@ -5,6 +5,7 @@ mod jobs;
 mod logs;
 mod lookup;
 mod source;
+mod tokens;
 mod tunnel;
 
 use std::sync::Arc;
@@ -21,6 +22,7 @@ pub use self::logs::LogRequest;
 pub use self::lookup::Purpose;
 use self::source::Readers;
 pub use self::source::{Inputs, Source, Verdict, is_quick_json};
+pub use self::tokens::{chosen_secret, token_id};
 use self::tunnel::Tunnels;
 use crate::error::{Error, Kind, Result};
 
@@ -52,7 +54,7 @@ impl Stored {
         match self.effect {
             Effect::Job { eval, .. } => eval,
             Effect::Evaluation(eval) => Some(eval),
-            Effect::Done | Effect::Plan(_) => None,
+            Effect::Done | Effect::Token(_) | Effect::Plan(_) => None,
         }
     }
 }

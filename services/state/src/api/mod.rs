@@ -1,5 +1,6 @@
 //! The calls of `state.proto`, each with its check of the caller's role.
 
+mod certify;
 mod read;
 mod subscribe;
 
@@ -112,6 +113,10 @@ impl StateService for Api {
         let Replica { cluster, view, .. } = &*self.replica;
         let members = cluster.members(view.borrow().leader);
         Ok(Response::new(proto::MembersResponse { region: cluster.region.clone(), members }))
+    }
+
+    async fn certify(&self, request: Request<proto::CertifyRequest>) -> Answer<proto::CertifyResponse> {
+        certify::certify(&self.replica, request).await.map(Response::new)
     }
 
     async fn watch_leader(&self, request: Request<proto::WatchLeaderRequest>) -> Answer<Self::WatchLeaderStream> {

@@ -52,7 +52,7 @@ pub struct Connection {
 impl Network {
     pub fn new(cluster: &Cluster) -> anyhow::Result<Self> {
         let connect = |id| {
-            let client = RaftServiceClient::new(drover_serve::dial(&cluster.peer(id).address)?);
+            let client = RaftServiceClient::new(drover_serve::dial(&cluster.peer(id).address, Role::State)?);
             anyhow::Ok((id, Connection { client, addressee: cluster.identity(id).try_into()? }))
         };
         let connect_all = || cluster.others().map(connect).collect::<anyhow::Result<_>>().map(Arc::new);

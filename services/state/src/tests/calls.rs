@@ -104,7 +104,7 @@ async fn each_role_may_do_only_its_own_part() {
     assert_eq!(client.attend(call(Role::Gateway, AttendRequest {})).await.err().map(|status| status.code()), denied);
     assert_eq!(client.members(MembersRequest {}).await.unwrap_err().code(), Code::Unauthenticated);
 
-    let mut raft = RaftServiceClient::new(drover_serve::dial(&cluster.addresses[0]).unwrap());
+    let mut raft = RaftServiceClient::new(drover_serve::dial(&cluster.addresses[0], Role::State).unwrap());
     for (role, expected) in [(Role::Gateway, Code::PermissionDenied), (Role::State, Code::FailedPrecondition)] {
         assert_eq!(raft.current_term(call(role, CurrentTermRequest {})).await.unwrap_err().code(), expected);
     }

@@ -132,7 +132,7 @@ impl TestCluster {
 
     /// For calls to one replica, with no resending.
     pub fn client(&self, n: usize) -> StateServiceClient<Channel> {
-        StateServiceClient::new(drover_serve::dial(&self.addresses[n]).unwrap())
+        StateServiceClient::new(drover_serve::dial(&self.addresses[n], Role::State).unwrap())
     }
 
     pub fn metric(&self, n: usize, name: &str) -> f64 {

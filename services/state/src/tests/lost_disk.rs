@@ -63,7 +63,7 @@ async fn a_bare_majority_founds_a_cluster_and_can_restart_at_once() {
 }
 
 fn replica(cluster: &TestCluster) -> RaftServiceClient<tonic::transport::Channel> {
-    RaftServiceClient::new(drover_serve::dial(&cluster.addresses[0]).unwrap())
+    RaftServiceClient::new(drover_serve::dial(&cluster.addresses[0], Role::State).unwrap())
 }
 
 /// Plays the leader of term 2, and sends a log whose entries have these terms.

@@ -190,7 +190,7 @@ async fn a_replica_halts_when_its_leader_commits_an_entry_that_is_too_new() {
         committed: id,
     };
     let request = from_peer(futures_util::stream::iter([append]));
-    let mut client = RaftServiceClient::new(drover_serve::dial(&cluster.addresses[0]).unwrap());
+    let mut client = RaftServiceClient::new(drover_serve::dial(&cluster.addresses[0], Role::State).unwrap());
     drop(client.append(request).await.unwrap().into_inner().message().await);
 
     let error = cluster.outcome(0).unwrap_err().to_string();

@@ -41,7 +41,7 @@ fn resources(Resources { cpu_mhz, memory_mb, disk_mb }: Resources) -> Option<v1:
     Some(v1::Resources { cpu_mhz, memory_mb, disk_mb })
 }
 
-fn stamp(stamp: Stamp) -> Option<v1::Stamp> {
+pub fn stamp(stamp: Stamp) -> Option<v1::Stamp> {
     Some(v1::Stamp {
         create_index: stamp.created.0,
         create_time: Some(time(stamp.created_at)),

@@ -1,0 +1,131 @@
+//! Reads of tokens and policies, and the limits on them.
+
+use std::sync::Arc;
+
+use drover_model::access::{Access, AccessCommand, AccessQuery, Digest, Policy, Rules, Token, TokenKind};
+use drover_model::{Excerpt, Index, JobKey, Name, Refusal, Span, TokenId};
+use imbl::OrdMap;
+
+use crate::Ledger;
+use crate::vet::{MAX_NAME_BYTES, MAX_TEXT_BYTES, at_most};
+
+const MAX_POLICY_BYTES: usize = 128 << 10;
+const MAX_POLICIES_OF_TOKEN: usize = 256;
+const MAX_LIFETIME: Span = Span::hours(24 * 365 * 100);
+
+#[derive(Clone, Default)]
+pub(crate) struct AccessTables {
+    pub tokens: OrdMap<TokenId, Arc<Token>>,
+    pub policies: OrdMap<Name, Arc<Policy>>,
+    pub bootstrapped: Option<Index>,
+}
+
+impl AccessTables {
+    pub fn put(&mut self, record: Access) -> Option<Access> {
+        match record {
+            Access::Token(new) => self.tokens.insert(new.id, new).map(Access::Token),
+            Access::Policy(new) => self.policies.insert(new.name.clone(), new).map(Access::Policy),
+            Access::Bootstrapped(index) => self.bootstrapped.replace(index).map(Access::Bootstrapped),
+        }
+    }
+
+    pub fn remove(&mut self, record: &Access) -> Option<Access> {
+        match record {
+            Access::Token(old) => self.tokens.remove(&old.id).map(Access::Token),
+            Access::Policy(old) => self.policies.remove(&old.name).map(Access::Policy),
+            Access::Bootstrapped(_) => self.bootstrapped.take().map(Access::Bootstrapped),
+        }
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = Access> {
+        (self.policies.values().cloned().map(Access::Policy))
+            .chain(self.tokens.values().cloned().map(Access::Token))
+            .chain(self.bootstrapped.map(Access::Bootstrapped))
+    }
+}
+
+impl Ledger {
+    /// It may have expired.
+    pub fn token_with(&self, digest: &Digest) -> Option<&Arc<Token>> {
+        self.tables.access.tokens.get(self.indexes.token_digests.get(digest)?)
+    }
+
+    /// What the policies that are bound to a task allow. For a child, `job` is its parent.
+    pub fn workload_rules(&self, job: &JobKey, group: &str, task: &str) -> Rules {
+        let covers = |only: &Option<Name>, name: &str| only.as_ref().is_none_or(|only| only == name);
+        let from = self.indexes.workload_policies.range((job.clone(), Name::default())..);
+        let names = from.take_while(|(bound, _)| bound == job).map(|(_, name)| name);
+        let mut rules = Rules::default();
+        for policy in names.filter_map(|name| self.tables.access.policies.get(name)) {
+            if policy.workload.as_ref().is_some_and(|bound| covers(&bound.group, group) && covers(&bound.task, task)) {
+                rules.merge(&policy.rules);
+            }
+        }
+        rules
+    }
+
+    pub(crate) fn read_access(&self, query: &AccessQuery, out: &mut Excerpt) {
+        let AccessTables { tokens, policies, .. } = &self.tables.access;
+        match query {
+            AccessQuery::Revision => {}
+            AccessQuery::Bearer(digest) => {
+                let token = self.token_with(digest).filter(|token| !token.is_for_joining());
+                let names = token.into_iter().flat_map(|token| token.policies());
+                out.policies.extend(names.filter_map(|name| policies.get(name)).cloned());
+                out.tokens.extend(token.cloned());
+            }
+            AccessQuery::Tokens { prefix, for_joining } => {
+                let found = TokenId::with_prefix(prefix).into_iter().flat_map(|ids| tokens.range(ids));
+                let found = found.map(|(_, token)| token).filter(|token| token.is_for_joining() == *for_joining);
+                out.tokens.extend(found.cloned());
+            }
+            AccessQuery::Token(id) => out.tokens.extend(tokens.get(id).filter(|t| !t.is_for_joining()).cloned()),
+            AccessQuery::Policies { prefix } => {
+                out.policies.extend(policies.values().filter(|policy| policy.name.starts_with(&**prefix)).cloned());
+            }
+            AccessQuery::Policy(name) => out.policies.extend(policies.get(name).cloned()),
+        }
+    }
+}
+
+pub(crate) fn check_limits(command: &AccessCommand) -> Result<(), Refusal> {
+    match command {
+        AccessCommand::CreateToken { name, kind, lifetime, .. } => {
+            if lifetime.is_some_and(|lifetime| lifetime == Span::ZERO || lifetime > MAX_LIFETIME) {
+                return Err(Refusal::Invalid("a token's lifetime is above zero, and at most a century".to_owned()));
+            }
+            check_token(name, kind)
+        }
+        AccessCommand::UpdateToken { name, kind, .. } => check_token(name, kind),
+        AccessCommand::PutPolicy(policy) => {
+            check_policy_name(&policy.name)?;
+            at_most("bytes of description", policy.description.len(), MAX_TEXT_BYTES)?;
+            at_most("bytes of rules", policy.text.len(), MAX_POLICY_BYTES)?;
+            let Some(bound) = &policy.workload else { return Ok(()) };
+            let mut names = [&bound.job.namespace, &bound.job.id].into_iter().chain(&bound.group).chain(&bound.task);
+            names.try_for_each(|name| at_most("bytes in a name", name.len(), MAX_TEXT_BYTES))
+        }
+        AccessCommand::Bootstrap { .. }
+        | AccessCommand::DeleteToken(_)
+        | AccessCommand::RevokeJoinToken(_)
+        | AccessCommand::DeletePolicy(_) => Ok(()),
+    }
+}
+
+fn check_token(name: &str, kind: &TokenKind) -> Result<(), Refusal> {
+    at_most("bytes in the token's name", name.len(), MAX_TEXT_BYTES)?;
+    let TokenKind::Client(policies) = kind else { return Ok(()) };
+    if policies.is_empty() {
+        return Err(Refusal::Invalid("a client token needs at least one policy".to_owned()));
+    }
+    at_most("policies of a token", policies.len(), MAX_POLICIES_OF_TOKEN)?;
+    policies.iter().try_for_each(|name| check_policy_name(name))
+}
+
+fn check_policy_name(name: &str) -> Result<(), Refusal> {
+    at_most("bytes in a policy's name", name.len(), MAX_NAME_BYTES)?;
+    if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
+        return Err(Refusal::Invalid(format!("policy {name:?} must be letters, digits and dashes")));
+    }
+    Ok(())
+}
