@@ -93,6 +93,18 @@ impl Credentials {
     }
 }
 
+/// Why a first call failed, with advice where TLS is the likely cause.
+pub fn why_not(address: &str, status: &Status) -> String {
+    let cause = super::root_cause(status);
+    let advice = match cause.to_lowercase() {
+        said if said.contains("unknownissuer") => "name the cluster's authority with -ca-cert or DROVER_CACERT",
+        said if said.contains("corrupt message") => "if it has no TLS, use http://",
+        said if said.contains("frame") && !address.starts_with("https") => "if it has TLS, use https://",
+        _ => return cause,
+    };
+    format!("{cause}; {advice}")
+}
+
 /// It connects on first use. `trust` and `name` count only for `https://`.
 pub fn open_channel(address: &str, trust: impl FnOnce() -> Result<Trust>, name: Option<&str>) -> Result<Channel> {
     let (scheme, host) = address.split_once("://").unwrap_or(("http", address));

@@ -94,7 +94,7 @@ impl Target {
             Ok(Err(status)) if status.code() == Code::Unimplemented => {
                 bail!(Unreachable { address, why: "what answers there is not a gateway".to_owned() })
             }
-            Ok(Err(status)) => bail!(Unreachable { address, why: root_cause(&status) }),
+            Ok(Err(status)) => bail!(Unreachable { why: credentials::why_not(&address, &status), address }),
             Err(_) => bail!(Unreachable { address, why: format!("no answer in {GREETING_TIMEOUT:?}") }),
         };
         if let Some(region) = self.region().filter(|region| *region != cluster.region) {

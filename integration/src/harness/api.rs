@@ -1,13 +1,18 @@
 //! Calls to one port of a cluster, over HTTP or gRPC.
 
-use std::sync::LazyLock;
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock};
 
-use http::{HeaderMap, Request};
+use drover_serve::tls::{self, Trust};
+use http::{HeaderMap, Request, Response, request};
 use http_body_util::BodyExt;
+use hyper::body::Incoming;
 use hyper_util::client::legacy::Client;
-use hyper_util::rt::TokioExecutor;
+use hyper_util::rt::{TokioExecutor, TokioIo};
 use serde_json::Value;
+use tokio::net::TcpStream;
 use tokio::runtime::{Builder, Runtime};
+use tokio_rustls::TlsConnector;
 use tonic::transport::{Channel, Endpoint};
 
 use super::wait::{PATIENCE, until_ok};
@@ -15,8 +20,12 @@ use super::wait::{PATIENCE, until_ok};
 static RUNTIME: LazyLock<Runtime> =
     LazyLock::new(|| Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap());
 
+#[derive(Clone)]
 pub struct Api {
     url: String,
+    /// With TLS: whom to trust, and the name that the server must prove.
+    tls: Option<(Trust, String)>,
+    token: Option<String>,
 }
 
 #[derive(Debug)]
@@ -44,7 +53,63 @@ impl Answer {
 impl Api {
     /// `address` is `host:port`.
     pub fn new(address: &str) -> Self {
-        Self { url: format!("http://{address}") }
+        Self { url: format!("http://{address}"), tls: None, token: None }
+    }
+
+    /// Another port, reached in the same way.
+    pub fn at(&self, address: &str) -> Self {
+        Self { url: self.url.replace(self.address(), address), ..self.clone() }
+    }
+
+    #[must_use]
+    pub fn trusting(self, ca: PathBuf) -> Self {
+        let tls = Some((Trust { authorities: vec![ca], ..Trust::default() }, "localhost".to_owned()));
+        Self { url: format!("https://{}", self.address()), tls, ..self }
+    }
+
+    /// The name that the server must prove.
+    #[must_use]
+    pub fn named(mut self, name: &str) -> Self {
+        self.tls.as_mut().expect("TLS is on").1 = name.to_owned();
+        self
+    }
+
+    /// A certificate and its key, for a server that asks.
+    #[must_use]
+    pub fn showing(mut self, own: (PathBuf, PathBuf)) -> Self {
+        self.tls.as_mut().expect("TLS is on").0.own = Some(own);
+        self
+    }
+
+    /// The token of HTTP requests and of [`Api::call_blank`].
+    pub fn bearing(&self, token: Option<&str>) -> Self {
+        Self { token: token.map(str::to_owned), ..self.clone() }
+    }
+
+    pub fn token(&self) -> Option<&str> {
+        self.token.as_deref()
+    }
+
+    pub(super) fn with_token_header(&self, request: request::Builder) -> request::Builder {
+        self.token.iter().fold(request, |request, token| request.header("x-nomad-token", token))
+    }
+
+    fn address(&self) -> &str {
+        self.url.split_once("://").unwrap().1
+    }
+
+    async fn exchange(&self, mut request: Request<String>) -> anyhow::Result<Response<Incoming>> {
+        let Some((trust, name)) = &self.tls else {
+            return Ok(Client::builder(TokioExecutor::new()).build_http().request(request).await?);
+        };
+        let mut config = Arc::unwrap_or_clone(trust.config()?);
+        config.alpn_protocols = vec![b"http/1.1".into()];
+        let socket = TcpStream::connect(self.address()).await?;
+        let socket = TlsConnector::from(Arc::new(config)).connect(name.clone().try_into()?, socket).await?;
+        let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(socket)).await?;
+        tokio::spawn(connection);
+        request.headers_mut().insert("host", self.address().try_into()?);
+        Ok(sender.send_request(request).await?)
     }
 
     pub fn url(&self) -> &str {
@@ -53,9 +118,10 @@ impl Api {
 
     /// One request, on a connection of its own.
     pub fn try_send(&self, method: &str, path: &str, body: impl ToString) -> anyhow::Result<Answer> {
-        let request = Request::builder().method(method).uri(format!("{}{path}", self.url)).body(body.to_string())?;
+        let request = Request::builder().method(method).uri(format!("{}{path}", self.url));
+        let request = self.with_token_header(request).body(body.to_string())?;
         self.block_on(async {
-            let (head, body) = Client::builder(TokioExecutor::new()).build_http().request(request).await?.into_parts();
+            let (head, body) = self.exchange(request).await?.into_parts();
             let body = String::from_utf8_lossy(&body.collect().await?.to_bytes()).into_owned();
             Ok(Answer { status: head.status.as_u16(), headers: head.headers, body })
         })
@@ -89,7 +155,10 @@ impl Api {
     /// For gRPC clients, whose calls go through [`Api::block_on`].
     pub fn channel(&self) -> Channel {
         let _context = RUNTIME.enter();
-        Endpoint::from_shared(self.url.clone()).unwrap().connect_lazy()
+        let endpoint = Endpoint::from_shared(format!("http://{}", self.address())).unwrap();
+        let Some((trust, name)) = &self.tls else { return endpoint.connect_lazy() };
+        let config = trust.config().unwrap();
+        tls::channel(endpoint, name, move || Ok(config.clone())).unwrap()
     }
 
     #[track_caller]

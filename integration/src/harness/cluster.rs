@@ -55,6 +55,11 @@ impl Shape {
         self.flag("schedulers", count)
     }
 
+    pub fn tls(mut self) -> Self {
+        self.flags.push("--tls".to_owned());
+        self
+    }
+
     /// Any flag of `drover dev`.
     pub fn flag(mut self, name: &str, value: impl ToString) -> Self {
         self.flags.push(format!("--{name}={}", value.to_string()));
@@ -76,7 +81,10 @@ impl Shape {
     pub fn start(self) -> Cluster {
         let (ports, data) = (Ports::claim(), TempDir::with_prefix("drover-test-").unwrap());
         let shape = self.flag("port", ports.first()).flag("data-dir", data.path().display());
-        let api = Api::new(&format!("127.0.0.1:{}", ports.first()));
+        let mut api = Api::new(&format!("127.0.0.1:{}", ports.first()));
+        if shape.flags.iter().any(|flag| flag == "--tls") {
+            api = api.trusting(data.path().join("tls/ca.pem"));
+        }
         let mut cluster = Cluster { api, journal: Journal::default(), dev: shape.spawn(), shape, data, ports };
         cluster.until_up();
         cluster
@@ -91,7 +99,8 @@ impl Shape {
 impl Cluster {
     /// The CLI, pointed at this cluster.
     pub fn cli(&self) -> Drover {
-        self.shape.drover.clone().env("DROVER_ADDR", self.api.url())
+        let cli = self.shape.drover.clone().env("DROVER_ADDR", self.api.url());
+        cli.env("DROVER_CACERT", self.data().join("tls/ca.pem").display())
     }
 
     /// Returns as soon as the job is stored.
@@ -174,7 +183,7 @@ impl Cluster {
     #[track_caller]
     pub fn api_of(&self, name: &str) -> Api {
         let arguments = fs::read_to_string(format!("/proc/{}/cmdline", self.pid(name))).unwrap();
-        Api::new(arguments.split('\0').find_map(|argument| argument.strip_prefix("--listen=")).unwrap())
+        self.api.at(arguments.split('\0').find_map(|argument| argument.strip_prefix("--listen=")).unwrap())
     }
 
     /// Sends SIGKILL, and waits until `drover dev` has started the process again.

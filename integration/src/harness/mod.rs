@@ -9,6 +9,7 @@ mod job;
 mod journal;
 pub mod needs;
 mod ports;
+mod raw_grpc;
 mod wait;
 
 pub use api::{Answer, Api, text};
@@ -17,4 +18,5 @@ pub use drover::{Drover, Outcome, Process};
 pub use job::Job;
 pub use journal::{Journal, Run};
 pub use ports::Ports;
+pub use raw_grpc::methods;
 pub use wait::{PATIENCE, until, until_equal, until_some};

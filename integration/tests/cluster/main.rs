@@ -12,6 +12,7 @@ mod nomad_api;
 mod promises;
 mod survive;
 mod tasks;
+mod tls;
 
 use drover_integration::harness::{Drover, Shape};
 

@@ -146,6 +146,7 @@ impl Credentials {
     }
 }
 
+#[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is a far smaller build")]
 pub(super) fn provider() -> Arc<CryptoProvider> {
     Arc::new(rustls::crypto::ring::default_provider())
 }
