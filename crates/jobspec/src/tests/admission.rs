@@ -39,7 +39,18 @@ fn artifacts_and_networks_are_judged_by_their_values() {
     let networks = r#"
         network {; hostname = "web"; dns { servers = ["10.0.0.1"] }; port "a" { static = 53 }; }
         network {; mode = "bridge"; port "b" {; static = 53; host_network = "vpn"; }; }"#;
-    expect![[r#""#]].assert_eq(&told(&admit(&job_with("", networks, artifacts)).unwrap_err()));
+    expect![[r#"
+        group "g": port 53 on two host networks is not supported yet
+        group "g", network: hostname needs a network of the group's own, such as mode = "bridge"
+        group "g", network: only one of a group's network blocks can have a mode or dns
+        group "g", task "t", artifact: an artifact from s3 is not supported yet
+        group "g", task "t", artifact: an artifact from s3 is not supported yet
+        group "g", task "t", artifact: an artifact from hg is not supported yet
+        group "g", task "t", artifact: a source must start with http://, https:// or git::
+        group "g", task "t", artifact: git has no option "checksum"
+        group "g", task "t", artifact: the option "aws_access_key_secret" does not apply to an HTTP source
+        group "g", task "t", resources, network: mode belongs in the group's network block"#]]
+    .assert_eq(&told(&admit(&job_with("", networks, artifacts)).unwrap_err()));
 }
 
 #[test]
@@ -86,10 +97,6 @@ fn the_rest_is_refused_by_name() {
         group "web", ephemeral_disk: sticky is not supported yet
         group "web", ephemeral_disk: migrate is not supported yet
         group "web", update: a rolling update is not supported yet; max_parallel = 0 replaces every allocation at once
-        group "web", network: mode "bridge" is not supported yet
-        group "web", network: hostname "web" is not supported yet
-        group "web", network, port "admin": host_network "private" is not supported yet
-        group "web", network: dns is not supported yet
         group "web": volume is not supported yet
         group "web": service is not supported yet
         group "web", task "server": driver "docker" is not supported yet
@@ -98,7 +105,6 @@ fn the_rest_is_refused_by_name() {
         group "web", task "server", resources: memory_max is not supported yet
         group "web", task "server", resources: device is not supported yet
         group "web", task "server": service is not supported yet
-        group "web", task "server": artifact is not supported yet
         group "web", task "server": template is not supported yet
         group "web", task "server": volume_mount is not supported yet
         group "web", task "server": vault is not supported yet
