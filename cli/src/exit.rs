@@ -14,6 +14,8 @@ impl Exit {
     pub const PLAN_FAILED: Self = Self(255);
     /// As if SIGINT had ended the process.
     pub const INTERRUPTED: Self = Self(130);
+    /// As if SIGTERM had.
+    pub const TERMINATED: Self = Self(143);
     /// As if SIGPIPE had.
     pub const OUTPUT_CLOSED: Self = Self(141);
 }

@@ -28,7 +28,7 @@ enum Drover {
     /// Run, change and look at jobs
     #[command(subcommand)]
     Job(job::Command),
-    /// Look at allocations and their logs, or stop one
+    /// Look at allocations and inside them, or act on one
     #[command(subcommand)]
     Alloc(alloc::Command),
     /// Look at the catalogue of services

@@ -5,7 +5,10 @@ use std::ffi::OsString;
 use clap::{Arg, Command};
 
 /// Nomad's short forms of longer commands.
-const SHORTHANDS: [(&str, &str); 8] = [
+const SHORTHANDS: [(&str, &str); 11] = [
+    ("action", "job"),
+    ("exec", "alloc"),
+    ("fs", "alloc"),
     ("init", "job"),
     ("inspect", "job"),
     ("logs", "alloc"),
@@ -29,7 +32,7 @@ impl Line {
     /// Gives `-flag` its second dash, reads `-switch=true` and `-switch=false`, and moves flags behind the subcommand.
     pub fn read(root: &Command, words: impl IntoIterator<Item = OsString>) -> Self {
         let (mut line, mut command, mut in_path) = (Self::default(), root, true);
-        let mut words = words.into_iter();
+        let (mut words, mut arguments) = (words.into_iter(), 0);
         while let Some(word) = words.next() {
             match word.to_str() {
                 Some("--") => {
@@ -39,8 +42,12 @@ impl Line {
                 Some(text) if text.starts_with('-') && text.len() > 1 => line.take_flag(command, text, &mut words),
                 name => match name.filter(|_| in_path).and_then(|name| line.descend(command, name)) {
                     Some(subcommand) => command = subcommand,
+                    // The flags of a command that is to be run elsewhere are its own.
+                    None if command.get_positionals().nth(arguments).is_some_and(Arg::is_trailing_var_arg_set) => {
+                        line.rest.extend(["--".into(), word].into_iter().chain(words.by_ref()));
+                    }
                     None => {
-                        in_path = false;
+                        (in_path, arguments) = (false, arguments + 1);
                         line.rest.push(word);
                     }
                 },
@@ -109,6 +116,7 @@ mod tests {
             ("job plan -diff=false a.hcl", "job plan --diff=false a.hcl"),
             ("job dispatch -idempotency-token=false a", "job dispatch --idempotency-token=false a"),
             ("job scale web -1", "job scale web -1"),
+            ("exec -i=false 0a1b -task web ls -la -- -task", "alloc exec -i=false 0a1b --task web -- ls -la -- -task"),
         ] {
             assert_eq!(rewritten(typed), read);
         }

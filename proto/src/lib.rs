@@ -6,9 +6,14 @@ pub mod v1 {
     tonic::include_proto!("drover.v1");
 }
 
-/// What the services say to each other.
-pub mod internal {
-    tonic::include_proto!("drover.internal.v1");
+pub use self::services::v1 as internal;
+
+/// Nested as the package is, which is how its code finds the public messages.
+mod services {
+    /// What the services say to each other.
+    pub mod v1 {
+        tonic::include_proto!("drover.internal.v1");
+    }
 }
 
 /// Every interface, with its comments, for gRPC reflection.

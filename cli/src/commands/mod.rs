@@ -10,6 +10,7 @@ pub mod node;
 pub mod service;
 pub mod simulate;
 pub mod tls;
+mod usage;
 
 use crate::output::{Page, words};
 

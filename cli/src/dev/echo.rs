@@ -7,13 +7,11 @@ use drover_proto::v1::{Allocation, StreamLogsRequest};
 use tokio::task::JoinSet;
 
 use crate::commands::alloc::logs;
-use crate::output::{Closed, Page, remark};
+use crate::output::{Closed, remark};
 use crate::session::Session;
 
-/// How many logs are followed at once. Each task has two. A node sends 64, and `alloc logs` needs some of those.
+/// How many logs are followed at once. Each task has two.
 const MAX_STREAMS: usize = 48;
-/// A line that grows longer than this is shown in parts.
-const MAX_LINE_BYTES: usize = 16 << 10;
 
 pub struct Echo {
     session: Session,
@@ -67,20 +65,10 @@ impl Echo {
 }
 
 async fn show(session: Session, request: StreamLogsRequest, label: String) -> Result<()> {
-    let print = |text: &[u8]| {
-        Page::new().lines(String::from_utf8_lossy(text).lines().map(|line| format!("{label} | {line}"))).print()
-    };
-    let mut unfinished = Vec::new();
-    let read = logs::read(&session, request, |data| {
-        unfinished.extend_from_slice(data);
-        let whole = unfinished.iter().rposition(|&byte| byte == b'\n').map_or(0, |newline| newline + 1);
-        let ready = if unfinished.len() - whole > MAX_LINE_BYTES { unfinished.len() } else { whole };
-        print(unfinished.drain(..ready).as_slice())
-    });
-    match read.await {
+    match logs::print_labelled(&session, request, &label).await {
         Err(error) if error.is::<Closed>() => return Err(error),
         Err(error) => remark(format_args!("warning: the rest of the output of {label} can't be shown: {error}")),
         Ok(()) => {}
     }
-    print(&unfinished)
+    Ok(())
 }

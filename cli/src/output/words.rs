@@ -77,7 +77,7 @@ pub fn modified(stamp: Option<Stamp>) -> String {
     from_now(stamp.and_then(|stamp| stamp.modify_time))
 }
 
-fn roughly(duration: Duration) -> String {
+pub fn roughly(duration: Duration) -> String {
     match duration.as_secs_f64().round() as u64 {
         seconds @ ..3600 => Span::seconds(seconds).to_string(),
         seconds @ ..172_800 => Span::minutes(seconds / 60).to_string(),
@@ -87,6 +87,13 @@ fn roughly(duration: Duration) -> String {
 
 pub fn resources(Resources { cpu_mhz, memory_mb, disk_mb }: Resources) -> String {
     format!("{cpu_mhz} MHz, {memory_mb} MiB of memory, {disk_mb} MiB of disk")
+}
+
+/// `512 B`, `1.5 MiB`.
+pub fn bytes(count: u64) -> String {
+    let power = (count.max(1).ilog(1024) as usize).min(4);
+    let size = count as f64 / 1024_f64.powi(power as i32);
+    format!("{size:.*} {}", usize::from(power > 0 && size < 10.0), ["B", "KiB", "MiB", "GiB", "TiB"][power])
 }
 
 /// `web.cache[2]`.
@@ -118,6 +125,11 @@ mod tests {
     fn longer_times_are_rounder() {
         let shown = [0.2, 59.7, 3599.0, 3725.0, 400_000.0].map(|seconds| roughly(Duration::from_secs_f64(seconds)));
         assert_eq!(shown, ["0s", "1m", "59m59s", "1h2m", "4d"]);
+    }
+
+    #[test]
+    fn sizes_keep_a_digit_or_two() {
+        assert_eq!([0, 1023, 1536, 300 << 20].map(bytes), ["0 B", "1023 B", "1.5 KiB", "300 MiB"]);
     }
 
     #[test]

@@ -147,6 +147,26 @@ impl Session {
         bail!(Unreachable { address: self.address.clone(), why })
     }
 
+    /// For a call that would act twice if it were sent twice, or that is not worth waiting for.
+    pub async fn call_once<C: Service, Q, R>(
+        &self,
+        method: impl AsyncFn(&mut C, Q) -> Result<Response<R>, Status>,
+        request: Q,
+    ) -> Result<R> {
+        let answer = timeout(CALL_TIMEOUT, method(&mut C::on(self.channel.clone()), request)).await;
+        let late = |_| Unreachable { address: self.address.clone(), why: format!("no answer in {CALL_TIMEOUT:?}") };
+        answer.map_err(late)?.map(Response::into_inner).map_err(|status| self.broken(status))
+    }
+
+    /// Pauses, if a stream that broke is worth opening again.
+    pub async fn may_resume(&self, status: Status) -> Result<()> {
+        if !is_passing(&status) {
+            return Err(self.broken(status));
+        }
+        sleep(RESEND_PAUSE).await;
+        Ok(())
+    }
+
     /// The error for a stream that broke.
     pub fn broken(&self, status: Status) -> anyhow::Error {
         match status.source() {
@@ -184,8 +204,11 @@ services! {
     Cluster = cluster_service_client::ClusterServiceClient;
     Evaluations = evaluation_service_client::EvaluationServiceClient;
     Events = event_service_client::EventServiceClient;
+    Files = file_service_client::FileServiceClient;
     Jobs = job_service_client::JobServiceClient;
     JoinTokens = join_token_service_client::JoinTokenServiceClient;
     Namespaces = namespace_service_client::NamespaceServiceClient;
     Nodes = node_service_client::NodeServiceClient;
+    Tasks = task_service_client::TaskServiceClient;
+    Usage = usage_service_client::UsageServiceClient;
 }

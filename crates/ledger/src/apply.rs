@@ -79,12 +79,12 @@ impl Tx<'_> {
     fn operate(&mut self, command: OperatorCommand, findings: &Findings) -> Result<Effect, Refusal> {
         match command {
             OperatorCommand::RegisterJob { job, expect } => self.register_job(job, expect, findings.next_tick),
-            OperatorCommand::StopJob { job, purge } => self.stop_job(&job, purge),
+            OperatorCommand::StopJob { job, purge, no_shutdown_delay } => self.stop_job(&job, purge, no_shutdown_delay),
             OperatorCommand::ScaleJob { job, group, count, remove } => self.scale_job(&job, &group, count, &remove),
             OperatorCommand::EvaluateJob { job, force_reschedule } => self.evaluate_job(&job, force_reschedule),
             OperatorCommand::Dispatch { job, input } => self.dispatch(&job, input),
             OperatorCommand::ForceLaunch { job } => self.force_launch(&job),
-            OperatorCommand::StopAlloc(id) => self.stop_on_request(id),
+            OperatorCommand::StopAlloc { alloc, no_shutdown_delay } => self.stop_on_request(alloc, no_shutdown_delay),
             OperatorCommand::Delist { namespace, service, instance } => self.delist(&namespace, &service, instance),
             OperatorCommand::Drain { node, deadline, meta } => self.start_drain(node, deadline, meta),
             OperatorCommand::CancelDrain { node, mark_eligible } => self.cancel_drain(node, mark_eligible),

@@ -9,6 +9,7 @@
 mod access;
 mod apply;
 mod catalogue;
+mod disks;
 mod duties;
 mod indexes;
 mod liveness;

@@ -113,7 +113,8 @@ impl Ledger {
                 ports: alloc.ports.clone(),
                 canary: false,
                 stop: alloc.stop,
-                no_shutdown_delay: false,
+                no_shutdown_delay: alloc.no_shutdown_delay,
+                predecessors: self.disk_predecessors(alloc),
             })
         };
         let allocs: Vec<_> = ids.into_iter().filter_map(|id| self.alloc(id).and_then(assign)).collect();

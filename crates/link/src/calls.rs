@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use drover_model::codec::Wire;
-use drover_model::{Excerpt, Index, Job, NodeId, Preview, Query};
-use drover_proto::internal::{HeartbeatRequest, MembersRequest, PreviewRequest, ReadRequest, SummonRequest};
+use drover_model::{AllocId, Excerpt, Index, Job, NodeId, Preview, Query};
+use drover_proto::internal::{
+    HeartbeatRequest, MembersRequest, PreviewRequest, ReadRequest, RequestDiskRequest, SummonRequest,
+};
 use drover_serve::{call, wire};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tonic::Status;
@@ -92,6 +94,17 @@ impl StateLink {
         let response = self.ask(Target::Leader, |mut client| {
             let request = call(self.role, message.clone());
             async move { client.summon(request).await }
+        });
+        response.await.map(drop)
+    }
+
+    /// Has a gateway summon the node whose role this link has, with the disk of `predecessor`.
+    pub async fn request_disk(&self, heir: AllocId, predecessor: AllocId) -> Result<(), LinkError> {
+        let (heir_id, predecessor_id) = (wire::uuid_to_bytes(heir.0), wire::uuid_to_bytes(predecessor.0));
+        let message = RequestDiskRequest { heir_id, predecessor_id };
+        let response = self.ask(Target::Leader, |mut client| {
+            let request = call(self.role, message.clone());
+            async move { client.request_disk(request).await }
         });
         response.await.map(drop)
     }

@@ -2,7 +2,8 @@
 
 use drover_model::{Assignments, Change, Commit, Cursor, Feed, Index, Role};
 use drover_proto::internal::{
-    AttendRequest, AttendResponse, SubscribeRequest, SubscribeResponse, attend_response, subscribe_response,
+    AttendRequest, AttendResponse, RelayRequest, RelayResponse, SubscribeRequest, SubscribeResponse, attend_response,
+    subscribe_response,
 };
 use drover_serve::{call, wire};
 use futures_util::StreamExt;
@@ -48,6 +49,11 @@ impl StateLink {
     /// The stream never ends, and dropping a call of `next` loses nothing.
     pub fn attend(&self) -> BoxStream<'static, Attendance> {
         self.keep_open(Attending)
+    }
+
+    /// The disks that the leader wants this gateway to carry between nodes. The stream never ends.
+    pub fn relay(&self) -> BoxStream<'static, RelayResponse> {
+        self.keep_open(Relaying)
     }
 
     fn keep_open<S: Source>(&self, source: S) -> BoxStream<'static, S::Item> {
@@ -170,6 +176,21 @@ impl Source for Attending {
             attend_response::Item::Assignments(encoded) => Attendance::Assignments(wire::decode(&encoded)?),
             attend_response::Item::Summons(summons) => Attendance::Summons(summons),
         })
+    }
+}
+
+struct Relaying;
+
+impl Source for Relaying {
+    type Message = RelayResponse;
+    type Item = RelayResponse;
+
+    async fn open(&self, mut client: Client, role: Role) -> Opened<RelayResponse> {
+        client.relay(call(role, RelayRequest {})).await
+    }
+
+    fn read(&mut self, message: RelayResponse) -> Result<RelayResponse, Status> {
+        Ok(message)
     }
 }
 

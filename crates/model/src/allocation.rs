@@ -28,6 +28,9 @@ pub struct Allocation {
     /// The slot's retry record when this was placed.
     pub retries: Vec<Retry>,
     pub stop: Option<StopReason>,
+    /// An operator has said that its stop is not to wait.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub no_shutdown_delay: bool,
     pub outcome: Option<Outcome>,
     pub tenancy: Tenancy,
     /// Since when its tasks have run without a restart, by the ledger's clock.

@@ -33,6 +33,10 @@ pub struct Assignment {
     pub canary: bool,
     /// Once set, the node must end the allocation and say so, even if it never started it.
     pub stop: Option<StopReason>,
-    /// Whoever asked for the stop does not want any `shutdown_delay` waited out.
+    /// Set with `stop` or later: no `shutdown_delay` is to be waited for, not even one that has begun.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub no_shutdown_delay: bool,
+    /// If its disk is sticky, the allocations that may have that disk, latest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub predecessors: Vec<AllocId>,
 }

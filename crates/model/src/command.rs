@@ -29,6 +29,7 @@ pub enum OperatorCommand {
     StopJob {
         job: JobKey,
         purge: bool,
+        no_shutdown_delay: bool,
     },
     ScaleJob {
         job: JobKey,
@@ -49,7 +50,10 @@ pub enum OperatorCommand {
         job: JobKey,
     },
     /// Stops an allocation and has it replaced.
-    StopAlloc(AllocId),
+    StopAlloc {
+        alloc: AllocId,
+        no_shutdown_delay: bool,
+    },
     /// Takes one instance of a service out of the catalogue, and leaves it running.
     Delist {
         namespace: Name,

@@ -67,6 +67,14 @@ impl Placer<'_, '_> {
         placement
     }
 
+    /// On `home` if it can take the work, and otherwise anywhere.
+    pub fn return_to(&mut self, index: u32, home: NodeId) -> Option<Placement> {
+        match self.fleet.position(home).filter(|&at| self.pool.members.binary_search(&at).is_ok() && self.is_open(at)) {
+            Some(at) => Some(self.take(index, at)),
+            None => self.place(index, None),
+        }
+    }
+
     /// As if `predecessor` had let go of its room, and on its node if possible. If there is no place, it keeps its room.
     pub fn succeed(&mut self, index: u32, predecessor: &Allocation) -> Option<Placement> {
         let Some(home) = self.fleet.position(predecessor.node) else { return self.place(index, None) };

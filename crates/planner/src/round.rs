@@ -111,7 +111,10 @@ impl<'a> Round<'a> {
             let placement = match opening.reserved.and_then(|id| view.alloc(id)) {
                 Some(predecessor) => placer.succeed(index, predecessor),
                 None if is_full => continue,
-                None => placer.place(index, opening.avoid),
+                None => match job.and_then(|job| node_of_disk(view, job, group, index)) {
+                    Some(home) => placer.return_to(index, home),
+                    None => placer.place(index, opening.avoid),
+                },
             };
             is_full |= placement.is_none();
             steps_left -= usize::from(placement.is_some());
@@ -168,6 +171,12 @@ impl<'a> Round<'a> {
             ranking: None,
         }
     }
+}
+
+/// Where a slot's sticky disk is. It counts for more than that the last allocation failed there.
+fn node_of_disk(view: &Ledger, job: Incarnation, group: &Group, index: u32) -> Option<NodeId> {
+    let key = group.ephemeral_disk.is_handed_on().then(|| SlotKey { job, group: group.name.clone(), index })?;
+    Some(view.alloc(view.slot(&key)?.current)?.node)
 }
 
 impl Draft<'_> {

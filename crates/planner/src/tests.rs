@@ -6,8 +6,8 @@ use std::sync::Arc;
 use drover_ledger::{Ledger, Order};
 use drover_model::job::{Constraint, Group, Operator, Task};
 use drover_model::{
-    Command, DriverHealth, Effect, Epoch, Incarnation, Index, Job, LeaderCommand, NodeCommand, NodeId, NodeInfo,
-    OperatorCommand, Plan, PlanResult, RequestId, Resources, Timestamp,
+    AllocReport, Command, DriverHealth, Effect, Epoch, Incarnation, Index, Job, LeaderCommand, NodeCommand, NodeId,
+    NodeInfo, OperatorCommand, Plan, PlanResult, Progress, Refusal, RequestId, Resources, Timestamp,
 };
 use uuid::Uuid;
 
@@ -82,6 +82,38 @@ fn a_small_group_spreads_out_and_a_large_one_packs() {
     let (small, large) = (add_job(&mut ledger, 3, 100, |_| {}), add_job(&mut ledger, 50, 100, |_| {}));
     assert_eq!(spread(&plan(&ledger, &[small], 1)), [1, 1, 1]);
     assert_eq!(spread(&plan(&ledger, &[large], 1)), [10; 5]);
+}
+
+#[test]
+fn a_migrating_disk_draws_replacements_to_its_node_and_only_theirs_may_fetch_it() {
+    let mut ledger = cluster(20);
+    let job = add_job(&mut ledger, 1, 100, |job| job.groups[0].ephemeral_disk.migrate = true);
+    let place = |ledger: &mut Ledger, seed| {
+        send(ledger, Command::Plan(plan(ledger, &[job], seed).remove(0)));
+        ledger.unreleased(job).map(|alloc| (alloc.id, alloc.node)).next().unwrap()
+    };
+    let stop = |ledger: &mut Ledger, (id, node)| {
+        send(ledger, OperatorCommand::StopAlloc { alloc: id, no_shutdown_delay: true });
+        assert!(ledger.assignments(node).allocs[0].no_shutdown_delay);
+        let report =
+            AllocReport { id, sequence: 1, progress: Progress::Halted, tasks: Vec::new(), services: Vec::new() };
+        send(ledger, NodeCommand::Report { node, reports: vec![report] });
+    };
+    let first = place(&mut ledger, 1);
+    stop(&mut ledger, first);
+    let second = place(&mut ledger, 2);
+    assert_eq!(second.1, first.1);
+
+    send(&mut ledger, OperatorCommand::SetEligible { node: first.1, eligible: false });
+    stop(&mut ledger, second);
+    let (heir, node) = place(&mut ledger, 3);
+    assert_ne!(node, first.1);
+    // The second never started a task, so the disk may still be the first's.
+    assert_eq!(ledger.assignments(node).allocs[0].predecessors, [second.0, first.0]);
+    assert_eq!(ledger.disk_source(node, heir, first.0).unwrap().id(), first.1);
+    for (asker, heir, wanted) in [(first.1, heir, second.0), (node, heir, heir), (first.1, second.0, first.0)] {
+        assert!(matches!(ledger.disk_source(asker, heir, wanted), Err(Refusal::Forbidden(_))));
+    }
 }
 
 #[test]

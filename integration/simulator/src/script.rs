@@ -93,8 +93,8 @@ impl Story {
                 let group = self.job(job, &[])?.groups[0].name.clone();
                 OperatorCommand::ScaleJob { job: job_key(job), group, count: count.parse()?, remove }
             }
-            ["stop", job] => OperatorCommand::StopJob { job: job_key(job), purge: false },
-            ["purge", job] => OperatorCommand::StopJob { job: job_key(job), purge: true },
+            ["stop", job] => OperatorCommand::StopJob { job: job_key(job), purge: false, no_shutdown_delay: false },
+            ["purge", job] => OperatorCommand::StopJob { job: job_key(job), purge: true, no_shutdown_delay: false },
             ["evaluate", job] => OperatorCommand::EvaluateJob { job: job_key(job), force_reschedule: false },
             ["evaluate", job, "force"] => OperatorCommand::EvaluateJob { job: job_key(job), force_reschedule: true },
             ["launch", job] => OperatorCommand::ForceLaunch { job: job_key(job) },

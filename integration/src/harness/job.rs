@@ -14,6 +14,7 @@ pub struct Job {
     script: PathBuf,
     count: u32,
     memory: u32,
+    disk: String,
     restart: String,
     reschedule: String,
     in_job: String,
@@ -29,6 +30,7 @@ impl Job {
             script,
             count: 1,
             memory: 16,
+            disk: String::new(),
             restart: "attempts = 0\nmode = \"fail\"".to_owned(),
             reschedule: "attempts = 0\nunlimited = false".to_owned(),
             in_job: String::new(),
@@ -44,6 +46,11 @@ impl Job {
     /// In MiB, of a node's [`Shape::NODE_MEMORY`](super::Shape::NODE_MEMORY).
     pub fn memory(self, memory: u32) -> Self {
         Self { memory, ..self }
+    }
+
+    /// A line for the `ephemeral_disk` block.
+    pub fn disk(self, line: &str) -> Self {
+        Self { disk: line.to_owned(), ..self }
     }
 
     /// The lines of the `restart` block.
@@ -71,7 +78,7 @@ impl Job {
 
 impl fmt::Display for Job {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { id, kind, script, count, memory, restart, reschedule, in_job, in_group, in_task } = self;
+        let Self { id, kind, script, count, memory, disk, restart, reschedule, in_job, in_group, in_task } = self;
         write!(
             f,
             r#"job {id:?} {{
@@ -79,7 +86,10 @@ impl fmt::Display for Job {
   {in_job}
   group "work" {{
     count = {count}
-    ephemeral_disk {{ size = 10 }}
+    ephemeral_disk {{
+      size = 10
+      {disk}
+    }}
     restart {{
       {restart}
     }}

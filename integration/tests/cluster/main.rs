@@ -3,9 +3,11 @@
 mod blocked;
 mod commands;
 mod dev;
+mod disks;
 mod examples;
 mod groups;
 mod grpc_api;
+mod inside;
 mod job_files;
 mod layout;
 mod nomad_api;

@@ -63,7 +63,7 @@ fn rule(method: &str) -> (&'static str, &'static [&'static str]) {
     match method.strip_prefix("/drover.internal.v1.").unwrap().split_once('/').unwrap() {
         ("StateService", "Propose" | "Read" | "Members" | "WatchLeader") => ("state", ALL),
         ("StateService", "Preview" | "Subscribe") => ("state", SERVICES),
-        ("StateService", "Heartbeat" | "Attend" | "Certify") => ("state", &["node"]),
+        ("StateService", "Heartbeat" | "Attend" | "Certify" | "RequestDisk") => ("state", &["node"]),
         ("StateService", _) => ("state", &["gateway"]),
         ("RaftService", _) => ("state", &["state"]),
         ("BrokerService", _) => ("broker", &["scheduler"]),

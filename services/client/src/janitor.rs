@@ -9,6 +9,7 @@ use std::sync::Arc;
 use drover_model::AllocId;
 use tokio::sync::mpsc;
 
+use crate::disk;
 use crate::lifecycle::AttemptId;
 use crate::supervisor::Supervisors;
 
@@ -40,10 +41,11 @@ pub fn start(supervisors: Arc<Supervisors>, allocs: PathBuf) -> io::Result<mpsc:
 /// The allocation's own directory goes last, since it is what shows a later client that something is left.
 fn discard(allocs: &Path, id: AllocId) -> io::Result<()> {
     remove_tree(&crate::artifact::workplace(allocs, id))?;
+    remove_tree(&disk::staging(allocs, id))?;
     remove_tree(&allocs.join(id.to_string()))
 }
 
-fn remove_tree(path: &Path) -> io::Result<()> {
+pub fn remove_tree(path: &Path) -> io::Result<()> {
     match fs::remove_dir_all(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
         // A task made a directory read-only. Without root it ran as this user, so its links can gain it nothing.

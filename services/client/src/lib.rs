@@ -8,6 +8,7 @@ mod artifact;
 mod certificate;
 pub mod consul;
 mod dir;
+mod disk;
 mod disk_space;
 mod driver;
 mod engine;

@@ -10,6 +10,7 @@ use drover_model::job::{Logs, Task};
 use tokio::sync::Semaphore;
 
 use crate::artifact::Artifacts;
+use crate::disk::Disks;
 use crate::driver::{Invocation, Run};
 use crate::environment::Resolved;
 use crate::lifecycle::{Launch, StartError};
@@ -25,14 +26,16 @@ const MAX_CONCURRENT_BUILDS: usize = 4;
 pub struct Workshop {
     host: Arc<Host>,
     artifacts: Artifacts,
+    disks: Arc<Disks>,
     builds: Semaphore,
 }
 
 impl Workshop {
-    pub fn new(args: &Args, host: &Arc<Host>, _link: &StateLink) -> Result<Self> {
+    pub fn new(args: &Args, host: &Arc<Host>, _link: &StateLink, disks: Arc<Disks>) -> Result<Self> {
         Ok(Self {
             host: host.clone(),
             artifacts: Artifacts::new(args.artifacts),
+            disks,
             builds: Semaphore::new(MAX_CONCURRENT_BUILDS),
         })
     }
@@ -50,11 +53,10 @@ impl Workshop {
         if let Some(name) = task.kill_signal.as_deref().filter(|name| signals::number(name).is_none()) {
             return Err(StartError::permanent(format!("kill_signal {name:?} is not a signal")));
         }
+        self.disks.take_over(resident).await;
         let user = self.build(launch, task, driver.host_user(task)).await?;
 
         // Each step may use what those before it made.
-        // The previous allocation's disk.
-
         let network = &self.host.networks.attach(resident).await?;
 
         // Vault.

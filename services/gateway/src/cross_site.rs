@@ -6,7 +6,7 @@
 use axum::extract::Request;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use http::header::{HOST, ORIGIN};
+use http::header::{HOST, ORIGIN, UPGRADE};
 
 use crate::error::Kind;
 
@@ -19,7 +19,7 @@ pub async fn refuse(request: Request, next: Next) -> Response {
 
 fn is_forged<B>(request: &http::Request<B>) -> bool {
     let headers = request.headers();
-    if request.method().is_safe() {
+    if only_reads(request) {
         return false;
     }
     if let Some(site) = headers.get("sec-fetch-site") {
@@ -28,6 +28,12 @@ fn is_forged<B>(request: &http::Request<B>) -> bool {
     let Some(origin) = headers.get(ORIGIN) else { return false };
     let from = origin.to_str().ok().and_then(|origin| origin.split_once("://")).map(|(_, host)| host);
     from.is_none() || from != headers.get(HOST).and_then(|host| host.to_str().ok())
+}
+
+/// A WebSocket starts as a GET, and any page may open one and read it. Nomad's API also collects garbage on a GET.
+fn only_reads<B>(request: &http::Request<B>) -> bool {
+    let collects = request.uri().path().strip_prefix("/v1/client").is_some_and(|rest| rest.ends_with("/gc"));
+    request.method().is_safe() && !request.headers().contains_key(UPGRADE) && !collects
 }
 
 #[cfg(test)]
@@ -52,5 +58,9 @@ mod tests {
         assert!(forged("PUT", &[("sec-fetch-site", "same-site")]));
         assert!(forged("POST", &[("origin", "http://localhost:8080")]));
         assert!(forged("DELETE", &[("origin", "null")]));
+        assert!(forged("GET", &[("upgrade", "websocket"), ("origin", "http://localhost:8080")]));
+        assert!(!forged("GET", &[("upgrade", "websocket"), ("origin", "http://localhost:4646")]));
+        let collect = http::Request::get("/v1/client/gc?node_id=a").header("sec-fetch-site", "cross-site");
+        assert!(is_forged(&collect.body(()).unwrap()));
     }
 }

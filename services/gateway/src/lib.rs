@@ -34,7 +34,7 @@ pub struct Args {
     #[arg(long, default_value = "global", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub region: String,
 
-    /// Where nodes can reach this very gateway, to send it logs [default: the address that it listens on]
+    /// Where nodes can reach this very gateway, to send it logs and files [default: the address that it listens on]
     #[arg(long, value_name = "HOST:PORT", value_parser = host_and_port)]
     pub advertise: Option<String>,
 }
@@ -60,6 +60,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         let router = grpc::add_services(nomad::router(gateway.clone()), &gateway);
         tokio::select! {
             served = service.serve(router.layer(middleware::from_fn(cross_site::refuse))) => served,
+            never = gateway.clone().relay_disks() => match never {},
             Err(mismatch) = confirm_region(&gateway) => Err(mismatch),
         }
     })

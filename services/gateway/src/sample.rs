@@ -81,6 +81,7 @@ pub fn add_alloc(excerpt: &mut Excerpt, index: u32, outcome: Option<Outcome>) {
         next: None,
         retries: Vec::new(),
         stop: None,
+        no_shutdown_delay: false,
         outcome,
         tenancy: Tenancy::Holding,
         running_since: None,

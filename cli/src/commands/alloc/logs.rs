@@ -1,31 +1,27 @@
 //! `drover alloc logs`.
 
-use anyhow::{Context, Result};
+use anyhow::Result;
+use drover_proto::v1::StreamLogsRequest;
 use drover_proto::v1::stream_logs_request::Start;
-use drover_proto::v1::{Allocation, ListAllocationsRequest, StreamLogsRequest};
 
-use super::{find, sort};
-use crate::commands::job;
-use crate::output::write_bytes;
+use super::Choice;
+use crate::output::{Page, write_bytes};
 use crate::session::{Allocations, Session, Target};
 
-const DEFAULT_TAIL_LINES: usize = 10;
-/// How far from the end `-n` looks for its lines.
-const MAX_TAIL_BYTES: u64 = 4 << 20;
+const DEFAULT_TAIL_LINES: u64 = 10;
+/// A line that grows longer than this is passed on in parts.
+const MAX_LINE_BYTES: usize = 16 << 10;
 
 #[derive(clap::Args)]
 pub struct Logs {
-    /// The allocation's ID, or the start of it; with -job, a job's ID
-    allocation: String,
+    #[command(flatten)]
+    choice: Choice,
     /// The task, if the group has several
     #[arg(id = "task-argument", value_name = "TASK", conflicts_with = "task")]
     task_argument: Option<String>,
     /// The task, given as a flag
     #[arg(long)]
     task: Option<String>,
-    /// Take the job's first live allocation, or else the last that ended
-    #[arg(long)]
-    job: bool,
     /// Standard output, which is the default
     #[arg(long, conflicts_with = "stderr")]
     stdout: bool,
@@ -35,86 +31,80 @@ pub struct Logs {
     /// Go on until the task has ended
     #[arg(short, long)]
     follow: bool,
+    #[command(flatten)]
+    tail: Tail,
+    #[command(flatten)]
+    target: Target,
+}
+
+/// The flags that ask for the end of a log or a file.
+#[derive(clap::Args)]
+pub struct Tail {
     /// Only the last ten lines, or as much as -n or -c says
     #[arg(long)]
     tail: bool,
     /// Only this many lines from the end
     #[arg(short = 'n', conflicts_with = "bytes")]
-    lines: Option<usize>,
+    lines: Option<u64>,
     /// Only this many bytes from the end
     #[arg(short = 'c')]
     bytes: Option<u64>,
-    #[command(flatten)]
-    target: Target,
+}
+
+impl Tail {
+    pub fn start<T>(&self, in_lines: fn(u64) -> T, in_bytes: fn(u64) -> T) -> Option<T> {
+        self.bytes.map(in_bytes).or(self.lines.or(self.tail.then_some(DEFAULT_TAIL_LINES)).map(in_lines))
+    }
 }
 
 impl Logs {
     pub async fn run(self) -> Result<()> {
         let session = self.target.connect().await?;
-        let alloc =
-            if self.job { first_of(&session, &self.allocation).await } else { find(&session, &self.allocation).await };
-        let mut request = StreamLogsRequest {
-            allocation_id: alloc?.id,
+        let request = StreamLogsRequest {
+            allocation_id: self.choice.find(&session).await?.id,
             task: self.task.or(self.task_argument).unwrap_or_default(),
             stderr: self.stderr,
             follow: self.follow,
-            start: self.bytes.map(Start::TailBytes),
+            start: self.tail.start(Start::TailLines, Start::TailBytes),
         };
-        if let Some(lines) = self.lines.or((self.tail && self.bytes.is_none()).then_some(DEFAULT_TAIL_LINES)) {
-            // The API counts bytes, so the end of the log is read first to find out how many those lines are.
-            let mut end = Vec::new();
-            let peek =
-                StreamLogsRequest { follow: false, start: Some(Start::TailBytes(MAX_TAIL_BYTES)), ..request.clone() };
-            read(&session, peek, |data| {
-                end.extend_from_slice(data);
-                Ok(())
-            })
-            .await?;
-            let tail = last_lines(&end, lines);
-            if !self.follow {
-                return write_bytes(tail);
-            }
-            request.start = Some(Start::TailBytes(tail.len() as u64));
-        }
         read(&session, request, write_bytes).await
     }
 }
 
-/// Hands each piece of a log to `take`.
-pub async fn read(
+/// Hands each piece of a log to `take`, once, through restarts of the gateway and of the node's client.
+async fn read(
     session: &Session,
-    request: StreamLogsRequest,
+    mut request: StreamLogsRequest,
     mut take: impl FnMut(&[u8]) -> Result<()>,
 ) -> Result<()> {
-    let mut stream = session.call(Allocations::stream_logs, request).await?;
-    while let Some(piece) = stream.message().await.map_err(|status| session.broken(status))? {
-        take(&piece.data)?;
+    loop {
+        let mut stream = session.call(Allocations::stream_logs, request.clone()).await?;
+        let broken = loop {
+            match stream.message().await {
+                Ok(Some(piece)) => {
+                    take(&piece.data)?;
+                    request.start = piece.position.map(Start::Resume);
+                }
+                Ok(None) => return Ok(()),
+                Err(status) => break status,
+            }
+        };
+        session.may_resume(broken).await?;
     }
-    Ok(())
 }
 
-async fn first_of(session: &Session, job: &str) -> Result<Allocation> {
-    let job = job::find(session, job).await?;
-    let request = ListAllocationsRequest { namespace: job.namespace, job_id: job.id.clone(), ..Default::default() };
-    let mut allocations = session.list_allocations(request).await?;
-    sort(&mut allocations);
-    allocations.into_iter().next().with_context(|| format!("job {:?} has no allocations", job.id))
-}
-
-fn last_lines(text: &[u8], count: usize) -> &[u8] {
-    let length: usize = text.split_inclusive(|&byte| byte == b'\n').rev().take(count).map(<[u8]>::len).sum();
-    &text[text.len() - length..]
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_unfinished_line_counts_as_one() {
-        assert_eq!(last_lines(b"a\nb\nc\n", 2), b"b\nc\n");
-        assert_eq!(last_lines(b"a\nb\nc", 2), b"b\nc");
-        assert_eq!(last_lines(b"a\n", 5), b"a\n");
-        assert_eq!(last_lines(b"a\n", 0), b"");
-    }
+/// Prints a log a line at a time, each after `label`, so that several can share a terminal.
+pub async fn print_labelled(session: &Session, request: StreamLogsRequest, label: &str) -> Result<()> {
+    let print = |text: &[u8]| {
+        Page::new().lines(String::from_utf8_lossy(text).lines().map(|line| format!("{label} | {line}"))).print()
+    };
+    let mut unfinished = Vec::new();
+    let read = read(session, request, |data| {
+        unfinished.extend_from_slice(data);
+        let whole = unfinished.iter().rposition(|&byte| byte == b'\n').map_or(0, |newline| newline + 1);
+        let ready = if unfinished.len() - whole > MAX_LINE_BYTES { unfinished.len() } else { whole };
+        print(unfinished.drain(..ready).as_slice())
+    });
+    let read = read.await;
+    print(&unfinished).and(read)
 }

@@ -1,15 +1,21 @@
 //! `drover alloc`.
 
 mod checks;
+mod control;
+pub mod exec;
+mod fs;
 pub mod logs;
 mod status;
+mod terminal;
 
 use std::cmp::Reverse;
 
-use anyhow::{Result, ensure};
-use drover_proto::v1::{Allocation, GetAllocationRequest, JobChange, StopAllocationRequest};
+use anyhow::{Context, Result, ensure};
+use drover_proto::v1::{
+    Allocation, GetAllocationRequest, Job, JobChange, ListAllocationsRequest, StopAllocationRequest,
+};
 
-use super::Showing;
+use super::{Showing, job};
 use crate::exit::Exit;
 use crate::output::{Page, say, words};
 use crate::progress::{self, Following, Goal};
@@ -23,6 +29,17 @@ pub enum Command {
     Checks(checks::Checks),
     /// Print what a task wrote
     Logs(logs::Logs),
+    /// List a directory of an allocation, or print a file
+    Fs(fs::Fs),
+    /// Run a command beside a task, with its environment and isolation
+    #[command(after_help = "The exit code is the command's. Flags after the command are its own.")]
+    Exec(exec::Exec),
+    /// Send a signal to a task, or to all that run
+    Signal(control::Signal),
+    /// Restart tasks where they are, at no cost to their restart attempts
+    Restart(control::Restart),
+    /// Have its node remove a finished allocation's directory, logs included
+    Gc(control::Collect),
     /// Stop an allocation and have it replaced, at no cost to its retries
     Stop(Stop),
 }
@@ -31,6 +48,9 @@ pub enum Command {
 pub struct Stop {
     /// The allocation's ID, or at least its first eight digits
     allocation: String,
+    /// Signal the tasks at once, whatever their shutdown_delay
+    #[arg(long)]
+    no_shutdown_delay: bool,
     #[command(flatten)]
     following: Following,
     #[command(flatten)]
@@ -43,6 +63,11 @@ impl Command {
             Self::Status(status) => status.run().await.map(Exit::from),
             Self::Checks(checks) => checks.run().await.map(Exit::from),
             Self::Logs(logs) => logs.run().await.map(Exit::from),
+            Self::Fs(fs) => fs.run().await.map(Exit::from),
+            Self::Exec(exec) => exec.run().await,
+            Self::Signal(signal) => signal.run().await.map(Exit::from),
+            Self::Restart(restart) => restart.run().await.map(Exit::from),
+            Self::Gc(collect) => collect.run().await.map(Exit::from),
             Self::Stop(stop) => stop.run().await,
         }
     }
@@ -54,7 +79,11 @@ impl Stop {
         ensure!(long_enough, "to stop an allocation, give at least the first {} digits of its ID", words::SHORT_ID);
         let session = self.target.connect().await?;
         let alloc = find(&session, &self.allocation).await?;
-        let request = StopAllocationRequest { allocation_id: alloc.id.clone(), request_id: request_id() };
+        let request = StopAllocationRequest {
+            allocation_id: alloc.id.clone(),
+            request_id: request_id(),
+            no_shutdown_delay: self.no_shutdown_delay,
+        };
         let stopped = session.call(Allocations::stop_allocation, request).await?;
         say(format_args!("Stopping {} ({})", words::alloc_name(&alloc), words::short(&alloc.id)))?;
         let change = JobChange {
@@ -66,6 +95,36 @@ impl Stop {
         };
         self.following.follow(&session, &change, Goal::Running).await
     }
+}
+
+/// The allocation that a command looks into.
+#[derive(clap::Args)]
+struct Choice {
+    /// The allocation's ID, or the start of it; with -job, a job's ID
+    allocation: String,
+    /// Take the job's first live allocation, or else the last that ended
+    #[arg(long)]
+    job: bool,
+}
+
+impl Choice {
+    async fn find(&self, session: &Session) -> Result<Allocation> {
+        if !self.job {
+            return find(session, &self.allocation).await;
+        }
+        let job = job::find(session, &self.allocation).await?;
+        let first = of_job(session, &job).await?.into_iter().next();
+        first.with_context(|| format!("job {:?} has no allocations", job.id))
+    }
+}
+
+/// In the order of [`sort`].
+pub async fn of_job(session: &Session, job: &Job) -> Result<Vec<Allocation>> {
+    let (namespace, job_id) = (job.namespace.clone(), job.id.clone());
+    let request = ListAllocationsRequest { namespace, job_id, ..Default::default() };
+    let mut allocations = session.list_allocations(request).await?;
+    sort(&mut allocations);
+    Ok(allocations)
 }
 
 async fn find(session: &Session, id: &str) -> Result<Allocation> {

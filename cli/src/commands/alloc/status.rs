@@ -1,10 +1,10 @@
 //! `drover alloc status`.
 
 use anyhow::Result;
-use drover_proto::v1::{Allocation, ListAllocationsRequest, Task};
+use drover_proto::v1::{Allocation, ListAllocationsRequest, Task, TaskUsage};
 
 use super::{TITLES, find, row, sort};
-use crate::commands::Showing;
+use crate::commands::{Showing, usage};
 use crate::output::{Page, json, words};
 use crate::progress;
 use crate::session::{Session, Target};
@@ -13,9 +13,12 @@ use crate::session::{Session, Target};
 pub struct Status {
     /// The allocation's ID, or the start of it
     allocation: Option<String>,
-    /// Leave out the tasks' events
+    /// Leave out the tasks' events, and what they use
     #[arg(long)]
     short: bool,
+    /// Fail if what the tasks use can't be measured; with -json, print that alone
+    #[arg(long, requires = "allocation", conflicts_with = "short")]
+    stats: bool,
     #[command(flatten)]
     showing: Showing,
     #[command(flatten)]
@@ -27,15 +30,25 @@ impl Status {
         let session = self.target.connect().await?;
         let Some(id) = &self.allocation else { return self.list(&session).await };
         let alloc = find(&session, id).await?;
-        if self.showing.json {
+        if self.showing.json && self.stats {
+            return json::print(&json::of(&usage::of_alloc(&session, &alloc.id).await?)?);
+        } else if self.showing.json {
             return json::print(&json::of(&alloc)?);
         }
+        let measured = match self.stats || (!self.short && progress::is_live(&alloc) && !alloc.tasks.is_empty()) {
+            true => usage::of_alloc(&session, &alloc.id).await.map(|usage| usage.tasks),
+            false => Ok(Vec::new()),
+        };
         let mut page = Page::new();
         self.describe(&mut page, &alloc);
         for task in &alloc.tasks {
-            self.describe_task(&mut page, task);
+            self.describe_task(&mut page, task, measured.iter().flatten().find(|usage| usage.task == task.name));
         }
-        page.print()
+        if let Some(error) = measured.as_ref().err().filter(|_| !self.stats) {
+            page.gap().line(format_args!("What the tasks use is unknown: {error}"));
+        }
+        page.print()?;
+        if self.stats { measured.map(drop) } else { Ok(()) }
     }
 
     async fn list(&self, session: &Session) -> Result<()> {
@@ -75,15 +88,17 @@ impl Status {
         super::checks::sections(page, alloc);
     }
 
-    fn describe_task(&self, page: &mut Page, task: &Task) {
+    fn describe_task(&self, page: &mut Page, task: &Task, usage: Option<&TaskUsage>) {
         let state = if task.failed { "failed".to_owned() } else { words::last_word(task.state().as_str_name()) };
-        page.heading(format_args!("Task {:?}", task.name)).fields([
+        let fields = [
             ("State", state),
             ("Started", words::date_and_age(task.start_time)),
             ("Finished", words::date_and_age(task.finish_time)),
             ("Restarts", task.restarts.to_string()),
             ("Last Restart", words::date_and_age(task.last_restart_time)),
-        ]);
+        ];
+        let fields = fields.into_iter().chain(usage.into_iter().flat_map(usage::task_fields));
+        page.heading(format_args!("Task {:?}", task.name)).fields(fields);
         if !self.short && !task.events.is_empty() {
             let events = task.events.iter().map(|it| [words::date(it.time), it.r#type.clone(), it.message.clone()]);
             page.gap().table(["Time", "Event", "Description"], events);

@@ -53,6 +53,9 @@ pub struct Stop {
     /// Also forget the job, which frees its ID; this does not wait for its tasks to exit
     #[arg(long)]
     purge: bool,
+    /// Signal the tasks at once, whatever their shutdown_delay
+    #[arg(long)]
+    no_shutdown_delay: bool,
     /// Ask nothing, as Drover never does
     #[arg(long)]
     yes: bool,
@@ -71,8 +74,13 @@ impl Stop {
         }
         let mut changes = Vec::new();
         for job_id in self.jobs {
-            let request =
-                StopJobRequest { namespace: session.namespace.clone(), job_id, purge, request_id: request_id() };
+            let request = StopJobRequest {
+                namespace: session.namespace.clone(),
+                job_id,
+                purge,
+                request_id: request_id(),
+                no_shutdown_delay: self.no_shutdown_delay,
+            };
             changes.push(required(session.call(Jobs::stop_job, request).await?.change)?);
         }
         let mut exit = Exit::SUCCESS;

@@ -1,10 +1,12 @@
 //! `drover job`.
 
+mod action;
 mod change;
 mod diff;
 pub mod file;
 mod history;
 mod launch;
+mod logs;
 mod plan;
 mod status;
 pub mod submit;
@@ -30,6 +32,10 @@ pub enum Command {
     Init(submit::Init),
     /// List the jobs, or show one
     Status(status::Status),
+    /// Print what all of a job's tasks wrote, each line under its task's name
+    Logs(logs::Logs),
+    /// Run one of the actions that a job's tasks offer, or list them
+    Action(action::Action),
     /// Print a job's definition as Nomad's JSON
     Inspect(history::Inspect),
     /// List a job's versions
@@ -56,6 +62,8 @@ impl Command {
             Self::Validate(command) => command.run().await.map(Exit::from),
             Self::Init(command) => command.run().map(Exit::from),
             Self::Status(command) => command.run().await.map(Exit::from),
+            Self::Logs(command) => command.run().await,
+            Self::Action(command) => command.run().await,
             Self::Inspect(command) => command.run().await.map(Exit::from),
             Self::History(command) => command.run().await.map(Exit::from),
             Self::Scale(command) => command.run().await,

@@ -5,11 +5,13 @@ mod status;
 mod token;
 
 use anyhow::{Result, ensure};
-use drover_proto::v1::{GetNodeRequest, Node, PurgeNodeRequest, SetEligibilityRequest};
+use drover_proto::v1::{
+    CollectFilesRequest, GetNodeRequest, Node, PurgeNodeRequest, SetEligibilityRequest, collect_files_request,
+};
 
 use crate::exit::Exit;
 use crate::output::{say, words};
-use crate::session::{Nodes, Session, Target, request_id, required};
+use crate::session::{Files, Nodes, Session, Target, request_id, required};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -22,6 +24,13 @@ pub enum Command {
     /// Make, list and revoke the tokens with which nodes join
     #[command(subcommand)]
     Token(token::Command),
+    /// Have a node remove the directories of all its finished allocations, logs included
+    Gc {
+        /// The node's name or ID
+        node: String,
+        #[command(flatten)]
+        target: Target,
+    },
     /// Forget a node that is gone for good; its allocations are lost and replaced
     Purge {
         /// The node's name or ID
@@ -53,6 +62,7 @@ impl Command {
             Self::Drain(drain) => drain.run().await,
             Self::Eligibility(eligibility) => eligibility.run().await.map(Exit::from),
             Self::Token(command) => command.run().await.map(Exit::from),
+            Self::Gc { node, target } => collect(node, &target).await.map(Exit::from),
             Self::Purge { node, target } => purge(&node, &target).await.map(Exit::from),
         }
     }
@@ -66,6 +76,12 @@ impl Eligibility {
         session.call(Nodes::set_eligibility, request).await?;
         say(format_args!("Node {:?} is {} for new work", node.name, eligibility(self.enable)))
     }
+}
+
+async fn collect(node: String, target: &Target) -> Result<()> {
+    let request = CollectFilesRequest { target: Some(collect_files_request::Target::Node(node.clone())) };
+    target.connect().await?.call_once(Files::collect_files, request).await?;
+    say(format_args!("Removing the directories of the allocations that have finished on {node}"))
 }
 
 async fn purge(node: &str, target: &Target) -> Result<()> {

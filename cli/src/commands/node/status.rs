@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use drover_proto::v1::{DrainState, ListAllocationsRequest, ListNodesRequest, Node, Resources};
+use drover_proto::v1::{DrainState, ListAllocationsRequest, ListNodesRequest, Node, NodeState, Resources};
 
 use super::{eligibility, find};
-use crate::commands::{Showing, alloc};
+use crate::commands::{Showing, alloc, usage};
 use crate::output::{Page, json, words};
 use crate::session::{ALL_NAMESPACES, Session, Target};
 
@@ -14,9 +14,12 @@ use crate::session::{ALL_NAMESPACES, Session, Target};
 pub struct Status {
     /// The node's name, its ID or the start of its ID
     node: Option<String>,
-    /// Leave out the node's events and allocations
+    /// Leave out the node's events and allocations, and what its machine uses
     #[arg(long)]
     short: bool,
+    /// Show what each core and disk is used for; with -json, print the measurements alone
+    #[arg(long, requires = "node", conflicts_with = "short")]
+    stats: bool,
     /// List only the nodes' IDs
     #[arg(long, conflicts_with_all = ["node", "json"])]
     quiet: bool,
@@ -31,11 +34,20 @@ impl Status {
         let session = self.target.connect().await?;
         let Some(node) = &self.node else { return self.list(&session).await };
         let node = find(&session, node).await?;
-        if self.showing.json {
+        if self.showing.json && self.stats {
+            return json::print(&json::of(&usage::of_node(&session, &node.id).await?)?);
+        } else if self.showing.json {
             return json::print(&json::of(&node)?);
         }
         let mut page = Page::new();
         describe(&mut page, &node);
+        if self.stats || (!self.short && node.state() == NodeState::Ready) {
+            match usage::of_node(&session, &node.id).await {
+                Ok(usage) => usage::describe_machine(&mut page, &usage, self.stats),
+                Err(error) if self.stats => return Err(error),
+                Err(error) => _ = page.gap().line(format_args!("What its machine uses is unknown: {error}")),
+            }
+        }
         if !self.short {
             let volumes = node.host_volumes.iter().map(|volume| {
                 let access = if volume.read_only { "read-only" } else { "read-write" };

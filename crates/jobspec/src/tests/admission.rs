@@ -94,8 +94,6 @@ fn the_rest_is_refused_by_name() {
         group "web": affinity is not supported yet
         group "web": spread is not supported yet
         group "web": consul is not supported yet
-        group "web", ephemeral_disk: sticky is not supported yet
-        group "web", ephemeral_disk: migrate is not supported yet
         group "web", update: a rolling update is not supported yet; max_parallel = 0 replaces every allocation at once
         group "web": volume is not supported yet
         group "web": service is not supported yet
@@ -123,7 +121,6 @@ fn the_rest_is_refused_by_name() {
         group "shards", task "work": vault is not supported yet
         group "shards", task "work": template is not supported yet
         group "shards", task "work": identity is not supported yet
-        group "shards", task "work": action is not supported yet
 
         type "system" is not supported yet
 

@@ -24,6 +24,10 @@ pub(super) fn group(job: &Job, group: &Group, place: &Place) {
     if group.ephemeral_disk.size_mb < MIN_DISK_MB {
         place.one("ephemeral_disk").error("size", format!("size must be at least {MIN_DISK_MB} MiB"));
     }
+    if group.ephemeral_disk.migrate && group.migrate.start_first {
+        let why = "a disk can't migrate with start_first, since the old allocation still writes to it";
+        place.one("ephemeral_disk").error("migrate", why);
+    }
     distinct(place, "volume", "name");
     place.each("volume").for_each(|place| required(&place, &["source"]));
 

@@ -8,6 +8,7 @@ use drover_model::{
     Removal, Revision, Slot, SlotKey, SlotState, Spec, SpecId, StopReason, Timestamp, Trigger, Version,
 };
 
+use crate::lookup::LIVE;
 use crate::renewal::Renewal;
 use crate::tx::Tx;
 
@@ -118,9 +119,13 @@ impl Tx<'_> {
         }
     }
 
-    pub(crate) fn stop_job(&mut self, key: &JobKey, purge: bool) -> Result<Effect, Refusal> {
+    pub(crate) fn stop_job(&mut self, key: &JobKey, purge: bool, no_shutdown_delay: bool) -> Result<Effect, Refusal> {
         let id = self.require_job(key)?.0.incarnation;
         self.halt_job(id);
+        if no_shutdown_delay {
+            let stopping = Vec::from_iter(self.job_allocs(id, LIVE).map(|alloc| alloc.id));
+            stopping.into_iter().for_each(|alloc| self.hurry(alloc));
+        }
         let effect = self.nothing_to_plan(id, Trigger::JobStopped);
         if purge {
             self.purge_job(id);

@@ -156,6 +156,7 @@ impl Tx<'_> {
             next: None,
             retries: slot.retries.clone(),
             stop: None,
+            no_shutdown_delay: false,
             outcome: None,
             tenancy: Tenancy::Holding,
             running_since: None,

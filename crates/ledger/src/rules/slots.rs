@@ -31,7 +31,15 @@ impl Tx<'_> {
         }
     }
 
-    pub(crate) fn stop_on_request(&mut self, id: AllocId) -> Result<Effect, Refusal> {
+    /// Waives the shutdown delays of an allocation that has been asked to stop.
+    pub(crate) fn hurry(&mut self, id: AllocId) {
+        if let Some(alloc) = self.copy_alloc(id).filter(|alloc| alloc.stop.is_some() && !alloc.no_shutdown_delay) {
+            self.reassigned.push((alloc.node, id));
+            self.put_alloc(Allocation { no_shutdown_delay: true, ..alloc });
+        }
+    }
+
+    pub(crate) fn stop_on_request(&mut self, id: AllocId, no_shutdown_delay: bool) -> Result<Effect, Refusal> {
         let alloc = self.copy_alloc(id).ok_or_else(|| Refusal::NotFound(format!("allocation {id}")))?;
         let job = alloc.slot.job;
         if let Some(outcome) = alloc.outcome {
@@ -41,6 +49,9 @@ impl Tx<'_> {
             self.lose(Allocation { stop: alloc.stop.or(Some(StopReason::Requested)), ..alloc }, Exit::Presumed);
         } else {
             self.ask_to_stop(id, StopReason::Requested);
+        }
+        if no_shutdown_delay {
+            self.hurry(id);
         }
         let eval = self.trigger(job, Trigger::AllocStopped).or_else(|| self.completed_eval(job, Trigger::AllocStopped));
         Ok(eval.map_or(Effect::Done, Effect::Evaluation))

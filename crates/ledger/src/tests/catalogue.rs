@@ -60,7 +60,7 @@ fn instances_are_found_by_name_in_any_case_and_only_in_their_namespace() {
 #[test]
 fn an_instance_goes_with_the_request_to_stop_or_with_its_node_whatever_the_node_says() {
     let (mut bench, [first, second]) = Bench::offering();
-    bench.send(OperatorCommand::StopAlloc(first)).unwrap();
+    bench.send(OperatorCommand::StopAlloc { alloc: first, no_shutdown_delay: false }).unwrap();
     bench.announce(first, vec![instance("a", "db")]);
     assert_eq!(bench.listed("db"), ["b"]);
     bench.send(LeaderCommand::MarkSilent(vec![NODE])).unwrap();

@@ -90,6 +90,13 @@ pub struct EphemeralDisk {
     pub migrate: bool,
 }
 
+impl EphemeralDisk {
+    /// Whether a replacement takes it over. `migrate` implies `sticky`.
+    pub fn is_handed_on(&self) -> bool {
+        self.sticky || self.migrate
+    }
+}
+
 impl Default for EphemeralDisk {
     fn default() -> Self {
         Self { size_mb: 300, sticky: false, migrate: false }

@@ -47,7 +47,9 @@ fn is_called_for(step: &Step, alloc: &Allocation) -> bool {
             is_outdated
                 && (is_different || !allows(spec, &before.nodes[&alloc.node].info) || is_crowded(before, spec, alloc))
         }
-        Some(StopReason::Requested) => *step.command == Command::Operator(OperatorCommand::StopAlloc(alloc.id)),
+        Some(StopReason::Requested) => {
+            matches!(step.command, Command::Operator(OperatorCommand::StopAlloc { alloc: id, .. }) if *id == alloc.id)
+        }
         Some(StopReason::NodeLost) => alloc.outcome == Some(Outcome::Lost),
         Some(StopReason::Superseded) => {
             let rivals =

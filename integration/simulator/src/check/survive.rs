@@ -82,8 +82,10 @@ impl Survive {
     }
 
     fn note_excuses(&mut self, step: &Step, truth: &Processes) {
-        let is_vouched_for =
-            matches!(step.command, Command::Operator(OperatorCommand::StopAlloc(_) | OperatorCommand::PurgeNode(_)));
+        let is_vouched_for = matches!(
+            step.command,
+            Command::Operator(OperatorCommand::StopAlloc { .. } | OperatorCommand::PurgeNode(_))
+        );
         for &(old, alloc) in &step.allocs {
             let job = step.after.jobs.get(&alloc.slot.job);
             let current = job.and_then(|job| step.after.spec(job.incarnation).group(&alloc.slot.group));

@@ -126,7 +126,7 @@ impl Operator {
     /// Nothing comes to rest while they go on launching.
     pub fn stop_periodic_jobs(&self, world: &mut World) {
         for job in self.jobs.iter().filter(|job| job.periodic.is_some()) {
-            world.operate(OperatorCommand::StopJob { job: job.key(), purge: false });
+            world.operate(OperatorCommand::StopJob { job: job.key(), purge: false, no_shutdown_delay: false });
         }
     }
 }
@@ -160,9 +160,11 @@ fn act_on_what_exists(world: &mut World) -> Option<OperatorCommand> {
     let jobs: Vec<JobKey> = facts.jobs.values().map(|job| job.key.clone()).collect();
     let allocs: Vec<_> = facts.allocs.values().filter(|alloc| alloc.is_live()).map(|alloc| alloc.id).collect();
     Some(match world.rng.u32(..9) {
-        0..=1 => OperatorCommand::StopJob { job: pick(world, &jobs)?, purge: world.one_in(2) },
+        0..=1 => {
+            OperatorCommand::StopJob { job: pick(world, &jobs)?, purge: world.one_in(2), no_shutdown_delay: false }
+        }
         2..=4 => OperatorCommand::EvaluateJob { job: pick(world, &jobs)?, force_reschedule: world.one_in(2) },
-        5..=6 => OperatorCommand::StopAlloc(pick(world, &allocs)?),
+        5..=6 => OperatorCommand::StopAlloc { alloc: pick(world, &allocs)?, no_shutdown_delay: false },
         7 => OperatorCommand::ScaleJob { job: pick(world, &jobs)?, group: "a".into(), count: 2, remove: Vec::new() },
         _ => OperatorCommand::CollectGarbage,
     })

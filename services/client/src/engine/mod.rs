@@ -18,6 +18,7 @@ use prometheus::Registry;
 use tokio::sync::{mpsc, watch};
 
 use crate::dir::Dir;
+use crate::disk::Disks;
 use crate::driver::Drivers;
 use crate::facts::Facts;
 use crate::janitor::{self, Chore};
@@ -97,18 +98,20 @@ impl Engine {
         host.drivers.sweep(&node.attempts().map(|(attempt, _)| attempt).collect::<Vec<_>>());
         tokio::spawn(disk_space::watch(args.disk_space, host.clone()));
         network::sweep(&host, |id| node.view(id).is_some());
-        let workshop = Arc::new(Workshop::new(args, &host, &link)?);
+        let residents = Residents::new(host.clone());
+        let disks = Arc::new(Disks::new(residents.clone(), link.clone()));
+        let workshop = Arc::new(Workshop::new(args, &host, &link, disks.clone())?);
         let mut facts = host.facts.watch();
         let info = facts.borrow_and_update().clone();
         Ok(Self {
             node,
             journal,
-            tunnels: Tunnels::new(info.id, allocs.clone()),
+            tunnels: Tunnels::new(residents.clone(), disks),
             uplink: Uplink::new(&link, info),
             region_check: Some(check_region(link, args.region.clone()).boxed()),
             chores: janitor::start(supervisors, allocs)?,
             attempts: Attempts::new(host.clone(), workshop.clone(), metrics.clone()),
-            residents: Residents::new(host),
+            residents,
             workshop,
             events,
             facts,
@@ -131,7 +134,7 @@ impl Engine {
             for effect in effects {
                 self.perform(effect).await;
             }
-            self.tunnels.refresh(&self.node);
+            self.tunnels.open();
             self.metrics.allocations.set(self.node.live_allocations() as i64);
 
             self.take_in().await?;
@@ -169,10 +172,9 @@ impl Engine {
                 self.uplink.describe(self.facts.borrow_and_update().clone());
                 self.node.handle(Event::Redescribed, now());
             }
-            inquiry = self.tunnels.next_inquiry() => self.tunnels.answer(inquiry, &self.node),
             heard = heard => match heard? {
                 Heard::Event(event) => self.node.handle(event, now()),
-                Heard::Summons(summons) => self.tunnels.open(summons),
+                Heard::Summons(summons) => self.tunnels.hear(summons),
                 Heard::Unfit(why) => bail!("the cluster refuses this node: {why}"),
             },
         }
@@ -241,7 +243,7 @@ fn strays(data_dir: &Path, node: &Node) -> io::Result<Vec<AllocId>> {
     // Tasks of other users pass through it, and can't list it.
     let names = Dir::open(data_dir)?.make_child(ALLOCS_DIR, 0o711)?.names()?;
     let known: BTreeSet<_> = node.allocations().collect();
-    Ok(names.iter().filter_map(|name| name.parse().ok()).filter(|id| !known.contains(id)).collect())
+    Ok(names.iter().filter_map(|name| name.split('.').next()?.parse().ok()).filter(|id| !known.contains(id)).collect())
 }
 
 async fn check_region(link: StateLink, own: String) -> Result<()> {

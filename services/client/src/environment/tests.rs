@@ -33,6 +33,7 @@ fn resolve(task: Task) -> Result<Resolved, StartError> {
         canary: false,
         stop: None,
         no_shutdown_delay: false,
+        predecessors: Vec::new(),
     };
     let node = NodeInfo { meta: map(&[("rack", "r1")]), ..NodeInfo::bare(NodeId::MIN, "n1".into()) };
     let (task, alloc_dir) = (&group.tasks[0], Path::new("/a"));

@@ -136,4 +136,7 @@ pub struct Finished {
     report: AllocReport,
     /// Where the ledger recorded the end.
     committed: Option<Cursor>,
+    /// Its disk is sticky, so its directory is kept for a replacement, however many others have finished since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    wanted_until: Option<Timestamp>,
 }

@@ -5,7 +5,7 @@ use std::mem;
 use std::sync::Arc;
 
 use drover_model::{
-    AllocId, AllocReport, Assignment, Assignments, Cursor, Epoch, Failure, Progress, Spec, TaskPhase, Timestamp,
+    AllocId, AllocReport, Assignment, Assignments, Cursor, Epoch, Failure, Progress, Span, Spec, Timestamp,
 };
 use fastrand::Rng;
 
@@ -18,6 +18,8 @@ use super::{
 
 /// The most allocations in one report. A registration has them all.
 pub(super) const MAX_REPORTS: usize = 256;
+/// How long a sticky disk waits to be taken over. The ledger by default remembers its allocation for as long.
+const STICKY_DISK_KEPT: Span = Span::hours(1);
 
 /// The circumstances in which a client starts.
 #[derive(Clone, Copy, Debug)]
@@ -136,7 +138,7 @@ impl Node {
     /// What to store and do. Ask after a batch of events, after resuming, and at [`Self::next_wake`].
     pub fn ready(&mut self, now: Timestamp) -> Ready {
         self.settle(now);
-        self.forget_oldest();
+        self.forget_oldest(now);
         if self.session.resend_at().is_none_or(|at| now >= at) {
             let reports = self.uncommitted();
             self.ready.effects.extend(self.session.send(reports, now));
@@ -173,12 +175,6 @@ impl Node {
 
     pub fn live_allocations(&self) -> usize {
         self.live.len()
-    }
-
-    pub fn task_phase(&self, alloc: AllocId, task: &str) -> Option<TaskPhase> {
-        let live = self.live.get(&alloc).into_iter().flat_map(|live| live.alloc.task_states());
-        let finished = self.finished.get(&alloc).into_iter().flat_map(|finished| &finished.report.tasks);
-        live.chain(finished).find(|state| state.name == task).map(|state| state.phase)
     }
 
     fn assigned(&mut self, set: &Assignments, now: Timestamp) {
@@ -227,7 +223,7 @@ impl Node {
         } else {
             let progress = assignment.stop.map_or(Progress::Failed(Failure::StartError), |_| Progress::Halted);
             let report = AllocReport { id, sequence: 1, progress, services: None, tasks: Vec::new() };
-            self.finished.insert(id, Finished { report, committed: None });
+            self.finished.insert(id, Finished { report, committed: None, wanted_until: None });
         }
         self.unsaved.insert(id);
     }
@@ -272,7 +268,8 @@ impl Node {
             alloc.settle(spec, silent_from, now, &mut self.ready.effects);
             let ended = alloc.progress().has_ended();
             if ended {
-                self.finished.insert(id, Finished { report: alloc.report(), committed: None });
+                let wanted_until = alloc.leaves_disk(spec).then(|| now + STICKY_DISK_KEPT);
+                self.finished.insert(id, Finished { report: alloc.report(), committed: None, wanted_until });
             }
             !ended
         });
@@ -280,7 +277,9 @@ impl Node {
 
     fn collect(&mut self, which: Collect) {
         let kept = self.finished.iter().filter(|(id, _)| !self.unwanted.contains(id));
-        let mut ends: Vec<_> = kept.filter_map(|(&id, finished)| Some((finished.committed?.index, id))).collect();
+        // Sticky disks go last.
+        let ends = kept.filter_map(|(&id, finished)| Some(((finished.wanted_until, finished.committed?.index), id)));
+        let mut ends = Vec::from_iter(ends);
         ends.sort_unstable();
         match which {
             Collect::Oldest(count) => ends.truncate(count),
@@ -292,13 +291,13 @@ impl Node {
         }
     }
 
-    fn forget_oldest(&mut self) {
+    fn forget_oldest(&mut self, now: Timestamp) {
         let excess = self.finished.len().saturating_sub(self.keep_finished);
         if excess == 0 && self.unwanted.is_empty() {
             return;
         }
         for (rank, id) in self.forgettable().into_iter().enumerate() {
-            if self.unwanted.remove(&id) || rank < excess {
+            if self.unwanted.remove(&id) || (rank < excess && self.finished[&id].wanted_until <= Some(now)) {
                 self.finished.remove(&id);
                 self.unsaved.insert(id);
                 self.ready.effects.push(Effect::Discard(id));

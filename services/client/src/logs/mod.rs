@@ -1,15 +1,20 @@
 //! A task's output, kept as `alloc/logs/TASK.stdout.N` and `TASK.stderr.N`. The highest `N` is the newest.
 
 mod reader;
+mod tail;
 mod writer;
 
 use std::io;
 use std::path::Path;
 
-pub use reader::{LogReader, Origin};
+pub use reader::LogReader;
+pub use tail::Tail;
 pub use writer::{LogWriter, Rotation};
 
 use crate::dir::Dir;
+
+/// How much of a file is read and sent at a time.
+pub const CHUNK_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stream {
@@ -52,6 +57,8 @@ impl LogFiles {
 
 #[cfg(test)]
 mod tests {
+    use drover_proto::v1::LogPosition;
+    use drover_proto::v1::stream_logs_request::Start;
     use tempfile::TempDir;
 
     use super::*;
@@ -82,21 +89,41 @@ mod tests {
         writer(&dir, 3).write(b"klmnopqr").unwrap();
         assert_eq!(files(&dir).numbers().unwrap(), [2, 3, 4]);
         for (origin, expected) in [
-            (Origin::Start(0), "ijklmnopqr"),
-            (Origin::Start(5), "nopqr"),
-            (Origin::Start(99), ""),
-            (Origin::End(0), ""),
-            (Origin::End(3), "pqr"),
-            (Origin::End(99), "ijklmnopqr"),
+            (Start::SkipBytes(0), "ijklmnopqr"),
+            (Start::SkipBytes(5), "nopqr"),
+            (Start::SkipBytes(99), ""),
+            (Start::TailBytes(0), ""),
+            (Start::TailBytes(3), "pqr"),
+            (Start::TailBytes(99), "ijklmnopqr"),
+            (Start::Resume(LogPosition { file: 3, offset: 1 }), "nopqr"),
+            (Start::Resume(LogPosition { file: 3, offset: 4 }), "qr"),
+            (Start::Resume(LogPosition { file: 1, offset: 2 }), "ijklmnopqr"),
+            (Start::Resume(LogPosition { file: 9, offset: u64::MAX }), ""),
         ] {
             assert_eq!(rest(&mut LogReader::open(files(&dir), origin).unwrap()), expected, "{origin:?}");
         }
     }
 
     #[test]
+    fn a_tail_starts_on_a_line_wherever_the_files_are_cut() {
+        for (written, max_files, lines, expected) in [
+            ("one\ntwo\nthree\n", 9, 0, ""),
+            ("one\ntwo\nthree\n", 9, 1, "three\n"),
+            ("one\ntwo\nthree\n", 9, 2, "two\nthree\n"),
+            ("one\ntwo\nthree\n", 9, 7, "one\ntwo\nthree\n"),
+            ("one\n\nunfinished", 9, 2, "\nunfinished"),
+            ("rotated away\nkept\n", 3, 7, "kept\n"),
+        ] {
+            let dir = alloc_dir();
+            writer(&dir, max_files).write(written.as_bytes()).unwrap();
+            assert_eq!(rest(&mut LogReader::open(files(&dir), Start::TailLines(lines)).unwrap()), expected);
+        }
+    }
+
+    #[test]
     fn a_follower_crosses_rotations_and_skips_only_what_was_removed_unread() {
         let dir = alloc_dir();
-        let mut reader = LogReader::open(files(&dir), Origin::Start(0)).unwrap();
+        let mut reader = LogReader::open(files(&dir), Start::SkipBytes(0)).unwrap();
         assert_eq!(rest(&mut reader), "");
         let mut writer = writer(&dir, 1);
         for (written, read) in [("ab", "ab"), ("cdef", "cdef"), ("gh", "gh"), ("ijklmn", "mn")] {
@@ -111,7 +138,7 @@ mod tests {
         std::fs::write(dir.path().join("private"), "private").unwrap();
         std::os::unix::fs::symlink("../../private", dir.path().join("alloc/logs/web.stdout.0")).unwrap();
         writer(&dir, 2).write(b"own").unwrap();
-        assert_eq!(rest(&mut LogReader::open(files(&dir), Origin::Start(0)).unwrap()), "own");
+        assert_eq!(rest(&mut LogReader::open(files(&dir), Start::SkipBytes(0)).unwrap()), "own");
         assert_eq!(std::fs::read(dir.path().join("private")).unwrap(), b"private");
     }
 }

@@ -1,23 +1,16 @@
 //! Reading a log while it is written and rotated.
 
+use std::cmp::Ordering;
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileExt;
 
-use drover_proto::internal::LogChunk;
+use drover_proto::v1::stream_logs_request::Start;
+use drover_proto::v1::{LogPosition, StreamLogsResponse};
 use rustix::fs::OFlags;
 use rustix::io::Errno;
 
-use super::LogFiles;
-
-const CHUNK_BYTES: usize = 64 << 10;
-
-/// Where reading starts: so many bytes after the start of what is kept, or before its end.
-#[derive(Clone, Copy, Debug)]
-pub enum Origin {
-    Start(u64),
-    End(u64),
-}
+use super::{CHUNK_BYTES, LogFiles, Tail};
 
 #[derive(Debug)]
 pub struct LogReader {
@@ -34,31 +27,48 @@ struct Position {
 }
 
 impl LogReader {
-    pub fn open(files: LogFiles, origin: Origin) -> io::Result<Self> {
+    pub fn open(files: LogFiles, start: Start) -> io::Result<Self> {
         let mut reader = Self { files, current: None };
         let mut numbers = reader.files.numbers()?;
-        let (Origin::Start(mut skip) | Origin::End(mut skip)) = origin;
-        if let Origin::End(_) = origin {
-            numbers.reverse();
+        match start {
+            Start::SkipBytes(_) => {}
+            Start::TailBytes(_) | Start::TailLines(_) => numbers.reverse(),
+            Start::Resume(position) => {
+                numbers.drain(..numbers.partition_point(|&number| number <= position.file).saturating_sub(1));
+            }
         }
+        let (mut passed, mut tail) = (0, Tail::new(if let Start::TailLines(lines) = start { lines } else { 0 }));
         for number in numbers {
             let Some(file) = reader.open_file(number)? else { continue };
             let length = file.metadata()?.len();
-            let offset = match origin {
-                Origin::Start(_) => skip.min(length),
-                Origin::End(_) => length.saturating_sub(skip),
+            let (offset, is_there) = match start {
+                Start::SkipBytes(bytes) => (Some(length.min(bytes - passed)), bytes - passed <= length),
+                Start::TailBytes(bytes) => (Some(length.saturating_sub(bytes - passed)), bytes - passed <= length),
+                Start::TailLines(_) => (tail.rewind(&file, length, number == 0)?, tail.is_done()),
+                Start::Resume(position) => match number.cmp(&position.file) {
+                    Ordering::Less => (Some(length), true),
+                    Ordering::Equal => (Some(length.min(position.offset)), true),
+                    Ordering::Greater => (Some(0), true),
+                },
             };
-            reader.current = Some(Position { number, file, offset });
-            if skip <= length {
+            if offset.is_some() || reader.current.is_none() {
+                reader.current = Some(Position { number, file, offset: offset.unwrap_or(length) });
+            }
+            if is_there {
                 break;
             }
-            skip -= length;
+            passed += length;
         }
         Ok(reader)
     }
 
+    /// Where the next chunk begins, unless rotation takes it first.
+    pub fn position(&self) -> LogPosition {
+        self.current.as_ref().map(|at| LogPosition { file: at.number, offset: at.offset }).unwrap_or_default()
+    }
+
     /// `None` when all that has been written so far has been read.
-    pub fn next_chunk(&mut self) -> io::Result<Option<LogChunk>> {
+    pub fn next_chunk(&mut self) -> io::Result<Option<StreamLogsResponse>> {
         loop {
             if let Some(chunk) = self.read()? {
                 return Ok(Some(chunk));
@@ -72,14 +82,13 @@ impl LogReader {
         }
     }
 
-    fn read(&mut self) -> io::Result<Option<LogChunk>> {
-        let Some(Position { number, file, offset }) = &mut self.current else { return Ok(None) };
+    fn read(&mut self) -> io::Result<Option<StreamLogsResponse>> {
+        let Some(Position { file, offset, .. }) = &mut self.current else { return Ok(None) };
         let mut data = vec![0; CHUNK_BYTES];
         let length = file.read_at(&mut data, *offset)?;
         data.truncate(length);
         *offset += length as u64;
-        let name = format!("alloc/logs/{}", self.files.name(*number));
-        Ok((length > 0).then(|| LogChunk { file: name, offset: *offset, data: data.into() }))
+        Ok((length > 0).then(|| StreamLogsResponse { data: data.into(), position: Some(self.position()) }))
     }
 
     fn following(&self) -> io::Result<Option<Position>> {

@@ -2,13 +2,12 @@
 
 use drover_model::{AllocId, JobKey, JobParts, OperatorCommand, Query};
 use drover_proto::v1::allocation_service_server::AllocationService;
-use drover_proto::v1::stream_logs_request::Start;
 use drover_proto::v1::*;
 use futures_util::{StreamExt, TryStreamExt};
 use tonic::{Request, Response};
 
 use super::{Answer, Api, Stream, convert, paging};
-use crate::ops::{self, LogRequest, Purpose};
+use crate::ops::{self, Purpose};
 use crate::view::AllocView;
 
 #[tonic::async_trait]
@@ -58,9 +57,9 @@ impl AllocationService for Api {
     }
 
     async fn stop_allocation(&self, request: Request<StopAllocationRequest>) -> Answer<StopAllocationResponse> {
-        let StopAllocationRequest { allocation_id, request_id } = request.into_inner();
+        let StopAllocationRequest { allocation_id, request_id, no_shutdown_delay } = request.into_inner();
         let id = self.0.find_alloc(&allocation_id, Purpose::Change).await?;
-        let stored = self.order(&request_id, OperatorCommand::StopAlloc(id)).await?;
+        let stored = self.order(&request_id, OperatorCommand::StopAlloc { alloc: id, no_shutdown_delay }).await?;
         Ok(Response::new(StopAllocationResponse {
             allocation_id: id.to_string(),
             evaluation_id: convert::or_empty(stored.eval()),
@@ -71,13 +70,7 @@ impl AllocationService for Api {
     type StreamLogsStream = Stream<StreamLogsResponse>;
 
     async fn stream_logs(&self, request: Request<StreamLogsRequest>) -> Answer<Self::StreamLogsStream> {
-        let StreamLogsRequest { allocation_id: alloc, task, stderr, follow, start } = request.into_inner();
-        let (offset, from_end) = match start {
-            None => (0, false),
-            Some(Start::SkipBytes(bytes)) => (bytes, false),
-            Some(Start::TailBytes(bytes)) => (bytes, true),
-        };
-        let chunks = self.0.clone().logs(LogRequest { alloc, task, stderr, follow, offset, from_end }).await?;
-        Ok(Response::new(chunks.map_ok(|chunk| StreamLogsResponse { data: chunk.data }).err_into().boxed()))
+        let (_, log) = self.0.logs(request.into_inner()).await?;
+        Ok(Response::new(log.err_into().boxed()))
     }
 }

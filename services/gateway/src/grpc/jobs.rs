@@ -111,8 +111,9 @@ impl JobService for Api {
     }
 
     async fn stop_job(&self, request: Request<StopJobRequest>) -> Answer<StopJobResponse> {
-        let StopJobRequest { namespace, job_id, purge, request_id } = request.into_inner();
-        let stored = self.order(&request_id, OperatorCommand::StopJob { job: key(&namespace, job_id), purge }).await?;
+        let StopJobRequest { namespace, job_id, purge, request_id, no_shutdown_delay } = request.into_inner();
+        let stop = OperatorCommand::StopJob { job: key(&namespace, job_id), purge, no_shutdown_delay };
+        let stored = self.order(&request_id, stop).await?;
         Ok(Response::new(StopJobResponse { change: convert::job_change(stored) }))
     }
 

@@ -6,6 +6,7 @@ mod cluster;
 mod convert;
 mod evaluations;
 mod events;
+mod inside;
 mod jobs;
 mod join_tokens;
 mod nodes;
@@ -24,10 +25,13 @@ use drover_proto::v1::catalogue_service_server::CatalogueServiceServer;
 use drover_proto::v1::cluster_service_server::ClusterServiceServer;
 use drover_proto::v1::evaluation_service_server::EvaluationServiceServer;
 use drover_proto::v1::event_service_server::EventServiceServer;
+use drover_proto::v1::file_service_server::FileServiceServer;
 use drover_proto::v1::job_service_server::JobServiceServer;
 use drover_proto::v1::join_token_service_server::JoinTokenServiceServer;
 use drover_proto::v1::namespace_service_server::NamespaceServiceServer;
 use drover_proto::v1::node_service_server::NodeServiceServer;
+use drover_proto::v1::task_service_server::TaskServiceServer;
+use drover_proto::v1::usage_service_server::UsageServiceServer;
 use futures_util::stream::BoxStream;
 use tonic::service::Routes;
 use tonic::{Request, Response, Status, Streaming};
@@ -47,6 +51,9 @@ pub const PUBLIC_SERVICES: &[&str] = &[
     v1::job_service_server::SERVICE_NAME,
     v1::allocation_service_server::SERVICE_NAME,
     v1::catalogue_service_server::SERVICE_NAME,
+    v1::file_service_server::SERVICE_NAME,
+    v1::task_service_server::SERVICE_NAME,
+    v1::usage_service_server::SERVICE_NAME,
     v1::evaluation_service_server::SERVICE_NAME,
     v1::node_service_server::SERVICE_NAME,
     v1::join_token_service_server::SERVICE_NAME,
@@ -61,6 +68,9 @@ pub fn add_services(router: Router, gateway: &Arc<Gateway>) -> Router {
         .add_service(JobServiceServer::new(api()).max_decoding_message_size(MAX_REQUEST_BYTES))
         .add_service(AllocationServiceServer::new(api()))
         .add_service(CatalogueServiceServer::new(api()))
+        .add_service(FileServiceServer::new(api()))
+        .add_service(TaskServiceServer::new(api()))
+        .add_service(UsageServiceServer::new(api()))
         .add_service(EvaluationServiceServer::new(api()))
         .add_service(NodeServiceServer::new(api()))
         .add_service(JoinTokenServiceServer::new(api()))

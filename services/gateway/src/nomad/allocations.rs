@@ -32,7 +32,8 @@ pub async fn get(call: Call) -> Result<Response> {
 pub async fn stop(mut call: Call) -> Result<Response> {
     call.fields()?.finish()?;
     let id = call.gateway.find_alloc(&call.id, Purpose::Change).await?;
-    let stored = call.order(OperatorCommand::StopAlloc(id)).await?;
+    let no_shutdown_delay = call.params.is_set("no_shutdown_delay")?;
+    let stored = call.order(OperatorCommand::StopAlloc { alloc: id, no_shutdown_delay }).await?;
     call.stored(stored.index, &json!({ "EvalID": OrEmpty(stored.eval()), "Index": stored.index }))
 }
 

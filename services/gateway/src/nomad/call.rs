@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::HttpBody;
-use axum::extract::Request;
+use axum::extract::{FromRequestParts, Request, WebSocketUpgrade};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use drover_model::{Excerpt, Index, JobKey, Name, OperatorCommand, Query};
@@ -39,18 +39,21 @@ pub struct Call {
     /// As the query gives it, or else the body. It may be empty.
     pub namespace: String,
     pub body: Bytes,
+    /// If the request offers to become one.
+    pub websocket: Option<WebSocketUpgrade>,
     pretty: bool,
 }
 
 impl Call {
     pub async fn new(gateway: Arc<Gateway>, route: &Route, id: String, request: Request) -> Result<Self> {
-        let (head, body) = request.into_parts();
+        let (mut head, body) = request.into_parts();
         // Read before any refusal, so that the connection can be kept.
         let body = read_body(body).await?;
         let params = Params::parse(head.uri.query().unwrap_or_default(), route)?;
         gateway.check_region(params.text("region"))?;
         let (namespace, pretty) = (params.text("namespace").to_owned(), params.switch("pretty")?);
-        Ok(Self { gateway, id, params, namespace, body, pretty })
+        let websocket = WebSocketUpgrade::from_request_parts(&mut head, &()).await.ok();
+        Ok(Self { gateway, id, params, namespace, body, websocket, pretty })
     }
 
     pub fn job_key(&self) -> JobKey {

@@ -135,7 +135,8 @@ pub async fn parse(mut call: Call) -> Result<Response> {
 }
 
 pub async fn stop(call: Call) -> Result<Response> {
-    let stop = OperatorCommand::StopJob { job: call.job_key(), purge: call.params.is_set("purge")? };
+    let (purge, no_shutdown_delay) = (call.params.is_set("purge")?, call.params.is_set("no_shutdown_delay")?);
+    let stop = OperatorCommand::StopJob { job: call.job_key(), purge, no_shutdown_delay };
     match call.change_job(stop).await {
         // Tools that clean up rely on it: a job that is already gone has been stopped.
         Err(error) if error.kind == Kind::NotFound => {

@@ -4,14 +4,16 @@ mod allocations;
 mod body;
 mod call;
 mod cluster;
+mod exec;
+mod files;
 mod job_changes;
 mod job_reads;
-mod logs;
 mod nodes;
 mod params;
 mod routes;
 mod services;
 mod shapes;
+mod tasks;
 
 use std::sync::Arc;
 

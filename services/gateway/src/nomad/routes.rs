@@ -6,7 +6,7 @@ use http::Method;
 use percent_encoding::percent_decode_str;
 
 use super::call::Call;
-use super::{allocations, cluster, job_changes, job_reads, logs, nodes, services};
+use super::{allocations, cluster, exec, files, job_changes, job_reads, nodes, services, tasks};
 use crate::error::Result;
 
 pub struct Route {
@@ -49,7 +49,7 @@ static ROUTES: &[Route] = routes! {
     Put "/v1/validate/job" => job_changes::validate,
     Get "/v1/job/:id" => job_reads::get,
     Put "/v1/job/:id" => job_changes::register,
-    Delete "/v1/job/:id" "purge" => job_changes::stop,
+    Delete "/v1/job/:id" "purge" "no_shutdown_delay" => job_changes::stop,
     Get "/v1/job/:id/summary" => job_reads::summary,
     Get "/v1/job/:id/allocations" "all" => job_reads::allocations,
     Get "/v1/job/:id/evaluations" => job_reads::evaluations,
@@ -66,8 +66,24 @@ static ROUTES: &[Route] = routes! {
 
     Get "/v1/allocations" "prefix" "resources" "task_states" => allocations::list,
     Get "/v1/allocation/:id" => allocations::get,
-    Put "/v1/allocation/:id/stop" => allocations::stop,
-    Get "/v1/client/fs/logs/:id" "task" "type" "follow" "offset" "origin" "plain" => logs::stream,
+    Put "/v1/allocation/:id/stop" "no_shutdown_delay" => allocations::stop,
+    Get "/v1/client/fs/logs/:id" "task" "type" "follow" "offset" "origin" "plain" => files::logs,
+    Get "/v1/client/fs/ls/:id" "path" => files::list,
+    Get "/v1/client/fs/stat/:id" "path" => files::stat,
+    Get "/v1/client/fs/cat/:id" "path" => files::read,
+    Get "/v1/client/fs/readat/:id" "path" "offset" "limit" => files::read,
+    Get "/v1/client/fs/stream/:id" "path" "offset" "origin" "follow" => files::stream,
+    Get "/v1/client/allocation/:id/gc" => files::collect_of_alloc,
+    Put "/v1/client/allocation/:id/gc" => files::collect_of_alloc,
+    Get "/v1/client/gc" "node_id" => files::collect_of_node,
+    Put "/v1/client/gc" "node_id" => files::collect_of_node,
+    Put "/v1/client/allocation/:id/signal" => tasks::signal,
+    Put "/v1/client/allocation/:id/restart" => tasks::restart,
+    Get "/v1/client/allocation/:id/stats" "task" => tasks::alloc_usage,
+    Get "/v1/client/stats" "node_id" => tasks::node_usage,
+    Get "/v1/client/allocation/:id/exec" "task" "tty" "command" "action" => exec::in_alloc,
+    Get "/v1/job/:id/action" "allocID" "group" "task" "tty" "command" "action" => exec::in_job,
+    Get "/v1/job/:id/actions" => exec::actions,
     Get "/v1/evaluations" "prefix" "job" "status" => allocations::list_evaluations,
     Get "/v1/evaluation/:id" => allocations::get_evaluation,
     Get "/v1/evaluation/:id/allocations" => allocations::of_evaluation,

@@ -1,10 +1,14 @@
 //! What the gateway does for its callers, whichever API they speak.
 
 mod events;
+mod exec;
+mod files;
 mod jobs;
-mod logs;
 mod lookup;
+mod relay;
+mod site;
 mod source;
+mod tasks;
 mod tokens;
 mod tunnel;
 
@@ -17,8 +21,8 @@ use futures_util::stream::{self, BoxStream, StreamExt};
 use tokio_util::sync::CancellationToken;
 
 pub use self::events::Directory;
+pub use self::exec::Session;
 pub use self::jobs::{Named, Planned};
-pub use self::logs::LogRequest;
 pub use self::lookup::Purpose;
 use self::source::Readers;
 pub use self::source::{Inputs, Source, Verdict, is_quick_json};
@@ -130,8 +134,12 @@ impl Gateway {
     /// Cuts a wait short at shutdown, with an error that sends the caller to another gateway.
     async fn unless_shut_down<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let done = self.shutdown.run_until_cancelled(work).await;
-        done.unwrap_or_else(|| Err(Kind::Unavailable.because("this gateway is shutting down")))
+        done.unwrap_or_else(|| Err(shutting_down()))
     }
+}
+
+fn shutting_down() -> Error {
+    Kind::Unavailable.because("this gateway is shutting down")
 }
 
 fn records(excerpt: &Excerpt) -> usize {

@@ -1,40 +1,71 @@
 //! The way to a node, which only dials out: state tells it to call this gateway with a ticket that is good once.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use drover_link::{LinkError, Summons};
 use drover_model::NodeId;
-use drover_proto::internal::{OpenRequest, OpenResponse, open_request, open_response};
+use drover_proto::internal::open_request::Item;
+use drover_proto::internal::open_response::{Input, Wanted};
+use drover_proto::internal::{OpenRequest, OpenResponse, TunnelError};
 use drover_serve::wire;
 use futures_util::stream::{self, BoxStream, StreamExt};
 use parking_lot::Mutex;
-use tokio::sync::oneshot;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
 use tonic::{Code, Status, Streaming};
 use uuid::Uuid;
 
-use super::Gateway;
-use crate::error::{Kind, Result};
+use super::{Gateway, shutting_down};
+use crate::error::{Error, Kind, Result};
 
 /// How long a node has to dial once it is summoned, and to show its ticket once it has dialled.
 const DIAL_TIMEOUT: Duration = Duration::from_secs(10);
-const MAX_OPEN_TICKETS: usize = 4096;
+/// Those that are open, and those that a node has yet to dial.
+const MAX_TUNNELS: usize = 4096;
+/// Together they fit HTTP/2's window, so that the end of the stream can always follow them.
+const MAX_INPUTS_UNTAKEN: usize = 8;
 
 pub struct Tunnels {
     advertise: String,
-    tickets: Mutex<HashMap<Uuid, Awaited>>,
+    places: Arc<Semaphore>,
+    tickets: Mutex<HashMap<Uuid, oneshot::Sender<Call>>>,
 }
 
-struct Awaited {
-    wanted: open_response::Wanted,
-    arrived: oneshot::Sender<Tunnel>,
+/// A node's call, which lasts until this is dropped.
+struct Call {
+    from_node: Streaming<OpenRequest>,
+    to_node: mpsc::Sender<OpenResponse>,
+    _line: oneshot::Sender<()>,
 }
 
 /// What a node sends. Dropping it hangs up.
 pub struct Tunnel {
-    pub from_node: Streaming<OpenRequest>,
-    _line: oneshot::Sender<()>,
+    call: Call,
+    window: Arc<Semaphore>,
+    shutdown: CancellationToken,
+    _place: OwnedSemaphorePermit,
 }
+
+/// The way into a tunnel. It has room only while the tunnel is being read.
+pub struct Inlet {
+    to_node: mpsc::Sender<OpenResponse>,
+    window: Arc<Semaphore>,
+}
+
+/// Takes from an item what an operation expects of it.
+pub type Pick<T> = fn(Item) -> Option<T>;
+
+macro_rules! pick {
+    ($variant:ident) => {
+        |item| match item {
+            drover_proto::internal::open_request::Item::$variant(answer) => Some(answer),
+            _ => None,
+        }
+    };
+}
+pub(super) use pick;
 
 /// Good until it is dropped.
 struct Ticket<'a> {
@@ -50,17 +81,13 @@ impl Drop for Ticket<'_> {
 
 impl Tunnels {
     pub fn new(advertise: String) -> Self {
-        Self { advertise, tickets: Mutex::default() }
+        Self { advertise, places: Arc::new(Semaphore::new(MAX_TUNNELS)), tickets: Mutex::default() }
     }
 
-    fn issue(&self, awaited: Awaited) -> Result<Ticket<'_>> {
-        let mut tickets = self.tickets.lock();
-        if tickets.len() >= MAX_OPEN_TICKETS {
-            return Err(Kind::Busy.because("too many requests wait for a node; try again later"));
-        }
+    fn issue(&self, arrived: oneshot::Sender<Call>) -> Ticket<'_> {
         let number = Uuid::new_v4();
-        tickets.insert(number, awaited);
-        Ok(Ticket { tunnels: self, number })
+        self.tickets.lock().insert(number, arrived);
+        Ticket { tunnels: self, number }
     }
 
     /// Hands a node's call to the request that waits for it, and returns what to say to the node.
@@ -70,25 +97,25 @@ impl Tunnels {
     ) -> Result<BoxStream<'static, Result<OpenResponse, Status>>, Status> {
         let first = tokio::time::timeout(DIAL_TIMEOUT, from_node.message()).await;
         let first = first.map_err(|_| Status::deadline_exceeded("no ticket came"))??;
-        let Some(open_request::Item::Ticket(ticket)) = first.and_then(|request| request.item) else {
+        let Some(Item::Ticket(ticket)) = first.and_then(|request| request.item) else {
             return Err(Status::invalid_argument("a tunnel starts with a ticket"));
         };
         let expired = || Status::permission_denied("the ticket is unknown, used or expired");
-        let Awaited { wanted, arrived } =
-            self.tickets.lock().remove(&wire::uuid_from_bytes(&ticket)?).ok_or_else(expired)?;
+        let arrived = self.tickets.lock().remove(&wire::uuid_from_bytes(&ticket)?).ok_or_else(expired)?;
 
-        let (line, hung_up) = oneshot::channel();
-        arrived.send(Tunnel { from_node, _line: line }).map_err(|_| expired())?;
-        let request = stream::iter([Ok(OpenResponse { wanted: Some(wanted) })]);
-        Ok(request.chain(stream::pending()).take_until(hung_up).boxed())
+        let ((line, hung_up), (to_node, mut said)) = (oneshot::channel(), mpsc::channel(1));
+        arrived.send(Call { from_node, to_node, _line: line }).map_err(|_| expired())?;
+        Ok(stream::poll_fn(move |context| said.poll_recv(context)).map(Ok).take_until(hung_up).boxed())
     }
 }
 
 impl Gateway {
     /// `name` is what messages call the node.
-    pub(super) async fn open_tunnel(&self, node: NodeId, name: &str, wanted: open_response::Wanted) -> Result<Tunnel> {
+    pub(super) async fn open_tunnel(&self, node: NodeId, name: &str, wanted: Wanted) -> Result<Tunnel> {
+        let busy = |_| Kind::Busy.because("too many requests are under way to nodes; try again later");
+        let place = self.tunnels.places.clone().try_acquire_owned().map_err(busy)?;
         let (arrived, arrival) = oneshot::channel();
-        let ticket = self.tunnels.issue(Awaited { wanted, arrived })?;
+        let ticket = self.tunnels.issue(arrived);
         let advertise = &self.tunnels.advertise;
         let summons = Summons { gateway: advertise.clone(), ticket: wire::uuid_to_bytes(ticket.number) };
         self.link.summon(node, summons).await.map_err(|error| match error {
@@ -97,9 +124,71 @@ impl Gateway {
             }
             error => error.into(),
         })?;
-        let tunnel = tokio::time::timeout(DIAL_TIMEOUT, arrival).await.ok().and_then(Result::ok);
-        tunnel.ok_or_else(|| {
+        let call = tokio::time::timeout(DIAL_TIMEOUT, arrival).await.ok().and_then(Result::ok).ok_or_else(|| {
             Kind::Unavailable.because(format!("node {name:?} did not dial {advertise} within {DIAL_TIMEOUT:?}"))
-        })
+        })?;
+        call.to_node.send(OpenResponse { wanted: Some(wanted), input: None }).await.map_err(|_| hung_up())?;
+        let window = Arc::new(Semaphore::new(MAX_INPUTS_UNTAKEN));
+        Ok(Tunnel { call, window, shutdown: self.shutdown.clone(), _place: place })
     }
+}
+
+impl Tunnel {
+    pub fn inlet(&self) -> Inlet {
+        Inlet { to_node: self.call.to_node.clone(), window: self.window.clone() }
+    }
+
+    /// `None` once the node has done all that was asked. Nothing is lost if this is cancelled.
+    pub async fn next<T>(&mut self, pick: Pick<T>) -> Result<Option<T>> {
+        loop {
+            let message = self.shutdown.run_until_cancelled(self.call.from_node.message()).await;
+            match message.ok_or_else(shutting_down)?.ok().flatten().and_then(|request| request.item) {
+                Some(Item::Taken(_)) => self.window.add_permits(1),
+                Some(Item::Done(_)) => return Ok(None),
+                Some(Item::Error(error)) => return Err(refusal(error)),
+                item => return item.and_then(pick).map(Some).ok_or_else(hung_up),
+            }
+        }
+    }
+
+    /// The next item, which there must be.
+    pub async fn answer<T>(&mut self, pick: Pick<T>) -> Result<T> {
+        self.next(pick).await?.ok_or_else(hung_up)
+    }
+
+    /// Waits for the first item, so that a refusal is the call's error and not a broken stream.
+    pub async fn answers<T: Send + 'static>(mut self, pick: Pick<T>) -> Result<BoxStream<'static, Result<T>>> {
+        let first = self.answer(pick).await?;
+        let rest = stream::try_unfold(self, move |mut tunnel| async move {
+            Ok(tunnel.next(pick).await?.map(|item| (item, tunnel)))
+        });
+        Ok(stream::iter([Ok(first)]).chain(rest).boxed())
+    }
+}
+
+impl Inlet {
+    /// Whoever reads the tunnel learns if the node has gone.
+    pub async fn send(&self, input: Input) {
+        if let Ok(room) = self.window.acquire().await {
+            room.forget();
+            let _ = self.to_node.send(OpenResponse { wanted: None, input: Some(input) }).await;
+        }
+    }
+}
+
+fn hung_up() -> Error {
+    Kind::Unavailable.because("the node hung up before it had finished")
+}
+
+fn refusal(TunnelError { code, message }: TunnelError) -> Error {
+    let kind = match Code::from(code) {
+        Code::InvalidArgument => Kind::Invalid,
+        Code::PermissionDenied => Kind::Forbidden,
+        Code::NotFound => Kind::NotFound,
+        Code::FailedPrecondition | Code::Unimplemented => Kind::Conflict,
+        Code::ResourceExhausted => Kind::Busy,
+        Code::Unavailable => Kind::Unavailable,
+        _ => Kind::Internal,
+    };
+    kind.because(message)
 }

@@ -1,6 +1,7 @@
 //! The calls of `state.proto`, each with its check of the caller's role.
 
 mod certify;
+mod disks;
 mod read;
 mod subscribe;
 
@@ -67,6 +68,7 @@ impl StateService for Api {
     type ReadStream = Answers<proto::ReadResponse>;
     type SubscribeStream = Answers<proto::SubscribeResponse>;
     type WatchLeaderStream = Answers<proto::WatchLeaderResponse>;
+    type RelayStream = Answers<proto::RelayResponse>;
     type AttendStream = Answers<proto::AttendResponse>;
 
     /// The role is checked for each command, and a refusal is that command's reply.
@@ -145,6 +147,19 @@ impl StateService for Api {
         let items =
             self.replica.keeper.with(move |machine| Some(machine.fleet.as_mut()?.attend(&machine.ledger, node)));
         Ok(Response::new(ReceiverStream::new(items.await.ok_or_else(not_leader)?).map(Ok).boxed()))
+    }
+
+    async fn relay(&self, request: Request<proto::RelayRequest>) -> Answer<Self::RelayStream> {
+        if caller(&request)? != Role::Gateway {
+            return Err(Status::permission_denied("only a gateway may relay"));
+        }
+        let errands = self.replica.keeper.with(|machine| Some(machine.fleet.as_mut()?.relays.add()));
+        self.until_stopped(ReceiverStream::new(errands.await.ok_or_else(not_leader)?).map(Ok))
+    }
+
+    async fn request_disk(&self, request: Request<proto::RequestDiskRequest>) -> Answer<proto::RequestDiskResponse> {
+        disks::request(&self.replica, calling_node(&request)?, request.into_inner()).await?;
+        Ok(Response::new(proto::RequestDiskResponse {}))
     }
 
     async fn summon(&self, request: Request<proto::SummonRequest>) -> Answer<proto::SummonResponse> {

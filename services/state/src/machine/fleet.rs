@@ -13,6 +13,7 @@ use prometheus::IntGauge;
 use tokio::sync::{Notify, mpsc};
 
 use super::attendants::Attendants;
+use super::relays::Relays;
 
 const LIVENESS_CHECKS_PER_INTERVAL: u64 = 5;
 /// The timers wake at least this often, so a step of the wall clock delays nothing for longer.
@@ -22,6 +23,7 @@ const SHORTEST_SLEEP: Span = Span::millis(1);
 pub struct Fleet {
     /// Wakes the timers when a command has brought something forward.
     pub alarm: Arc<Notify>,
+    pub relays: Relays,
     settings: LivenessSettings,
     retention: Retention,
     began: Instant,
@@ -39,6 +41,7 @@ impl Fleet {
         let ready = ledger.nodes().filter(|node| node.status == NodeStatus::Ready).map(|node| node.id());
         Self {
             alarm: Arc::default(),
+            relays: Relays::default(),
             settings,
             retention,
             began: Instant::now(),

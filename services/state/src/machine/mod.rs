@@ -4,6 +4,7 @@ mod attendants;
 mod changes;
 mod fleet;
 mod keeper;
+mod relays;
 mod waiters;
 
 use std::io;

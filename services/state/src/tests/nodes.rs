@@ -94,7 +94,11 @@ async fn the_timers_collect_finished_work_past_the_retention() {
     let cluster = TestCluster::start(1, &["--retention-count=0"]);
     let link = cluster.link(Role::Gateway);
     write(&link, register_job("a", 0)).await;
-    write(&link, OperatorCommand::StopJob { job: JobKey::new("default", "a"), purge: false }.into()).await;
+    write(
+        &link,
+        OperatorCommand::StopJob { job: JobKey::new("default", "a"), purge: false, no_shutdown_delay: false }.into(),
+    )
+    .await;
     let jobs = Query::Jobs { namespace: None, prefix: "".into() };
     eventually(async || link.read(jobs.clone(), ReadOptions::default()).await.unwrap().jobs.is_empty().then_some(()))
         .await;

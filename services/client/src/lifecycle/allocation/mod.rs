@@ -6,7 +6,9 @@ mod settle;
 use std::sync::Arc;
 
 use drover_model::job::Group;
-use drover_model::{AllocId, AllocReport, Assignment, Epoch, Progress, Span, Spec, SpecId, TaskState, Timestamp};
+use drover_model::{
+    AllocId, AllocReport, Assignment, Epoch, Progress, Span, Spec, SpecId, StopReason, TaskState, Timestamp,
+};
 use fastrand::Rng;
 use serde::{Deserialize, Serialize};
 
@@ -67,6 +69,13 @@ impl Allocation {
             unconfirmed: false,
             sequence: 1,
         })
+    }
+
+    /// Whether a replacement may come for its ephemeral disk.
+    pub(super) fn leaves_disk(&self, spec: &Spec) -> bool {
+        let is_last = matches!(self.assignment.stop, Some(StopReason::JobStopped | StopReason::ScaledDown))
+            || (self.batch && self.progress() == Progress::Succeeded);
+        !is_last && spec.job.group(&self.assignment.group).is_some_and(|group| group.ephemeral_disk.is_handed_on())
     }
 
     pub(super) fn epoch(&self) -> Epoch {

@@ -74,6 +74,7 @@ fn assignment(alloc: u128, spec: &Spec, stop: Option<StopReason>) -> Assignment 
         stop,
         no_shutdown_delay: false,
         canary: false,
+        predecessors: Vec::new(),
     }
 }
 

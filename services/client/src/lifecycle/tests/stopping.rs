@@ -135,3 +135,17 @@ fn stop_on_client_after_counts_from_the_missed_heartbeat_even_across_a_crash() {
     bench.wait_until(at(59));
     assert_eq!(bench.orders(), ["stop 1.0.1"]);
 }
+
+#[test]
+fn a_sticky_disk_outlasts_the_count_of_finished_allocations_for_an_hour() {
+    let mut sticky = group(1, policy(0, RestartMode::Fail));
+    sticky.ephemeral_disk.sticky = true;
+    let (mut bench, spec) = (Bench::new(), spec(1, JobKind::Service, sticky));
+    let discarded = |bench: &mut Bench, alloc| bench.take().contains(&Effect::Discard(id(alloc)));
+    bench.assign(1, &spec, Some(StopReason::Drained));
+    (2..=6).for_each(|alloc| bench.assign(alloc, &spec, Some(StopReason::JobStopped)));
+    assert!(bench.effects.contains(&Effect::Discard(id(2))) && !discarded(&mut bench, 1));
+    bench.now = at(3600);
+    bench.step();
+    assert!(discarded(&mut bench, 1));
+}

@@ -1,0 +1,235 @@
+//! Sticky and migrating ephemeral disks: an allocation starts with what its predecessor left in `alloc/data` and in
+//! each task's `local`.
+//!
+//! The disk is gathered in a directory beside the allocation's, which then takes that one's name. So an allocation
+//! that has a directory has been dealt with, and one that has none starts over, whenever the client crashed.
+
+mod pack;
+#[cfg(test)]
+mod tests;
+mod unpack;
+
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use drover_link::StateLink;
+use drover_model::{AllocId, Name, TaskEventKind};
+use drover_proto::internal::open_response::Input;
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
+use parking_lot::Mutex;
+use tokio::sync::mpsc;
+use tokio::task::spawn_blocking;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tonic::{Code, Status};
+
+use self::pack::Packer;
+use self::unpack::Unpacker;
+use crate::dir::Dir;
+use crate::janitor::remove_tree;
+use crate::resident::{Resident, Residents};
+use crate::task_dir::{OPEN_TO_ALL, SHARED};
+
+/// How long a predecessor that still runs, as on a node that was thought lost, has to end.
+const TIME_TO_END: Duration = Duration::from_secs(30);
+const MAX_SILENCE: Duration = Duration::from_secs(60);
+const MAX_COPY_TIME: Duration = Duration::from_secs(3600);
+/// A copy that a node or a gateway breaks off is begun again, since they may only be restarting.
+const MAX_COPIES: u32 = 3;
+const PAUSE_BETWEEN_COPIES: Duration = Duration::from_secs(2);
+/// `size` is what a group is scheduled by, and nothing holds it to that, so a copy may be this large in any case.
+const ALWAYS_ALLOWED_BYTES: u64 = 10 << 30;
+const MAX_DEPTH: usize = 128;
+
+pub struct Disks {
+    residents: Residents,
+    link: StateLink,
+    /// All the tasks of an allocation wait for one.
+    takeovers: Mutex<BTreeMap<AllocId, Shared<BoxFuture<'static, ()>>>>,
+    /// By heir, with the predecessor whose disk is on its way.
+    awaited: Mutex<BTreeMap<AllocId, (AllocId, mpsc::Sender<Input>)>>,
+}
+
+/// Where an allocation's directory is while its disk is gathered.
+pub fn staging(allocs: &Path, alloc: AllocId) -> PathBuf {
+    allocs.join(format!("{alloc}.incoming"))
+}
+
+/// The name of the directory that is handed on, within the shared directory or a task's.
+fn part_in(top: &str) -> &'static str {
+    if top == SHARED { "data" } else { "local" }
+}
+
+impl Disks {
+    pub fn new(residents: Residents, link: StateLink) -> Self {
+        Self { residents, link, takeovers: Mutex::default(), awaited: Mutex::default() }
+    }
+
+    /// It never fails: the allocation then starts with an empty disk, and its tasks' events say why.
+    pub async fn take_over(self: &Arc<Self>, heir: &Arc<Resident>) {
+        if heir.view().borrow().assignment.predecessors.is_empty() || heir.dir().exists() {
+            return;
+        }
+        let start = || tokio::spawn(self.clone().run(heir.clone())).map(drop).boxed().shared();
+        let takeover = self.takeovers.lock().entry(heir.id).or_insert_with(start).clone();
+        takeover.await;
+    }
+
+    /// The disk of an allocation that ran here, for another node. `None` if it has no directory.
+    pub async fn pack(&self, alloc: AllocId) -> Result<Option<Packer>, Status> {
+        let Some(dir) = self.left_by(alloc).await? else { return Ok(None) };
+        Ok(Some(blocking(move || Packer::new(&dir)).await?))
+    }
+
+    /// Where a tunnel is to put the disk that it brings. Only one tunnel gets it.
+    pub fn delivery(&self, heir: AllocId, predecessor: AllocId) -> Option<mpsc::Sender<Input>> {
+        let mut awaited = self.awaited.lock();
+        awaited.get(&heir).filter(|(wanted, _)| *wanted == predecessor)?;
+        awaited.remove(&heir).map(|(_, delivery)| delivery)
+    }
+
+    async fn run(self: Arc<Self>, heir: Arc<Resident>) {
+        let taking = async {
+            // Another task's takeover may have ended since this one was thought needed.
+            if !heir.dir().exists() {
+                tell(&heir, TaskEventKind::TaskSetup, self.settle(&heir).await).await;
+            }
+        };
+        let mut view = heir.view();
+        tokio::select! {
+            () = taking => {}
+            () = async { while view.changed().await.is_ok() {} } => {}
+        }
+        self.awaited.lock().remove(&heir.id);
+        self.takeovers.lock().remove(&heir.id);
+    }
+
+    /// Makes the allocation's directory, and says what is in it.
+    async fn settle(&self, heir: &Resident) -> String {
+        let mut gathered = Err(String::new());
+        for predecessor in heir.now().assignment.predecessors {
+            match self.gather(heir, predecessor).await {
+                Ok(news) => {
+                    gathered = Ok(news);
+                    break;
+                }
+                Err(why) => gathered = Err(format!("allocation {}: {}", predecessor.short(), why.message())),
+            }
+        }
+        let (staging, dir, is_whole) = (staging(&heir.host.allocs, heir.id), heir.dir(), gathered.is_ok());
+        let installed = blocking(move || {
+            if !is_whole {
+                start_afresh(&staging)?;
+            }
+            std::fs::rename(&staging, &dir)?;
+            Dir::open(&dir.join(".."))?.sync()
+        });
+        match (gathered, installed.await) {
+            (Ok(news), Ok(())) => news,
+            (Err(why), _) => format!("Starting with an empty disk, for want of that of {why}"),
+            (_, Err(why)) => format!("Can't put the previous allocation's disk in place: {}", why.message()),
+        }
+    }
+
+    async fn gather(&self, heir: &Resident, predecessor: AllocId) -> Result<String, Status> {
+        let (view, from) = (heir.now(), predecessor.short());
+        let tops = Vec::from_iter(view.tasks.iter().map(|task| task.name.clone()).chain([SHARED.into()]));
+        if let Some(old) = self.left_by(predecessor).await? {
+            let staging = staging(&heir.host.allocs, heir.id);
+            blocking(move || move_parts(&old, &make_root(&staging)?, &tops)).await?;
+            return Ok(format!("Took over the disk of allocation {from}"));
+        } else if !view.group().ephemeral_disk.migrate {
+            return Err(Status::not_found("it is not on this node, and the disk does not migrate"));
+        }
+        tell(heir, TaskEventKind::Waiting, format!("Waiting for a copy of the disk of allocation {from}")).await;
+        let (deadline, mut copies) = (Instant::now() + MAX_COPY_TIME, 1);
+        loop {
+            match self.copy(heir, predecessor, tops.clone(), deadline).await {
+                Err(status) if status.code() == Code::Unavailable && copies < MAX_COPIES => copies += 1,
+                copied => return copied.map(|bytes| format!("Copied the disk of allocation {from}: {bytes} bytes")),
+            }
+            sleep(PAUSE_BETWEEN_COPIES).await;
+        }
+    }
+
+    async fn copy(&self, heir: &Resident, from: AllocId, tops: Vec<Name>, deadline: Instant) -> Result<u64, Status> {
+        let staging = staging(&heir.host.allocs, heir.id);
+        let allowed = heir.now().group().ephemeral_disk.size_mb.saturating_mul(1 << 20).max(ALWAYS_ALLOWED_BYTES);
+        let mut unpacker = blocking(move || {
+            let root = start_afresh(&staging)?;
+            let free = rustix::fs::fstatvfs(&root).map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize))?;
+            Ok(Unpacker::new(root, tops, allowed.min(free / 10 * 9)))
+        })
+        .await?;
+        let (delivery, mut inputs) = mpsc::channel(1);
+        self.awaited.lock().insert(heir.id, (from, delivery));
+        self.link.request_disk(heir.id, from).await?;
+        loop {
+            match timeout_at(deadline.min(Instant::now() + MAX_SILENCE), inputs.recv()).await {
+                Ok(Some(Input::Disk(piece))) if Instant::now() < deadline => {
+                    unpacker = blocking(move || unpacker.take(piece).map(|()| unpacker)).await?;
+                }
+                Ok(Some(Input::Done(_))) => return blocking(move || unpacker.finish()).await,
+                Ok(Some(Input::Error(error))) => return Err(Status::new(error.code.into(), error.message)),
+                Ok(Some(Input::Typed(_)) | None) => return Err(Status::unavailable("the gateway hung up")),
+                Err(_) if Instant::now() < deadline => return Err(Status::unavailable("the copy stalled")),
+                Ok(Some(Input::Disk(_))) | Err(_) => {
+                    return Err(Status::deadline_exceeded(format!("the copy took over {MAX_COPY_TIME:?}")));
+                }
+            }
+        }
+    }
+
+    /// The directory of an allocation, once nothing writes to it any more.
+    async fn left_by(&self, alloc: AllocId) -> Result<Option<Dir>, Status> {
+        if let Some(mut view) = self.residents.get(alloc).map(|resident| resident.view()) {
+            let ended = timeout(TIME_TO_END, async { while view.changed().await.is_ok() {} }).await;
+            ended.map_err(|_| Status::failed_precondition("it is still running"))?;
+        }
+        let path = self.residents.host.allocs.join(alloc.to_string());
+        blocking(move || unless_absent(Dir::open(&path))).await
+    }
+}
+
+async fn tell(heir: &Resident, kind: TaskEventKind, message: String) {
+    for task in heir.now().tasks {
+        heir.note(&task.name, kind, &message).await;
+    }
+}
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> Result<T, Status> {
+    spawn_blocking(work).await.map_err(io::Error::from).flatten().map_err(|error| Status::internal(error.to_string()))
+}
+
+/// A link or a file where a directory should be counts as nothing.
+fn unless_absent<T>(opened: io::Result<T>) -> io::Result<Option<T>> {
+    match opened {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        opened => opened.map(Some),
+    }
+}
+
+fn make_root(staging: &Path) -> io::Result<Dir> {
+    let (allocs, name) = staging.parent().zip(staging.file_name()).ok_or(ErrorKind::InvalidInput)?;
+    Dir::open(allocs)?.make_child(&name.to_string_lossy(), 0o755)
+}
+
+fn start_afresh(staging: &Path) -> io::Result<Dir> {
+    remove_tree(staging).and_then(|()| make_root(staging))
+}
+
+/// Each rename is whole or not made, so this can be repeated after a crash.
+fn move_parts(old: &Dir, new: &Dir, tops: &[Name]) -> io::Result<()> {
+    for top in tops {
+        let Some(from) = unless_absent(old.child(top))? else { continue };
+        if unless_absent(from.child(part_in(top)))?.is_some() {
+            let to = new.make_child(top, OPEN_TO_ALL)?;
+            rustix::fs::renameat(&from, part_in(top), &to, part_in(top))?;
+            to.sync()?;
+        }
+    }
+    new.sync()
+}

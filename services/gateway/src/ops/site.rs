@@ -1,0 +1,69 @@
+//! Where an allocation is, for the operations that go to its node.
+
+use drover_model::job::{Group, Task};
+use drover_model::{AllocId, Excerpt, Query};
+use drover_proto::internal::open_response::Wanted;
+
+use super::tunnel::Tunnel;
+use super::{Gateway, Purpose, at_once};
+use crate::error::{Error, Kind, Result};
+use crate::view::{self, AllocView};
+
+pub(super) struct Site {
+    id: AllocId,
+    excerpt: Excerpt,
+}
+
+impl Gateway {
+    /// Puts the whole ID in place of the start of one, as the node needs it.
+    pub(super) async fn locate(&self, alloc: &mut String, purpose: Purpose) -> Result<Site> {
+        let id = self.find_alloc(alloc, purpose).await?;
+        let site = Site { id, excerpt: self.read(Query::Alloc(id), at_once(false)).await? };
+        *alloc = site.view()?.alloc.id.to_string();
+        Ok(site)
+    }
+
+    pub(super) async fn visit(&self, site: &Site, wanted: Wanted) -> Result<Tunnel> {
+        let view = site.view()?;
+        let purged = || Error::not_found(format_args!("the node of allocation {}", site.id.short()));
+        self.open_tunnel(view.alloc.node, &view.node.ok_or_else(purged)?.name, wanted).await
+    }
+
+    pub(super) async fn visit_node(&self, node: &str, purpose: Purpose, wanted: Wanted) -> Result<Tunnel> {
+        let id = self.find_node(node, purpose).await?;
+        let excerpt = self.read(Query::Node { id, with_allocs: false }, at_once(false)).await?;
+        self.open_tunnel(id, &view::only_node(&excerpt, id)?.info.name, wanted).await
+    }
+}
+
+impl Site {
+    pub fn view(&self) -> Result<AllocView<'_>> {
+        AllocView::only(&self.excerpt, self.id)
+    }
+
+    pub fn group(&self) -> Result<&Group> {
+        self.view()?.group().ok_or_else(|| Error::not_found("the allocation's group"))
+    }
+
+    pub fn require_live(&self) -> Result<()> {
+        let ended = |outcome| Kind::Conflict.because(format!("allocation {} has ended: {outcome}", self.id.short()));
+        self.view()?.alloc.outcome.map(ended).map_or(Ok(()), Err)
+    }
+
+    /// No name stands for the group's only task.
+    pub fn task(&self, wanted: &str) -> Result<&Task> {
+        let group @ Group { name, tasks, .. } = self.group()?;
+        let names = || tasks.iter().map(|task| task.name.as_str()).collect::<Vec<_>>().join(", ");
+        match (&tasks[..], group.task(wanted)) {
+            (_, Some(task)) => Ok(task),
+            ([only], None) if wanted.is_empty() => Ok(only),
+            _ if wanted.is_empty() => Err(Error::invalid(format!("name a task of group {name:?}: {}", names()))),
+            _ => Err(Kind::NotFound.because(format!("group {name:?} has no task {wanted:?}, only {}", names()))),
+        }
+    }
+
+    /// No name stands for all of them.
+    pub fn check_task(&self, wanted: &str) -> Result<()> {
+        if wanted.is_empty() { Ok(()) } else { self.task(wanted).map(drop) }
+    }
+}
