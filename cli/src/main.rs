@@ -15,7 +15,7 @@ use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser};
 use drover_jobspec::Problems;
 
-use crate::commands::{alloc, cluster, eval, job, namespace, node, service, simulate};
+use crate::commands::{alloc, cluster, eval, job, namespace, node, service, simulate, var};
 use crate::exit::Exit;
 use crate::spelling::Line;
 
@@ -43,6 +43,12 @@ enum Drover {
     /// List, make and delete namespaces
     #[command(subcommand)]
     Namespace(namespace::Command),
+    /// Store and read variables, which templates hand to tasks
+    #[command(subcommand)]
+    Var(var::Command),
+    /// Make the keys that variables are encrypted with
+    #[command(subcommand)]
+    Keyring(var::Keyring),
     /// Look at the replicas of the cluster's state
     #[command(subcommand)]
     Server(cluster::Server),
@@ -99,6 +105,8 @@ impl Drover {
             Self::Node(command) => block_on(command.run()),
             Self::Eval(command) => block_on(command.run()).map(Exit::from),
             Self::Namespace(command) => block_on(command.run()).map(Exit::from),
+            Self::Var(command) => block_on(command.run()).map(Exit::from),
+            Self::Keyring(command) => command.run().map(Exit::from),
             Self::Server(command) => block_on(command.run()).map(Exit::from),
             Self::System(command) => block_on(command.run()).map(Exit::from),
             Self::Tls(command) => command.run().map(Exit::from),

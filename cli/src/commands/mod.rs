@@ -11,6 +11,7 @@ pub mod service;
 pub mod simulate;
 pub mod tls;
 mod usage;
+pub mod var;
 
 use crate::output::{Page, words};
 

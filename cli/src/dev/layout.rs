@@ -11,6 +11,8 @@ use super::{Args, client_flag, secure};
 pub const PORTS_ABOVE: u16 = 499;
 pub const MAX_SCHEDULERS: u16 = 32;
 pub const MAX_NODES: u16 = 100;
+/// In the data directory.
+pub const KEYRING: &str = "keyring";
 
 // How far above the HTTP port each kind of process starts.
 const STATE_OFFSET: u16 = 1;
@@ -75,6 +77,7 @@ pub fn members(args: &Args, data: &Path) -> Vec<Member> {
 
     let mut members = Vec::from_iter(replicas.map(|(name, port)| {
         let replica = Member::new("state", name.clone(), port).with("data-dir", data.join(&name));
+        let replica = replica.with("keyring", data.join(KEYRING));
         replica.with("name", name).with("region", &args.region).with("peers", &peers)
     }));
     members.push(follower("broker", name("broker", 0), broker));

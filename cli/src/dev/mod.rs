@@ -104,6 +104,10 @@ pub async fn run(args: Args) -> Result<Exit> {
     home.settle(args.replicas, &args.region)?;
     let secured = args.security.prepare(home.path(), &args.region)?;
     target.credentials = secured.credentials();
+    let keyring = home.path().join(layout::KEYRING);
+    if !keyring.exists() {
+        drover_state::add_key(&keyring)?;
+    }
 
     let program = std::env::current_exe().context("can't find the drover binary")?;
     let mut keepers = members.iter().map(|it| Keeper::start(&program, &home, it)).collect::<Result<Vec<_>>>()?;

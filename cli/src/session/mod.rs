@@ -211,4 +211,5 @@ services! {
     Nodes = node_service_client::NodeServiceClient;
     Tasks = task_service_client::TaskServiceClient;
     Usage = usage_service_client::UsageServiceClient;
+    Variables = variable_service_client::VariableServiceClient;
 }

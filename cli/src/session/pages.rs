@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use drover_proto::v1::{
-    self, Allocation, Evaluation, Job, JobVersion, JoinToken, Namespace, Node, Service, ServiceListing,
+    self, Allocation, Evaluation, Job, JobVersion, JoinToken, Namespace, Node, Service, ServiceListing, Variable,
 };
 
-use super::{Allocations, Catalogue, Evaluations, Jobs, JoinTokens, Namespaces, Nodes, Session};
+use super::{Allocations, Catalogue, Evaluations, Jobs, JoinTokens, Namespaces, Nodes, Session, Variables};
 
 macro_rules! listings {
     ($($service:ident::$method:ident($request:ident) -> $field:ident: $item:ident;)*) => {
@@ -35,4 +35,5 @@ listings! {
     JoinTokens::list_join_tokens(ListJoinTokensRequest) -> tokens: JoinToken;
     Namespaces::list_namespaces(ListNamespacesRequest) -> namespaces: Namespace;
     Nodes::list_nodes(ListNodesRequest) -> nodes: Node;
+    Variables::list_variables(ListVariablesRequest) -> variables: Variable;
 }

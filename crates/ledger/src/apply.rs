@@ -95,6 +95,8 @@ impl Tx<'_> {
                 Ok(self.put_namespace(name, description, meta))
             }
             OperatorCommand::DeleteNamespace(name) => self.delete_namespace(&name),
+            OperatorCommand::PutVariable { key, contents, expect } => self.put_variable(key, contents, expect),
+            OperatorCommand::DeleteVariable { key, expect } => self.delete_variable(&key, expect),
             OperatorCommand::CollectGarbage => Ok(self.collect_now()),
         }
     }

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::access::{Access, Digest, TokenKind};
 use drover_model::{
-    AllocId, Allocation, EvalId, Evaluation, Incarnation, Index, JobKey, JobRecord, JobStatus, Node, NodeId,
-    NodeStatus, Record, RequestId, Span, SpecId, Tenancy, Timestamp,
+    AllocId, Allocation, EvalId, Evaluation, Incarnation, Index, JobKey, JobRecord, JobStatus, KeyId, Node, NodeId,
+    NodeStatus, Record, RequestId, Span, SpecId, Tenancy, Timestamp, Variable,
 };
 
 use crate::Usage;
@@ -31,6 +31,7 @@ pub(crate) struct Indexes {
     pub catalogue: Catalogue,
     pub job_evals: BTreeSet<(Incarnation, EvalId)>,
     pub open_evals: BTreeSet<EvalId>,
+    pub variables: VariableTotals,
     /// How many versions and allocations point at each specification.
     pub spec_users: BTreeMap<SpecId, u64>,
     pub deadlines: BTreeSet<(Timestamp, Deadline)>,
@@ -38,6 +39,22 @@ pub(crate) struct Indexes {
     pub finished: BTreeSet<(Timestamp, Finished)>,
     pub receipts: BTreeSet<(Timestamp, RequestId)>,
     pub changed: Changed,
+}
+
+#[derive(Default)]
+pub(crate) struct VariableTotals {
+    pub bytes: usize,
+    /// How many variables each key has sealed.
+    pub keys: BTreeMap<KeyId, usize>,
+}
+
+impl VariableTotals {
+    fn edit(&mut self, edit: Edit, Variable { sealed, .. }: &Variable) {
+        let step = if edit == Edit::Add { usize::saturating_add } else { usize::saturating_sub };
+        self.bytes = step(self.bytes, sealed.bytes.len());
+        let count = step(self.keys.remove(&sealed.key).unwrap_or(0), 1);
+        self.keys.extend((count > 0).then_some((sealed.key, count)));
+    }
 }
 
 #[derive(Default)]
@@ -102,6 +119,7 @@ pub(crate) enum Finished {
 pub(crate) struct Changed {
     pub namespaces: Index,
     pub access: Index,
+    pub variables: Index,
     pub nodes: Index,
     pub jobs: Index,
     pub allocs: Index,
@@ -137,7 +155,7 @@ impl Edit {
 impl Indexes {
     pub fn starting_at(at: Index) -> Self {
         let changed = Changed { namespaces: at, nodes: at, jobs: at, allocs: at, evals: at, ..Changed::default() };
-        Self { changed: Changed { access: at, ..changed }, catalogue: Catalogue::starting_at(at), ..Self::default() }
+        Self { changed: Changed { access: at, variables: at, ..changed }, catalogue: Catalogue::starting_at(at), ..Self::default() }
     }
 
     pub fn update(&mut self, old: Option<&Record>, new: Option<&Record>, at: Index) {
@@ -155,6 +173,7 @@ impl Indexes {
         match record {
             Record::Namespace(_) | Record::Spec(_) | Record::Slot(_) => {}
             Record::Access(record) => self.edit_access(edit, record),
+            Record::Variable(variable) => self.variables.edit(edit, variable),
             Record::Node(node) => self.edit_node(edit, node),
             Record::Job(job) => self.edit_job(edit, job, at),
             Record::Alloc(alloc) => self.edit_alloc(edit, alloc),
@@ -288,6 +307,7 @@ impl Changed {
             Record::Spec(_) | Record::Receipt(_) => {}
             Record::Namespace(_) => self.namespaces = at,
             Record::Access(_) => self.access = at,
+            Record::Variable(_) => self.variables = at,
             Record::Node(node) => {
                 self.nodes = at;
                 edit.map(&mut self.node, node.id(), at);

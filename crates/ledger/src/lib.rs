@@ -24,6 +24,7 @@ mod tables;
 mod tests;
 mod tx;
 mod usage;
+mod variables;
 mod vet;
 
 use drover_model::{Change, Commit, Cursor, Index, Timestamp};

@@ -24,6 +24,10 @@ impl Ledger {
                     .extend(self.tables.namespaces.values().filter(|n| n.name.starts_with(&**prefix)).cloned());
             }
             Query::Access(query) => self.read_access(query, &mut out),
+            Query::Variable { key, reader } => out.variables.extend(self.read_variable(key, reader.as_ref())),
+            Query::Variables { namespace, prefix, reader } => {
+                out.variables = self.list_variables(namespace.as_ref(), prefix, reader.as_ref());
+            }
             Query::Jobs { namespace, prefix } => {
                 out.jobs.extend(self.jobs_in(namespace.as_ref(), prefix).cloned());
                 out.summaries.extend(out.jobs.iter().map(|job| (job.incarnation, self.summary(job))));
@@ -71,6 +75,10 @@ impl Ledger {
         let index = match query {
             Query::Namespaces { .. } => changed.namespaces,
             Query::Access(_) => changed.access,
+            Query::Variable { key, .. } => {
+                self.tables.variables.get(key).map_or(changed.variables, |it| it.stamp.modified)
+            }
+            Query::Variables { .. } => changed.variables,
             Query::Jobs { .. } => changed.jobs.max(changed.allocs),
             Query::Job { key, with } => self.job_named(key).map_or(changed.jobs, |job| {
                 // With no children left there is no record of when the last one went.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use drover_model::{
     AllocId, Allocation, EvalId, Evaluation, Incarnation, JobRecord, Name, Namespace, Node, NodeId, Receipt, Record,
-    RequestId, Slot, SlotKey, Spec, SpecId,
+    RequestId, Slot, SlotKey, Spec, SpecId, Variable, VariableKey,
 };
 use imbl::OrdMap;
 
@@ -14,6 +14,7 @@ use crate::access::AccessTables;
 pub(crate) struct Tables {
     pub namespaces: OrdMap<Name, Arc<Namespace>>,
     pub access: AccessTables,
+    pub variables: OrdMap<VariableKey, Arc<Variable>>,
     pub nodes: OrdMap<NodeId, Arc<Node>>,
     pub specs: OrdMap<SpecId, Arc<Spec>>,
     pub jobs: OrdMap<Incarnation, Arc<JobRecord>>,
@@ -29,6 +30,7 @@ impl Tables {
         match record.clone() {
             Record::Namespace(new) => self.namespaces.insert(new.name.clone(), new).map(Record::Namespace),
             Record::Access(new) => self.access.put(new).map(Record::Access),
+            Record::Variable(new) => self.variables.insert(new.key.clone(), new).map(Record::Variable),
             Record::Node(new) => self.nodes.insert(new.id(), new).map(Record::Node),
             Record::Spec(new) => self.specs.insert(new.id, new).map(Record::Spec),
             Record::Job(new) => self.jobs.insert(new.incarnation, new).map(Record::Job),
@@ -44,6 +46,7 @@ impl Tables {
         match record {
             Record::Namespace(old) => self.namespaces.remove(&old.name).map(Record::Namespace),
             Record::Access(old) => self.access.remove(old).map(Record::Access),
+            Record::Variable(old) => self.variables.remove(&old.key).map(Record::Variable),
             Record::Node(old) => self.nodes.remove(&old.id()).map(Record::Node),
             Record::Spec(old) => self.specs.remove(&old.id).map(Record::Spec),
             Record::Job(old) => self.jobs.remove(&old.incarnation).map(Record::Job),
@@ -56,9 +59,10 @@ impl Tables {
 
     /// Every record, each after those that it points at.
     pub fn records(&self) -> impl Iterator<Item = Record> {
-        let Self { namespaces, access, nodes, specs, jobs, slots, allocs, evals, receipts } = self;
+        let Self { namespaces, access, variables, nodes, specs, jobs, slots, allocs, evals, receipts } = self;
         (namespaces.values().cloned().map(Record::Namespace))
             .chain(access.records().map(Record::Access))
+            .chain(variables.values().cloned().map(Record::Variable))
             .chain(nodes.values().cloned().map(Record::Node))
             .chain(specs.values().cloned().map(Record::Spec))
             .chain(jobs.values().cloned().map(Record::Job))

@@ -92,6 +92,26 @@ impl Bench {
 }
 
 #[test]
+fn a_node_reads_variables_only_for_its_own_tasks_and_in_their_namespace() {
+    use drover_model::{Query, TaskRef, VariableKey};
+    let mut bench = Bench::new(1);
+    bench.submit(bench.plan(&[0]));
+    let alloc = bench.ledger.assignments(NODE).allocs[0].id;
+    let admitted = |node, task: Option<&str>, namespace| {
+        let reader = task.map(|task| TaskRef { alloc, task: task.into() });
+        bench
+            .ledger
+            .admit_node_read(node, &Query::Variable { key: VariableKey::new(namespace, "nomad/jobs"), reader })
+            .is_ok()
+    };
+    assert!(admitted(NODE, Some("main"), "default"));
+    assert!(!admitted(NODE, Some("main"), "other"));
+    assert!(!admitted(NODE, Some("absent"), "default"));
+    assert!(!admitted(NODE, None, "default"));
+    assert!(!admitted(NodeId::MIN, Some("main"), "default"));
+}
+
+#[test]
 fn a_plan_applies_once_and_only_to_the_revision_that_it_saw() {
     let mut bench = Bench::new(1);
     let early = bench.plan(&[0]);

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::job::Schedule;
 use drover_model::{
-    AllocReport, Command, Index, Job, Name, NodeCommand, NodeId, NodeInfo, OperatorCommand, Plan, Refusal, Revision,
-    Rules, TaskState, Timestamp,
+    AllocReport, Command, Contents, Index, Job, Name, NodeCommand, NodeId, NodeInfo, OperatorCommand, Plan, Refusal,
+    Revision, Rules, TaskState, Timestamp,
 };
 use serde::{Deserialize, Serialize};
 
@@ -104,6 +104,7 @@ fn check_operator_limits(command: &OperatorCommand) -> Result<(), Refusal> {
             at_most("bytes in the instance's names", namespace.len() + service.len() + instance.len(), MAX_TEXT_BYTES)
         }
         OperatorCommand::Access(command) => crate::access::check_limits(command),
+        OperatorCommand::PutVariable { contents: Contents::Open(_), .. } => Err(crate::variables::not_sealed()),
         OperatorCommand::Drain { meta, .. } => at_most("bytes of meta", size(meta), MAX_META_BYTES),
         OperatorCommand::PutNamespace { name, description, meta } => {
             if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {

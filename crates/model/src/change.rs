@@ -22,6 +22,7 @@ pub enum Change {
 pub enum Record {
     Namespace(Arc<Namespace>),
     Access(crate::access::Access),
+    Variable(Arc<crate::Variable>),
     Node(Arc<Node>),
     Spec(Arc<Spec>),
     Job(Arc<JobRecord>),
@@ -84,6 +85,7 @@ impl Feed {
         match record {
             Record::Access(_) => false,
             Record::Eval(_) => true,
+            Record::Variable(_) => false,
             Record::Node(_) | Record::Job(_) | Record::Alloc(_) => self != Self::Queue,
             Record::Spec(_) | Record::Slot(_) => self == Self::Planning,
             Record::Namespace(_) | Record::Receipt(_) => false,

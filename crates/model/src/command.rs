@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AllocId, AllocReport, Cursor, DispatchInput, Epoch, EvalId, Incarnation, Index, Job, JobKey, Name, NodeId,
-    NodeInfo, Plan, PlanResult, Span, SpecId, Timestamp,
+    AllocId, AllocReport, Contents, Cursor, DispatchInput, Epoch, EvalId, Incarnation, Index, Job, JobKey, Name,
+    NodeId, NodeInfo, Plan, PlanResult, Span, SpecId, Stamp, Timestamp, VariableKey,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -82,6 +82,16 @@ pub enum OperatorCommand {
         meta: BTreeMap<String, String>,
     },
     DeleteNamespace(Name),
+    /// With `expect`, only if the variable was last changed at that index. Zero means that it must not exist.
+    PutVariable {
+        key: VariableKey,
+        contents: Contents,
+        expect: Option<Index>,
+    },
+    DeleteVariable {
+        key: VariableKey,
+        expect: Option<Index>,
+    },
     /// Collects all finished work now.
     CollectGarbage,
 }
@@ -168,6 +178,7 @@ pub enum Effect {
     },
     Evaluation(EvalId),
     Token(Arc<crate::access::Token>),
+    Variable(Stamp),
     Plan(PlanResult),
 }
 
@@ -184,6 +195,8 @@ pub enum Refusal {
     // Nomad's CLI recognises a failed check-and-set by the first four words.
     #[error("Enforcing job modify index {expected}: the job is at index {actual}")]
     JobChanged { expected: Index, actual: Index },
+    #[error("Check-and-Set conflict: the variable's index is {actual}, not {expected} (0 stands for no variable)")]
+    VariableChanged { expected: Index, actual: Index },
     #[error("Permission denied: {0}")]
     Forbidden(String),
     /// The node should register again at once, after the index of this reply.

@@ -22,6 +22,7 @@ mod role;
 mod slot;
 mod task_state;
 mod time;
+mod variable;
 
 pub use allocation::*;
 pub use assignment::*;
@@ -41,6 +42,7 @@ pub use role::*;
 pub use slot::*;
 pub use task_state::*;
 pub use time::*;
+pub use variable::*;
 
 /// A short name that is cheap to clone: a namespace, a job ID, a group or a task.
 pub type Name = smol_str::SmolStr;

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::job::Port;
 use crate::{
     AllocId, Allocation, Epoch, EvalId, Evaluation, Incarnation, Index, JobKey, JobRecord, Listing, Name, Namespace,
-    Node, NodeId, Resources, ServiceSummary, Slot, Spec, SpecId,
+    Node, NodeId, Resources, ServiceSummary, Slot, Spec, SpecId, TaskRef, VariableEntry, VariableKey,
 };
 
 /// A `namespace` of `None` means all of them. An ID's `prefix` may be the whole ID, or empty.
@@ -19,6 +19,17 @@ pub enum Query {
         prefix: Name,
     },
     Access(crate::access::AccessQuery),
+    /// With its contents. A node names a `reader`, and sees what that task may.
+    Variable {
+        key: VariableKey,
+        reader: Option<TaskRef>,
+    },
+    /// Without their contents.
+    Variables {
+        namespace: Option<Name>,
+        prefix: Name,
+        reader: Option<TaskRef>,
+    },
     /// With a summary of each.
     Jobs {
         namespace: Option<Name>,
@@ -84,6 +95,9 @@ pub struct Excerpt {
     pub tokens: Vec<Arc<crate::access::Token>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub policies: Vec<Arc<crate::access::Policy>>,
+    /// By namespace, then path.
+    #[serde(default)]
+    pub variables: Vec<VariableEntry>,
     /// By namespace, then ID.
     pub jobs: Vec<Arc<JobRecord>>,
     pub summaries: BTreeMap<Incarnation, JobSummary>,

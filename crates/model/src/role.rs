@@ -37,6 +37,8 @@ impl Role {
     pub fn may_read(self, query: &Query) -> bool {
         match query {
             Query::Services { .. } | Query::Service { .. } => true,
+            // The ledger checks that the node holds the reader.
+            Query::Variable { .. } | Query::Variables { .. } => self == Self::Gateway || matches!(self, Self::Node(_)),
             _ => self.may_read_ledger(),
         }
     }

@@ -15,6 +15,7 @@ mod promises;
 mod survive;
 mod tasks;
 mod tls;
+mod variables;
 
 use drover_integration::harness::{Drover, Shape};
 

@@ -17,7 +17,7 @@ pub enum Kind {
     NotFound,
     /// It would be fine in another state of the cluster.
     Conflict,
-    /// A check-and-set named an index that is no longer the job's.
+    /// A check-and-set named an index that is no longer the record's.
     Outdated,
     TooLarge,
     Busy,
@@ -85,7 +85,7 @@ impl From<Refusal> for Error {
             Refusal::NotFound(_) => Kind::NotFound,
             Refusal::Invalid(_) => Kind::Invalid,
             Refusal::Conflict(_) | Refusal::Overtaken => Kind::Conflict,
-            Refusal::JobChanged { .. } => Kind::Outdated,
+            Refusal::JobChanged { .. } | Refusal::VariableChanged { .. } => Kind::Outdated,
             Refusal::Forbidden(_) => Kind::Forbidden,
         };
         kind.because(refusal.to_string())
@@ -99,6 +99,7 @@ impl From<LinkError> for Error {
             LinkError::Refused { code: Code::InvalidArgument | Code::OutOfRange, .. } => Kind::Invalid,
             LinkError::Refused { code: Code::NotFound, .. } => Kind::NotFound,
             LinkError::Refused { code: Code::ResourceExhausted, .. } => Kind::Busy,
+            LinkError::Refused { code: Code::FailedPrecondition, .. } => Kind::Conflict,
             LinkError::Refused { .. } => Kind::Internal,
         };
         kind.because(error.to_string())

@@ -24,6 +24,10 @@ pub struct Args {
     #[arg(long, value_name = "DIR")]
     pub(crate) data_dir: PathBuf,
 
+    /// The keys that variables are encrypted with, the same on every replica. `drover keyring add` makes the file
+    #[arg(long, value_name = "FILE")]
+    pub(crate) keyring: Option<PathBuf>,
+
     /// The region that this cluster is
     #[arg(long, default_value = "global", value_parser = plain_name)]
     pub(crate) region: String,

@@ -8,6 +8,7 @@ mod api;
 mod args;
 mod chunks;
 mod cluster;
+mod keyring;
 mod leader;
 mod machine;
 mod metrics;
@@ -19,6 +20,7 @@ mod tests;
 use std::io;
 
 pub use args::Args;
+pub use keyring::add_key;
 use tokio::runtime::{Builder, Runtime};
 
 pub fn run(args: Args) -> anyhow::Result<()> {

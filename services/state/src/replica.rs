@@ -28,6 +28,7 @@ use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 
 use crate::cluster::Cluster;
+use crate::keyring::Keyring;
 use crate::leader::{self, Leadership, not_leader};
 use crate::machine::{ChangeLog, Keeper, Machine};
 use crate::metrics::{self, Metrics};
@@ -40,6 +41,7 @@ pub struct Replica {
     pub log: LogStore,
     pub network: Network,
     pub keeper: Keeper,
+    pub keyring: Arc<Keyring>,
     pub changes: Arc<ChangeLog>,
     pub view: watch::Sender<View>,
     /// Cancelled when streams and long polls must end.
@@ -108,6 +110,7 @@ impl Replica {
         health: HealthReporter,
     ) -> Result<Self> {
         let metrics = Metrics::new(&registry);
+        let keyring = Arc::new(args.keyring.as_deref().map(Keyring::read).transpose()?.unwrap_or_default());
         let log = LogStore::open(&directory.join("log"), metrics.fsync_seconds.clone())
             .with_context(|| format!("can't read the log in {}", directory.display()))?;
         let path = directory.clone();
@@ -131,6 +134,7 @@ impl Replica {
             log,
             network,
             keeper,
+            keyring,
             changes,
             view: watch::Sender::default(),
             stopped: CancellationToken::new(),

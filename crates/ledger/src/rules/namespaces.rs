@@ -39,6 +39,9 @@ impl Tx<'_> {
         if let Some(job) = jobs.iter().find(|job| job.status != JobStatus::Dead) {
             return Err(Refusal::Conflict(format!("{} has not ended: stop it first", job.key)));
         }
+        if let Some(variable) = self.variables_in(name, "").next() {
+            return Err(Refusal::Conflict(format!("{} would be lost: purge it first", variable.key)));
+        }
         jobs.iter().for_each(|job| self.purge_job(job.incarnation));
         self.remove(Record::Namespace(namespace));
         Ok(Effect::Done)

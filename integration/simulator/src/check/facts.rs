@@ -39,6 +39,7 @@ impl Facts {
             Record::Spec(spec) => store(&mut self.specs, spec.id, &spec.job, is_put),
             Record::Eval(eval) => store(&mut self.open_evals, eval.id, eval, is_put && eval.status.is_open()),
             Record::Namespace(_) | Record::Access(_) | Record::Receipt(_) => {}
+            Record::Variable(_) => {}
         }
     }
 

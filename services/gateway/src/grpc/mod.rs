@@ -12,6 +12,7 @@ mod join_tokens;
 mod nodes;
 mod paging;
 mod updates;
+mod variables;
 
 use std::sync::Arc;
 
@@ -30,8 +31,9 @@ use drover_proto::v1::job_service_server::JobServiceServer;
 use drover_proto::v1::join_token_service_server::JoinTokenServiceServer;
 use drover_proto::v1::namespace_service_server::NamespaceServiceServer;
 use drover_proto::v1::node_service_server::NodeServiceServer;
-use drover_proto::v1::task_service_server::TaskServiceServer;
-use drover_proto::v1::usage_service_server::UsageServiceServer;
+use drover_proto::v1::task_service_server::{TaskServiceServer};
+use drover_proto::v1::usage_service_server::{UsageServiceServer};
+use drover_proto::v1::variable_service_server::{VariableServiceServer};
 use futures_util::stream::BoxStream;
 use tonic::service::Routes;
 use tonic::{Request, Response, Status, Streaming};
@@ -58,6 +60,7 @@ pub const PUBLIC_SERVICES: &[&str] = &[
     v1::node_service_server::SERVICE_NAME,
     v1::join_token_service_server::SERVICE_NAME,
     v1::namespace_service_server::SERVICE_NAME,
+    v1::variable_service_server::SERVICE_NAME,
     v1::cluster_service_server::SERVICE_NAME,
     v1::event_service_server::SERVICE_NAME,
 ];
@@ -75,6 +78,7 @@ pub fn add_services(router: Router, gateway: &Arc<Gateway>) -> Router {
         .add_service(NodeServiceServer::new(api()))
         .add_service(JoinTokenServiceServer::new(api()))
         .add_service(NamespaceServiceServer::new(api()))
+        .add_service(VariableServiceServer::new(api()))
         .add_service(ClusterServiceServer::new(api()))
         .add_service(EventServiceServer::new(api()))
         .add_service(TunnelServiceServer::new(api()))

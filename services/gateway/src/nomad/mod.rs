@@ -14,6 +14,7 @@ mod routes;
 mod services;
 mod shapes;
 mod tasks;
+mod variables;
 
 use std::sync::Arc;
 

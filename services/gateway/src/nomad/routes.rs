@@ -6,7 +6,7 @@ use http::Method;
 use percent_encoding::percent_decode_str;
 
 use super::call::Call;
-use super::{allocations, cluster, exec, files, job_changes, job_reads, nodes, services, tasks};
+use super::{allocations, cluster, exec, files, job_changes, job_reads, logs, nodes, services, tasks, variables};
 use crate::error::Result;
 
 pub struct Route {
@@ -108,6 +108,10 @@ static ROUTES: &[Route] = routes! {
     Put "/v1/namespace" => cluster::put_namespace,
     Put "/v1/namespace/:id" => cluster::put_namespace,
     Delete "/v1/namespace/:id" => cluster::delete_namespace,
+    Get "/v1/vars" "prefix" => variables::list,
+    Get "/v1/var/*path" => variables::get,
+    Put "/v1/var/*path" "cas" => variables::put,
+    Delete "/v1/var/*path" "cas" => variables::delete,
     Get "/v1/status/leader" => cluster::leader,
     Get "/v1/status/peers" => cluster::peers,
     Get "/v1/operator/raft/configuration" => cluster::raft_configuration,
@@ -137,6 +141,9 @@ pub fn find(method: &Method, path: &str) -> Result<(&'static Route, String), Mis
 }
 
 fn capture<'a>(pattern: &str, path: &'a str) -> Option<&'a str> {
+    if let Some(before) = pattern.strip_suffix("*path") {
+        return path.strip_prefix(before);
+    }
     let Some((before, after)) = pattern.split_once(":id") else { return (pattern == path).then_some("") };
     if after == "/:instance" {
         return path.strip_prefix(before).filter(|both| both.contains('/'));

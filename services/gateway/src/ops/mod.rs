@@ -11,6 +11,7 @@ mod source;
 mod tasks;
 mod tokens;
 mod tunnel;
+pub mod variables;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -58,7 +59,7 @@ impl Stored {
         match self.effect {
             Effect::Job { eval, .. } => eval,
             Effect::Evaluation(eval) => Some(eval),
-            Effect::Done | Effect::Token(_) | Effect::Plan(_) => None,
+            Effect::Done | Effect::Token(_) | Effect::Variable(_) | Effect::Plan(_) => None,
         }
     }
 }
@@ -143,7 +144,12 @@ fn shutting_down() -> Error {
 }
 
 fn records(excerpt: &Excerpt) -> usize {
-    excerpt.jobs.len() + excerpt.allocs.len() + excerpt.instances.len() + excerpt.evals.len() + excerpt.nodes.len()
+    excerpt.jobs.len()
+        + excerpt.allocs.len()
+        + excerpt.instances.len()
+        + excerpt.evals.len()
+        + excerpt.nodes.len()
+        + excerpt.variables.len()
 }
 
 /// Turns an excerpt into an answer, away from the runtime if it is large.

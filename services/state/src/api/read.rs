@@ -41,11 +41,17 @@ pub async fn read(
         let wait = Duration::from_millis(request.wait_ms).min(ReadOptions::MAX_WAIT);
         wait_for_change(replica, query.clone(), Index(request.after_index), wait).await?;
     }
+    let keyring = replica.keyring.clone();
     let answer = replica.keeper.with(move |machine| {
-        let excerpt = machine.ledger.read(&query);
-        if records(&excerpt) <= MAX_RECORDS_FOR_KEEPER { Ok(excerpt.encode()) } else { Err(Box::new(excerpt)) }
+        if let Role::Node(node) = role {
+            machine.ledger.admit_node_read(node, &query).map_err(|why| Status::permission_denied(why.to_string()))?;
+        }
+        let mut excerpt = machine.ledger.read(&query);
+        keyring.open(&mut excerpt)?;
+        let is_short = records(&excerpt) + excerpt.variables.len() <= MAX_RECORDS_FOR_KEEPER;
+        Ok::<_, Status>(if is_short { Ok(excerpt.encode()) } else { Err(Box::new(excerpt)) })
     });
-    let mut rest = match answer.await {
+    let mut rest = match answer.await? {
         Ok(encoded) => encoded,
         Err(long) => blocking(move || long.encode()).await,
     };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use drover_ledger::{Findings, Ledger};
 use drover_model::codec::{self, Wire};
-use drover_model::{Command, Refusal, Reply, Role, Timestamp};
+use drover_model::{Command, OperatorCommand, Refusal, Reply, Role, Timestamp};
 use drover_proto::internal::{Batch, Order, Proposal};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
@@ -16,6 +16,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tonic::Status;
 
 use super::not_leader;
+use crate::keyring::Keyring;
 use crate::machine::BATCH_FORMAT;
 use crate::raft::{EncodedBatch, Replies};
 use crate::replica::Replica;
@@ -109,7 +110,8 @@ fn gather(first: Call, waiting: &mut mpsc::Receiver<Call>) -> Vec<Call> {
 
 /// A call that is dropped here is answered with [`not_leader`].
 async fn commit(replica: &Replica, term: u64, calls: Vec<Call>) {
-    let (batch, calls) = replica.keeper.with(move |machine| vet_all(&machine.ledger, term, calls)).await;
+    let keyring = replica.keyring.clone();
+    let (batch, calls) = replica.keeper.with(move |machine| vet_all(&machine.ledger, &keyring, term, calls)).await;
     let mut replies = Vec::new().into_iter();
     if !batch.orders.is_empty() {
         replica.metrics.entry_commands.observe(batch.orders.len() as f64);
@@ -125,12 +127,13 @@ async fn commit(replica: &Replica, term: u64, calls: Vec<Call>) {
     }
 }
 
-fn vet_all(ledger: &Ledger, term: u64, calls: Vec<Call>) -> (Batch, Vec<Vetted>) {
+fn vet_all(ledger: &Ledger, keyring: &Keyring, term: u64, calls: Vec<Call>) -> (Batch, Vec<Vetted>) {
     let now = drover_serve::now().max(ledger.time());
     let mut batch = Batch { format: BATCH_FORMAT, time: now.0, term, orders: Vec::new() };
     let vet_call = |Call { author, proposals, bytes, answer }| {
-        let vet_one = |Proposal { request_id, command }| match vet(ledger, author, &command, now) {
+        let vet_one = |mut proposal| match vet(ledger, keyring, author, &mut proposal, now) {
             Ok(findings) => {
+                let Proposal { request_id, command } = proposal;
                 batch.orders.push(Order { request_id, command, findings: codec::encode(&findings) });
                 None
             }
@@ -142,12 +145,23 @@ fn vet_all(ledger: &Ledger, term: u64, calls: Vec<Call>) -> (Batch, Vec<Vetted>)
     (batch, vetted)
 }
 
-fn vet(ledger: &Ledger, author: Author, command: &[u8], now: Timestamp) -> Result<Findings, Refusal> {
-    let command = Command::decode(command).map_err(|error| Refusal::Invalid(error.to_string()))?;
-    match author {
-        Author::Caller(role) if !role.may_propose(&command) => {
-            Err(Refusal::Forbidden(format!("{role} may not give this command")))
-        }
-        _ => ledger.vet(&command, now),
+/// A variable is sealed here, in place, so that the log and the digest in its receipt see only the sealed form.
+fn vet(
+    ledger: &Ledger,
+    keyring: &Keyring,
+    author: Author,
+    proposal: &mut Proposal,
+    now: Timestamp,
+) -> Result<Findings, Refusal> {
+    let mut command = Command::decode(&proposal.command).map_err(|error| Refusal::Invalid(error.to_string()))?;
+    if let Author::Caller(role) = author
+        && !role.may_propose(&command)
+    {
+        return Err(Refusal::Forbidden(format!("{role} may not give this command")));
     }
+    if let Command::Operator(OperatorCommand::PutVariable { key, contents, .. }) = &mut command {
+        keyring.seal(ledger, &proposal.request_id, key, contents)?;
+        proposal.command = command.encode();
+    }
+    ledger.vet(&command, now)
 }

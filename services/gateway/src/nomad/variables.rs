@@ -1,0 +1,75 @@
+//! Routes for variables.
+
+use axum::response::{IntoResponse, Response};
+use drover_model::{Contents, Index, Items, OperatorCommand, Query, Stamp, VariableEntry, VariableKey};
+use http::StatusCode;
+use serde_json::{Value, json};
+
+use super::call::{Call, with_index};
+use crate::error::{Error, Kind, Result};
+use crate::ops::{self, variables};
+
+pub async fn list(call: Call) -> Result<Response> {
+    let query =
+        Query::Variables { namespace: ops::namespace_or_all(&call.namespace), prefix: call.prefix(), reader: None };
+    call.answer(query, |call, excerpt| call.json(&Value::from_iter(excerpt.variables.iter().map(shape)))).await
+}
+
+pub async fn get(call: Call) -> Result<Response> {
+    let key = variables::key(&call.namespace, &call.id)?;
+    let query = Query::Variable { key: key.clone(), reader: None };
+    call.answer(query, move |call, excerpt| call.json(&shape(variables::only(excerpt, &key)?))).await
+}
+
+pub async fn put(mut call: Call) -> Result<Response> {
+    let mut fields = call.fields()?;
+    let key = variables::key(&call.namespace, &call.id)?;
+    // The parser's own message would repeat a value.
+    let items = fields.take_or_default::<Items>("Items");
+    let items = items.map_err(|_| Error::invalid("Items must be an object whose values are strings"))?;
+    // Clients send back what they read, and may store it under another path.
+    fields.discard(&["Path", "CreateIndex", "ModifyIndex", "CreateTime", "ModifyTime"]);
+    fields.finish()?;
+    match call.order(variables::put(key.clone(), items.clone(), expected(&call)?)?).await {
+        Err(error) if error.kind == Kind::Outdated => conflict(&call, key).await,
+        stored => {
+            let stamp = variables::stamp(&stored?)?;
+            call.stored(stamp.modified, &shape(&VariableEntry { key, stamp, contents: Some(Contents::Open(items)) }))
+        }
+    }
+}
+
+pub async fn delete(call: Call) -> Result<Response> {
+    let key = variables::key(&call.namespace, &call.id)?;
+    match call.order(OperatorCommand::DeleteVariable { key: key.clone(), expect: expected(&call)? }).await {
+        Err(error) if error.kind == Kind::Outdated => conflict(&call, key).await,
+        stored => Ok(with_index(StatusCode::NO_CONTENT.into_response(), stored?.index)),
+    }
+}
+
+fn expected(call: &Call) -> Result<Option<Index>> {
+    call.params.optional("cas").map(|_| call.params.number("cas").map(Index)).transpose()
+}
+
+/// The variable as it now is. One that does not exist has index zero.
+async fn conflict(call: &Call, key: VariableKey) -> Result<Response> {
+    let query = Query::Variable { key: key.clone(), reader: None };
+    let current = call.gateway.read(query, ops::at_once(false)).await?.variables.pop();
+    let current = current.unwrap_or(VariableEntry { key, stamp: Stamp::default(), contents: None });
+    Ok((StatusCode::CONFLICT, call.stored(current.stamp.modified, &shape(&current))?).into_response())
+}
+
+fn shape(entry: &VariableEntry) -> Value {
+    let mut shape = json!({
+        "Namespace": entry.key.namespace,
+        "Path": entry.key.path,
+        "CreateIndex": entry.stamp.created,
+        "CreateTime": entry.stamp.created_at.0,
+        "ModifyIndex": entry.stamp.modified,
+        "ModifyTime": entry.stamp.modified_at.0,
+    });
+    if let Some(items) = entry.items() {
+        shape["Items"] = json!(items);
+    }
+    shape
+}
