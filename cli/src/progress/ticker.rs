@@ -88,12 +88,17 @@ impl Ticker {
 pub fn describe(alloc: &Allocation) -> String {
     match (alloc.state(), trouble(alloc)) {
         _ if is_stopping(alloc) => format!("stopping, as {}", alloc.stop_description),
+        (AllocationState::Pending, _) if let Some(what) = awaited(alloc) => format!("waiting for {what}"),
         (AllocationState::Pending, Some(trouble)) => format!("waits to restart ({trouble})"),
         (AllocationState::Pending, None) => "starting".to_owned(),
         (_, Some(trouble)) => format!("{} ({trouble})", alloc.reason),
         (_, None) if alloc.stop_description.is_empty() => alloc.reason.clone(),
         (_, None) => format!("{}, as {}", last_state(alloc), alloc.stop_description),
     }
+}
+
+fn awaited(alloc: &Allocation) -> Option<&str> {
+    alloc.tasks.iter().find_map(|task| task.events.last()?.message.strip_prefix("Waiting for "))
 }
 
 fn last_state(alloc: &Allocation) -> String {

@@ -3,6 +3,7 @@
 use drover_model::job::{Constraint, Group, Job, JobKind, Operator, Task};
 
 use crate::admit_around::{artifacts, networks};
+use crate::admit_templates::templates;
 use crate::drivers::Driver;
 use crate::place::Place;
 use crate::problem::{Problem, quoted};
@@ -35,9 +36,7 @@ pub(crate) static REFUSALS: &[Refusal] = &[
     Refusal::Task("config", |task| task.driver == "raw_exec" && unhonoured_option(task).is_some()),
     Refusal::Task("affinity", |task| !task.affinities.is_empty()),
     Refusal::Task("service", |task| !task.services.is_empty()),
-    Refusal::Task("template", |task| !task.templates.is_empty()),
     Refusal::Task("volume_mount", |task| !task.volume_mounts.is_empty()),
-    Refusal::Task("vault", |task| task.vault.is_some()),
     Refusal::Task("consul", |task| task.consul.is_some()),
     Refusal::Task("identity", |task| !task.identities.is_empty()),
     Refusal::Task("kind", |task| task.kind.is_some()),
@@ -87,7 +86,10 @@ fn judge(part: Part, place: &Place) {
             networks(group, place);
             judge_each(place, "task", &group.tasks, Part::Task);
         }
-        Part::Task(task) => artifacts(task, place),
+        Part::Task(task) => {
+            artifacts(task, place);
+            templates(task, place);
+        }
         Part::Constraint(_) => {}
     }
 }

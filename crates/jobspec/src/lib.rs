@@ -11,6 +11,7 @@
 
 mod admit;
 mod admit_around;
+mod admit_templates;
 mod bind;
 mod diff;
 mod document;

@@ -155,7 +155,11 @@ impl Edit {
 impl Indexes {
     pub fn starting_at(at: Index) -> Self {
         let changed = Changed { namespaces: at, nodes: at, jobs: at, allocs: at, evals: at, ..Changed::default() };
-        Self { changed: Changed { access: at, variables: at, ..changed }, catalogue: Catalogue::starting_at(at), ..Self::default() }
+        Self {
+            changed: Changed { access: at, variables: at, ..changed },
+            catalogue: Catalogue::starting_at(at),
+            ..Self::default()
+        }
     }
 
     pub fn update(&mut self, old: Option<&Record>, new: Option<&Record>, at: Index) {

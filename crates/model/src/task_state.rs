@@ -19,6 +19,12 @@ pub struct TaskState {
 
 impl TaskState {
     pub const MAX_EVENTS: usize = 10;
+
+    /// What keeps it from starting, if it has said, such as `variable db`.
+    pub fn awaited(&self) -> Option<&str> {
+        let event = self.events.last().filter(|event| event.kind == TaskEventKind::Waiting)?;
+        event.message.strip_prefix("Waiting for ").filter(|_| self.phase == TaskPhase::Pending)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

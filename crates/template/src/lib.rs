@@ -21,6 +21,8 @@ pub use syntax::Template;
 
 pub const MAX_SOURCE_BYTES: usize = 1 << 20;
 pub const MAX_OUTPUT_BYTES: usize = 8 << 20;
+/// How the message of such a [`Mistake`] begins. The name follows, in quotes.
+pub const NO_SUCH_FUNCTION: &str = "there is no function ";
 
 /// What templates are rendered from.
 #[derive(Clone)]

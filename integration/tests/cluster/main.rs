@@ -14,8 +14,10 @@ mod nomad_api;
 mod promises;
 mod survive;
 mod tasks;
+mod templates;
 mod tls;
 mod variables;
+mod vault;
 
 use drover_integration::harness::{Drover, Shape};
 

@@ -19,6 +19,9 @@ pub struct Args {
     pub consul: crate::consul::Args,
 
     #[command(flatten)]
+    pub vault: crate::vault::Args,
+
+    #[command(flatten)]
     pub joining: crate::certificate::Joining,
 
     /// Where the node's identity, its records and its tasks' directories are kept

@@ -29,6 +29,20 @@ pub fn crypto() -> Arc<CryptoProvider> {
     ring::default_provider().into()
 }
 
+/// The body of an answer from Consul or Vault.
+pub async fn json(mut response: reqwest::Response) -> Result<serde_json::Value, String> {
+    const MAX_BYTES: usize = 16 << 20;
+
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(explain)? {
+        if body.len() + chunk.len() > MAX_BYTES {
+            return Err(format!("the answer is longer than the limit of {} MiB", MAX_BYTES >> 20));
+        }
+        body.extend_from_slice(&chunk);
+    }
+    serde_json::from_slice(&body).map_err(|_| "the answer is not JSON".to_owned())
+}
+
 /// The root cause. It leaves out the URL, which may hold credentials.
 pub fn explain(error: reqwest::Error) -> String {
     let error = error.without_url();

@@ -18,6 +18,8 @@ use crate::logs::Rotation;
 use crate::resident::{Host, Resident, find_task};
 use crate::supervisor::Program;
 use crate::sys::User;
+use crate::template::Templates;
+use crate::vault::Vault;
 use crate::{Args, network, signals, task_dir};
 
 /// Each takes a thread, and they mostly wait for one file system's locks.
@@ -27,22 +29,34 @@ pub struct Workshop {
     host: Arc<Host>,
     artifacts: Artifacts,
     disks: Arc<Disks>,
+    vault: Option<Arc<Vault>>,
+    templates: Templates,
     builds: Semaphore,
 }
 
 impl Workshop {
-    pub fn new(args: &Args, host: &Arc<Host>, _link: &StateLink, disks: Arc<Disks>) -> Result<Self> {
+    pub fn new(args: &Args, host: &Arc<Host>, link: &StateLink, disks: Arc<Disks>) -> Result<Self> {
+        let vault = Vault::start(args, &host.facts)?;
         Ok(Self {
             host: host.clone(),
             artifacts: Artifacts::new(args.artifacts),
             disks,
+            templates: Templates::new(link.clone(), crate::consul::Consul::new(&args.consul)?, vault.clone()),
+            vault,
             builds: Semaphore::new(MAX_CONCURRENT_BUILDS),
         })
+    }
+
+    /// Called as the client starts, to give back what allocations that have ended still hold.
+    pub fn sweep(&self, is_live: impl Fn(AllocId) -> bool) -> Result<()> {
+        self.vault.as_ref().map_or(Ok(()), |vault| vault.sweep(is_live))
     }
 
     /// Called once for each live allocation, new or found after a restart, before any of its tasks is prepared.
     pub fn accompany(&self, resident: &Arc<Resident>) {
         network::supply(resident, &resident.network().unwrap_or_default());
+        self.vault.iter().for_each(|vault| vault.accompany(resident));
+        self.templates.accompany(resident);
     }
 
     /// It runs for every attempt, may wait for as long as it takes, and is dropped if the task is stopped meanwhile.
@@ -59,11 +73,11 @@ impl Workshop {
         // Each step may use what those before it made.
         let network = &self.host.networks.attach(resident).await?;
 
-        // Vault.
+        Vault::prepare(self.vault.as_deref(), resident, task).await?;
 
         self.artifacts.deliver(resident, task, user.as_ref()).await?;
 
-        // Templates.
+        self.templates.prepare(resident, task, user.as_ref()).await?;
 
         let Resolved { mut env, config } = resident.resolve(&task.name, user.as_ref())?;
         let mounts = crate::volumes::mounts(resident, task, &env)?;
@@ -122,7 +136,7 @@ fn rotation(Logs { max_files, max_file_size_mb, disabled }: Logs) -> Option<Rota
     (!disabled).then(|| Rotation { max_files, max_bytes: u64::from(max_file_size_mb) << 20 })
 }
 
-fn find_user(name: &str) -> Result<User, StartError> {
+pub fn find_user(name: &str) -> Result<User, StartError> {
     let user =
         User::find(name).map_err(|error| StartError::passing(format!("can't look up user {name:?}: {error}")))?;
     let user = user.ok_or_else(|| StartError::passing(format!("this node has no user {name:?}")))?;

@@ -5,6 +5,7 @@ mod network;
 mod version;
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 
 pub use check::Check;
 pub use network::{NetworkNeed, missing_network, network_needs};
@@ -47,9 +48,19 @@ impl<'a> Rules<'a> {
     }
 }
 
-/// The constraints on a group's nodes: the job's, its own and its tasks'.
+/// The constraints on a group's nodes: the job's, its own, its tasks', and the one that a `vault` block implies.
 pub fn constraints<'a>(job: &'a Job, group: &'a Group) -> impl Iterator<Item = &'a Constraint> {
-    job.constraints.iter().chain(&group.constraints).chain(group.tasks.iter().flat_map(|task| &task.constraints))
+    static HAS_VAULT: LazyLock<Constraint> = LazyLock::new(|| Constraint {
+        attribute: "${attr.vault.version}".to_owned(),
+        operator: Operator::IsSet,
+        value: String::new(),
+    });
+    let implied = group.tasks.iter().any(|task| task.vault.is_some()).then(|| &*HAS_VAULT);
+    job.constraints
+        .iter()
+        .chain(&group.constraints)
+        .chain(group.tasks.iter().flat_map(|task| &task.constraints))
+        .chain(implied)
 }
 
 /// The first of the group's drivers that does not work on `node`.

@@ -62,7 +62,7 @@ pub(crate) fn why_missing(name: &str) -> String {
     match name {
         "plugin" | "writeToFile" => format!("the function {name} is not allowed: it would reach outside the task"),
         "connect" | "caLeaf" | "caRoots" => format!("the function {name} is not supported: it needs Consul Connect"),
-        _ => format!("there is no function {name:?}"),
+        _ => format!("{}{name:?}", crate::NO_SUCH_FUNCTION),
     }
 }
 

@@ -101,6 +101,7 @@ impl Engine {
         let residents = Residents::new(host.clone());
         let disks = Arc::new(Disks::new(residents.clone(), link.clone()));
         let workshop = Arc::new(Workshop::new(args, &host, &link, disks.clone())?);
+        workshop.sweep(|id| node.view(id).is_some())?;
         let mut facts = host.facts.watch();
         let info = facts.borrow_and_update().clone();
         Ok(Self {

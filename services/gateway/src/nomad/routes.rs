@@ -6,7 +6,7 @@ use http::Method;
 use percent_encoding::percent_decode_str;
 
 use super::call::Call;
-use super::{allocations, cluster, exec, files, job_changes, job_reads, logs, nodes, services, tasks, variables};
+use super::{allocations, cluster, exec, files, job_changes, job_reads, nodes, services, tasks, variables};
 use crate::error::Result;
 
 pub struct Route {

@@ -86,12 +86,15 @@ impl JobView<'_> {
             None if self.record.evals.iter().next().is_none() => "waiting for a predecessor to exit".to_owned(),
             None => "waiting for a scheduler".to_owned(),
         };
+        let wanted = self.excerpt.allocs.iter().filter(|alloc| alloc.is_wanted());
+        let awaited = wanted.flat_map(|alloc| &alloc.tasks).find_map(|task| task.awaited());
+        let starting = awaited.map_or("waiting to start".to_owned(), |what| format!("waiting for {what}"));
         let running = format!("of {} running", self.wanted());
         let clauses = [
             (self.total(|group| group.running), running.as_str()),
             (self.total(|group| group.done), "succeeded"),
             (self.total(|group| group.exhausted), "failed"),
-            (self.total(|group| group.starting), "waiting to start"),
+            (self.total(|group| group.starting), &starting),
             (self.total(|group| group.unknown), "waiting for a silent node"),
             (self.total(|group| group.delayed), "waiting to retry after a failure"),
             (self.total(|group| group.queued), &queued),

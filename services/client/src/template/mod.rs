@@ -1,0 +1,78 @@
+//! Templates. Each task that has any gets a [`Renderer`] for as long as its allocation lives.
+
+mod memory;
+mod renderer;
+mod sheet;
+mod sources;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use drover_link::StateLink;
+use drover_model::job::Task;
+use drover_model::{AllocId, Name};
+use parking_lot::Mutex;
+use tokio::sync::{Semaphore, mpsc, oneshot};
+
+use renderer::{Renderer, Start};
+use sources::{Sources, World};
+
+use crate::consul::Consul;
+use crate::lifecycle::StartError;
+use crate::resident::Resident;
+use crate::sys::User;
+use crate::vault::Vault;
+
+/// Each takes a thread, and may take the whole budget of a template in memory.
+const MAX_CONCURRENT_RENDERINGS: usize = 2;
+
+type Starts = BTreeMap<(AllocId, Name), mpsc::Sender<Start>>;
+
+pub struct Templates {
+    link: StateLink,
+    consul: Option<Arc<Consul>>,
+    vault: Option<Arc<Vault>>,
+    turns: Arc<Semaphore>,
+    starts: Arc<Mutex<Starts>>,
+}
+
+impl Templates {
+    pub fn new(link: StateLink, consul: Option<Arc<Consul>>, vault: Option<Arc<Vault>>) -> Self {
+        Self { link, consul, vault, turns: Arc::new(Semaphore::new(MAX_CONCURRENT_RENDERINGS)), starts: Arc::default() }
+    }
+
+    /// After Vault has been told of the allocation.
+    pub fn accompany(&self, resident: &Arc<Resident>) {
+        for task in resident.now().group().tasks.iter().filter(|task| !task.templates.is_empty()) {
+            let world = World {
+                resident: resident.clone(),
+                task: task.name.clone(),
+                link: self.link.clone(),
+                consul: self.consul.clone(),
+                pass: self.vault.as_ref().and_then(|vault| vault.pass(resident.id, &task.name)),
+            };
+            let renderer = Renderer::new(Sources::new(world), self.turns.clone());
+            let ((sender, requests), key) = (mpsc::channel(1), (resident.id, task.name.clone()));
+            self.starts.lock().insert(key.clone(), sender);
+            let (starts, mut view) = (self.starts.clone(), resident.view());
+            tokio::spawn(async move {
+                tokio::select! {
+                    _ = async { view.wait_for(|_| false).await.map(drop) } => {}
+                    () = renderer.run(requests) => {}
+                }
+                starts.lock().remove(&key);
+            });
+        }
+    }
+
+    /// Waits until the task's files are written, and its environment is supplied.
+    pub async fn prepare(&self, resident: &Resident, task: &Task, user: Option<&User>) -> Result<(), StartError> {
+        let Some(renderer) = self.starts.lock().get(&(resident.id, task.name.clone())).cloned() else { return Ok(()) };
+        let (answer, answered) = oneshot::channel();
+        let _ = renderer.send(Start { user: user.cloned(), answer }).await;
+        answered
+            .await
+            .unwrap_or_else(|_| Err(StartError::passing("the allocation has ended")))
+            .map_err(StartError::in_setup)
+    }
+}
