@@ -1,6 +1,6 @@
 //! What Drover reads but can't honour yet. Nothing is accepted and then ignored, so each is refused by name.
 
-use drover_model::job::{Constraint, Group, Job, JobKind, Operator, Task};
+use drover_model::job::{Constraint, Group, Job, JobKind, Operator, Task, Volume, VolumeKind};
 
 use crate::admit_around::{artifacts, networks};
 use crate::admit_templates::templates;
@@ -14,6 +14,7 @@ pub(crate) enum Refusal {
     Job(&'static str, fn(&Job) -> bool),
     Group(&'static str, fn(&Group) -> bool),
     Task(&'static str, fn(&Task) -> bool),
+    Volume(&'static str, fn(&Volume) -> bool),
     Constraint(&'static str, fn(&Constraint) -> bool),
 }
 
@@ -30,28 +31,31 @@ pub(crate) static REFUSALS: &[Refusal] = &[
     Refusal::Group("affinity", |group| !group.affinities.is_empty()),
     Refusal::Group("spread", |group| !group.spreads.is_empty()),
     Refusal::Group("service", |group| !group.services.is_empty()),
-    Refusal::Group("volume", |group| !group.volumes.is_empty()),
     Refusal::Group("consul", |group| group.consul.is_some()),
-    Refusal::Task("driver", |task| task.driver != "raw_exec"),
+    Refusal::Task("driver", |task| !matches!(task.driver.as_str(), "raw_exec" | "exec")),
     Refusal::Task("config", |task| task.driver == "raw_exec" && unhonoured_option(task).is_some()),
     Refusal::Task("affinity", |task| !task.affinities.is_empty()),
     Refusal::Task("service", |task| !task.services.is_empty()),
-    Refusal::Task("volume_mount", |task| !task.volume_mounts.is_empty()),
+    Refusal::Task("volume_mount", |task| task.driver == "raw_exec" && !task.volume_mounts.is_empty()),
     Refusal::Task("consul", |task| task.consul.is_some()),
     Refusal::Task("identity", |task| !task.identities.is_empty()),
     Refusal::Task("kind", |task| task.kind.is_some()),
     Refusal::Task("csi_plugin", |task| task.csi_plugin.is_some()),
     Refusal::Task("scaling", |task| !task.scaling.is_empty()),
     Refusal::Task("resources.cores", |task| task.resources.cores.is_some()),
-    Refusal::Task("resources.memory_max", |task| task.resources.memory_max_mb.is_some()),
+    Refusal::Task("resources.memory_max", |task| task.driver == "raw_exec" && task.resources.memory_max_mb.is_some()),
     Refusal::Task("resources.device", |task| !task.resources.devices.is_empty()),
+    Refusal::Volume("type", |volume| volume.kind == VolumeKind::Csi),
+    Refusal::Volume("per_alloc", |volume| volume.per_alloc),
+    Refusal::Volume("access_mode", |volume| volume.access_mode.is_some()),
+    Refusal::Volume("attachment_mode", |volume| volume.attachment_mode.is_some()),
+    Refusal::Volume("mount_options", |volume| volume.mount_options.is_some()),
     Refusal::Constraint("operator", |constraint| constraint.operator == Operator::DistinctProperty),
 ];
 
 /// An option that raw_exec has in Nomad, but not here.
 fn unhonoured_option(task: &Task) -> Option<&'static str> {
-    let mut options = task.config.keys().filter(|option| !matches!(option.as_str(), "command" | "args"));
-    options.find_map(|option| Driver::named(&task.driver)?.options().find(|known| known == option))
+    ["cgroup_v1_override", "cgroup_v2_override"].into_iter().find(|&option| task.config.contains_key(option))
 }
 
 #[derive(Clone, Copy)]
@@ -59,6 +63,7 @@ enum Part<'a> {
     Job(&'a Job),
     Group(&'a Group),
     Task(&'a Task),
+    Volume(&'a Volume),
     Constraint(&'a Constraint),
 }
 
@@ -72,6 +77,7 @@ fn judge(part: Part, place: &Place) {
             (Refusal::Job(path, asks), Part::Job(job)) if asks(job) => refuse(part, place, path),
             (Refusal::Group(path, asks), Part::Group(group)) if asks(group) => refuse(part, place, path),
             (Refusal::Task(path, asks), Part::Task(task)) if asks(task) => refuse(part, place, path),
+            (Refusal::Volume(path, asks), Part::Volume(volume)) if asks(volume) => refuse(part, place, path),
             (Refusal::Constraint(path, asks), Part::Constraint(rule)) if asks(rule) => refuse(part, place, path),
             _ => {}
         }
@@ -84,13 +90,18 @@ fn judge(part: Part, place: &Place) {
         Part::Group(group) => {
             judge_each(place, "constraint", &group.constraints, Part::Constraint);
             networks(group, place);
+            // The model has them by name, and the file in any order.
+            for place in place.each("volume") {
+                let volume = group.volumes.iter().find(|volume| place.text("name") == Some(volume.name.as_str()));
+                volume.into_iter().for_each(|volume| judge(Part::Volume(volume), &place));
+            }
             judge_each(place, "task", &group.tasks, Part::Task);
         }
         Part::Task(task) => {
             artifacts(task, place);
             templates(task, place);
         }
-        Part::Constraint(_) => {}
+        Part::Volume(_) | Part::Constraint(_) => {}
     }
 }
 
@@ -111,6 +122,10 @@ fn refuse(part: Part, place: &Place, path: &str) {
             let problem = unsupported(place.at("max_parallel"), "a rolling update");
             return place.report(problem.help("max_parallel = 0 replaces every allocation at once"));
         }
+        (_, "volume_mount", _) => {
+            Problem::error(at, "raw_exec has no root of its own to mount a volume in").help("use exec or docker")
+        }
+        (_, "memory_max", _) => Problem::error(at, "raw_exec can't enforce memory_max").help("use exec or docker"),
         (_, "periodic", _) => unsupported(at, "periodic together with parameterized"),
         (Part::Task(task), "config", _) => {
             let option = unhonoured_option(task).unwrap_or_default();

@@ -5,6 +5,7 @@ mod commands;
 mod dev;
 mod disks;
 mod examples;
+mod exec;
 mod groups;
 mod grpc_api;
 mod inside;

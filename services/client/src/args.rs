@@ -95,6 +95,9 @@ pub struct Args {
     pub raw_exec: bool,
 
     #[command(flatten)]
+    pub exec: crate::driver::ExecArgs,
+
+    #[command(flatten)]
     pub volumes: crate::volumes::VolumeArgs,
 
     /// How many finished allocations keep their directories, logs included

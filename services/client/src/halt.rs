@@ -9,7 +9,7 @@ use drover_serve::{DataDir, now};
 use futures_util::future::join_all;
 use tokio::sync::{mpsc, watch};
 
-use crate::engine::stop_order;
+use crate::engine::{ALLOCS_DIR, stop_order};
 use crate::journal::Journal;
 use crate::lifecycle::{End, Node, Start};
 use crate::supervisor::{Intent, Orders, Stop, Supervisors};
@@ -42,6 +42,7 @@ async fn halt(data_dir: &Path) -> Result<()> {
         async move { (following.await, sender) }
     });
     let stopped = tokio::time::timeout(PATIENCE, join_all(stopping)).await;
+    crate::secrets_dir::unmount_all(&data_dir.path().join(ALLOCS_DIR));
     stopped.map_err(|_| anyhow!("some tasks of {} would not end", data_dir.path().display()))?;
     crate::network::take_down_all(data_dir.path()).await.context("can't take down the allocations' networks")
 }

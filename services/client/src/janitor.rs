@@ -42,7 +42,9 @@ pub fn start(supervisors: Arc<Supervisors>, allocs: PathBuf) -> io::Result<mpsc:
 fn discard(allocs: &Path, id: AllocId) -> io::Result<()> {
     remove_tree(&crate::artifact::workplace(allocs, id))?;
     remove_tree(&disk::staging(allocs, id))?;
-    remove_tree(&allocs.join(id.to_string()))
+    let dir = allocs.join(id.to_string());
+    crate::secrets_dir::unmount(&dir);
+    remove_tree(&dir)
 }
 
 pub fn remove_tree(path: &Path) -> io::Result<()> {

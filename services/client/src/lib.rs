@@ -6,6 +6,7 @@
 mod args;
 mod artifact;
 mod certificate;
+mod cgroup;
 pub mod consul;
 mod dir;
 mod disk;
@@ -24,6 +25,7 @@ mod metrics;
 mod network;
 mod reaction;
 mod resident;
+mod secrets_dir;
 mod signals;
 pub mod simulate;
 mod supervisor;

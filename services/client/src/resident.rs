@@ -174,7 +174,10 @@ impl Residents {
     /// `None` is the allocation's end. Returns the resident if it is new.
     pub fn update(&self, id: AllocId, view: Option<View>) -> Option<Arc<Resident>> {
         let mut live = self.live.lock();
-        let Some(view) = view else { return live.remove(&id).and(None) };
+        let Some(view) = view else {
+            crate::secrets_dir::forget(&live.remove(&id)?.resident);
+            return None;
+        };
         if let Some(lodging) = live.get(&id) {
             lodging.view.send_replace(view);
             return None;

@@ -4,12 +4,14 @@
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::io;
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::ptr;
 
-use rustix::process::{Gid, Uid};
+use rustix::mount::MountPropagationFlags;
+use rustix::process::{Gid, Pid, Uid};
+use rustix::thread::UnshareFlags;
 use serde::{Deserialize, Serialize};
 use tokio::io::unix::AsyncFd;
 
@@ -30,12 +32,39 @@ impl SingleThreaded {
         }
     }
 
-    /// Whether this is the new process.
-    pub fn fork(&self) -> io::Result<bool> {
+    /// Returns the child to the parent, and nothing to the child.
+    pub fn fork(&self) -> io::Result<Option<Pid>> {
         // SAFETY: there is no other thread, so the child inherits no lock that is held and no half-made change.
         match unsafe { libc::fork() } {
             -1 => Err(io::Error::last_os_error()),
-            pid => Ok(pid == 0),
+            pid => Ok(Pid::from_raw(pid)),
+        }
+    }
+
+    /// Has `command` do `work` in its new process. Of an error, only its number reaches the caller of `spawn`.
+    pub fn before_exec(&self, command: &mut Command, work: impl Fn(&Self) -> io::Result<()> + Send + Sync + 'static) {
+        // SAFETY: with no other thread in the parent, the child can do all that the parent could.
+        unsafe { command.pre_exec(move || work(&Self(()))) };
+    }
+
+    pub fn unshare(&self, flags: UnshareFlags) -> io::Result<()> {
+        // SAFETY: the danger is in parting from other threads' descriptors, and there are no other threads.
+        Ok(unsafe { rustix::thread::unshare_unsafe(flags) }?)
+    }
+
+    pub fn unblock_signals(&self) {
+        block(&[]);
+    }
+
+    /// Closes every descriptor and waits to be killed. Children that exit meanwhile are reaped by the kernel.
+    pub fn sleep_for_ever(&self) -> ! {
+        // SAFETY: this never returns, so no owner of a descriptor runs again. Ignoring a signal runs no code of ours.
+        unsafe {
+            libc::signal(libc::SIGCHLD, libc::SIG_IGN);
+            libc::syscall(libc::SYS_close_range, 0, u32::MAX, 0);
+            loop {
+                libc::pause();
+            }
         }
     }
 
@@ -97,6 +126,18 @@ pub fn leave_network() -> io::Result<()> {
     Ok(unsafe { rustix::thread::unshare_unsafe(rustix::thread::UnshareFlags::NEWNET) }?)
 }
 
+/// Adds `MOUNT_ATTR_*` flags to every mount of a tree.
+pub fn restrict_mounts(tree: &OwnedFd, flags: u64, propagation: Option<MountPropagationFlags>) -> io::Result<()> {
+    let propagation = propagation.map_or(0, |kind| kind.bits().into());
+    let change = libc::mount_attr { attr_set: flags, attr_clr: 0, propagation, userns_fd: 0 };
+    let (whole, size) = (libc::AT_EMPTY_PATH | libc::AT_RECURSIVE, size_of_val(&change));
+    // SAFETY: the path is terminated, and `change` has the stated size and outlives the call.
+    match unsafe { libc::syscall(libc::SYS_mount_setattr, tree.as_raw_fd(), c"".as_ptr(), whole, &change, size) } {
+        -1 => Err(io::Error::last_os_error()),
+        _ => Ok(()),
+    }
+}
+
 fn set_of(signals: &[c_int]) -> libc::sigset_t {
     let mut set = MaybeUninit::uninit();
     // SAFETY: `sigemptyset` initialises the set before anything reads it.
@@ -148,14 +189,18 @@ impl User {
 
     /// Has `command` run as this user, with all its groups.
     pub fn impersonate(&self, command: &mut Command) {
+        // SAFETY: between fork and exec the closure makes three system calls, and neither allocates nor locks.
+        unsafe { command.pre_exec(self.switch()) };
+    }
+
+    /// What makes the calling thread this user's.
+    pub fn switch(&self) -> impl Fn() -> io::Result<()> + use<> {
         let (uid, gid) = (Uid::from_raw(self.uid), Gid::from_raw(self.gid));
         let groups: Vec<_> = self.groups.iter().copied().map(Gid::from_raw).collect();
-        let switch = move || {
+        move || {
             rustix::thread::set_thread_groups(&groups)?;
             rustix::thread::set_thread_gid(gid)?;
             Ok(rustix::thread::set_thread_uid(uid)?)
-        };
-        // SAFETY: between fork and exec the closure makes three system calls, and neither allocates nor locks.
-        unsafe { command.pre_exec(switch) };
+        }
     }
 }

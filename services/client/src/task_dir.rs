@@ -8,6 +8,7 @@ use rustix::fs::{Gid, Mode, OFlags, Uid};
 
 use crate::dir::Dir;
 use crate::lifecycle::Launch;
+use crate::secrets_dir;
 use crate::sys::User;
 
 /// The directory that an allocation's tasks share.
@@ -29,11 +30,14 @@ pub fn build(allocs: &Path, launch: &Launch, task: &Task, user: Option<&User>) -
     let own = root.make_child(&task.name, OPEN_TO_ALL)?;
     let (local, secrets) = (own.make_child("local", OPEN_TO_ALL)?, own.make_child("secrets", 0o700)?);
     own.make_child("tmp", TEMPORARY)?;
+    if let Some(user) = user.filter(|_| launch.first) {
+        rustix::fs::fchown(&secrets, Some(Uid::from_raw(user.uid)), Some(Gid::from_raw(user.gid)))?;
+    }
+    if secrets_dir::is_wanted(task) {
+        secrets_dir::mount(&own)?;
+    }
     if !launch.first {
         return Ok(());
-    }
-    if let Some(user) = user {
-        rustix::fs::fchown(&secrets, Some(Uid::from_raw(user.uid)), Some(Gid::from_raw(user.gid)))?;
     }
     match (&task.dispatch_payload_file, launch.assignment.child.as_ref().and_then(|child| child.input())) {
         (Some(path), Some(input)) => write_payload(local, path, &input.payload),

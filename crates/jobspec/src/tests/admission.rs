@@ -79,7 +79,7 @@ fn the_rest_is_refused_by_name() {
         job_with("update {}", "", ""),
         job_with("", "", "").replace("raw_exec", "rawexec"),
         job_with("", "", "")
-            .replace("config { command = \"/bin/true\" }", "config {\ncommand = \"x\"\nwork_dir = \"/\"\n}"),
+            .replace("config { command = \"/bin/true\" }", "config {\ncommand = \"x\"\ncgroup_v2_override = \"x\"\n}"),
     ];
     let texts = [EVERYTHING, LATER].into_iter().chain(others.iter().map(String::as_str));
     let refusals: Vec<_> = texts.map(|text| told(&admit(text).unwrap_err())).collect();

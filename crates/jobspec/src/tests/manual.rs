@@ -20,13 +20,16 @@ use crate::tree::Block;
 const MANUAL: &str = include_str!("../../../../docs/jobs.md");
 
 /// The refusals that depend on the value.
-const PARTLY: [(&str, &str); 7] = [
+const PARTLY: &[(&str, &str)] = &[
     ("job.type", "`service` and `batch`"),
     ("job.node_pool", "`default` and `all`"),
     ("job.periodic", "unless also `parameterized`"),
     ("group.update", "with `max_parallel = 0`"),
-    ("task.driver", "`raw_exec`"),
-    ("task.config", "`command` and `args`"),
+    ("task.driver", "`exec` and `raw_exec`"),
+    ("task.config", "all but raw_exec's `cgroup_*_override`"),
+    ("task.volume_mount", "not with `raw_exec`"),
+    ("resources.memory_max", "not with `raw_exec`"),
+    ("volume.type", "`host`"),
     ("constraint.operator", "all but `distinct_property`"),
 ];
 
@@ -36,6 +39,7 @@ fn is_refused(name: &str) -> bool {
             Refusal::Job(path, _) => ("job", path),
             Refusal::Group(path, _) => ("group", path),
             Refusal::Task(path, _) => ("task", path),
+            Refusal::Volume(path, _) => ("volume", path),
             Refusal::Constraint(path, _) => ("constraint", path),
         };
         *path == name || format!("{owner}.{path}") == name

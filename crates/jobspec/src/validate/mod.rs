@@ -5,6 +5,7 @@
 mod group;
 mod placement;
 mod policy;
+mod process;
 mod service;
 mod task;
 

@@ -66,6 +66,8 @@ fn config(group: &Group, task: &Task, place: &Place) {
             place.report(problem);
         } else if let Err(fault) = option_type(option, value) {
             place.report(fail(format!("{option} {fault}")));
+        } else if let Some(fault) = super::process::fault(task, option, value) {
+            place.report(fail(fault));
         } else if option == "ports" {
             let labels = value.as_array().into_iter().flatten().filter_map(Value::as_str);
             for label in labels.filter(|label| !label.contains("${")).take_while(|_| !place.is_full()) {

@@ -1,6 +1,9 @@
 //! Drivers turn a task's `config` block into something for a supervisor to run, and reach into it once it runs.
 
 mod access;
+mod capabilities;
+mod exec;
+mod options;
 mod raw_exec;
 
 use std::collections::BTreeMap;
@@ -22,6 +25,7 @@ use crate::supervisor::{Containment, Process};
 use crate::sys::User;
 use crate::volumes::Mount;
 pub use access::{ExecInput, ExecOutput, ExecRequest, ExecSession, Usage};
+pub use exec::ExecArgs;
 
 pub trait Driver: Send + Sync {
     fn layout(&self) -> Layout;
@@ -95,6 +99,7 @@ impl Drivers {
     pub fn new(args: &Args, facts: &Facts) -> Self {
         let mut drivers = BTreeMap::<_, Arc<dyn Driver>>::new();
         drivers.insert("raw_exec", Arc::new(raw_exec::RawExec::new(args.raw_exec, facts)));
+        drivers.insert("exec", Arc::new(exec::Exec::new(&args.exec, &args.data_dir, facts)));
         Self { drivers, facts: facts.clone() }
     }
 

@@ -1,19 +1,18 @@
 //! Runs a command on the host, with no isolation.
 
-use std::collections::BTreeMap;
-use std::path::Path;
-
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use rustix::process::Signal;
-use serde_json::Value;
 
+use super::options::Options;
 use super::{Driver, ExecRequest, ExecSession, Invocation, Run, Running, Usage};
 use crate::environment::Layout;
 use crate::facts::Facts;
 use crate::lifecycle::StartError;
-use crate::supervisor::Containment;
+use crate::supervisor::{Adjustments, Containment};
+
+const MAX_OOM_SCORE_ADJ: u16 = 1000;
 
 pub struct RawExec;
 
@@ -31,79 +30,44 @@ impl Driver for RawExec {
     }
 
     fn invocation<'a>(&'a self, run: Run<'a>) -> BoxFuture<'a, Result<Invocation, StartError>> {
-        async move { invocation(run.config, &run.resident.task_dir(&run.task.name)) }.boxed()
+        async move { invocation(run) }.boxed()
     }
 
-    fn exec<'a>(&'a self, _: Running<'a>, _: ExecRequest) -> BoxFuture<'a, Result<ExecSession>> {
-        async { bail!("raw_exec can't run a command inside a task") }.boxed()
+    fn exec<'a>(&'a self, running: Running<'a>, request: ExecRequest) -> BoxFuture<'a, Result<ExecSession>> {
+        running.resident.host.supervisors.visit(running.attempt, request).boxed()
     }
 
-    fn usage<'a>(&'a self, _: Running<'a>) -> BoxFuture<'a, Result<Usage>> {
-        async { bail!("raw_exec can't measure a task") }.boxed()
+    fn usage<'a>(&'a self, running: Running<'a>) -> BoxFuture<'a, Result<Usage>> {
+        let measure = move || running.process.and_then(|task| task.usage()).context("the task is not running");
+        async move { tokio::task::spawn_blocking(measure).await? }.boxed()
     }
 }
 
-fn invocation(mut config: BTreeMap<String, Value>, task_dir: &Path) -> Result<Invocation, StartError> {
-    let command = config.remove("command").and_then(text).filter(|command| !command.is_empty());
-    let command = command.ok_or_else(|| StartError::permanent("raw_exec needs a command"))?;
-    let args = match config.remove("args") {
-        None | Some(Value::Null) => Some(Vec::new()),
-        Some(Value::Array(args)) => args.into_iter().map(text).collect(),
-        Some(_) => None,
+fn invocation(run: Run) -> Result<Invocation, StartError> {
+    let task_dir = run.resident.task_dir(&run.task.name);
+    let mut options = Options { driver: "raw_exec", config: run.config };
+    let (command, args) = (options.command(&task_dir, &task_dir)?, options.list("args")?);
+    let adjustments = Adjustments {
+        work_dir: options.work_dir()?,
+        oom_score_adj: options.text("oom_score_adj")?.as_deref().map(oom_score_adj).transpose()?,
+        network: run.network.namespace.clone(),
     };
-    let args = args.ok_or_else(|| StartError::permanent("args must be a list of strings"))?;
-    if let Some((unknown, _)) = config.iter().find(|(_, value)| !value.is_null()) {
-        return Err(StartError::permanent(format!("raw_exec has no option {unknown:?}")));
-    }
-    Ok(Invocation {
-        command: locate(command, task_dir),
-        args,
-        default_kill_signal: Signal::INT.as_raw(),
-        containment: Containment::None,
-    })
-}
+    let denied = options.list("denied_envvars")?;
+    options.finish()?;
 
-fn text(value: Value) -> Option<String> {
-    match value {
-        Value::String(text) => Some(text),
-        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
-        _ => None,
-    }
-}
-
-/// The task's own files come before its `PATH`.
-fn locate(command: String, task_dir: &Path) -> String {
-    let own = [task_dir.join("local").join(&command), task_dir.join(&command)].into_iter().find(|path| path.is_file());
-    own.and_then(|path| path.into_os_string().into_string().ok()).unwrap_or(command)
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    fn invoke(config: Value, task_dir: &Path) -> Result<Invocation, StartError> {
-        invocation(serde_json::from_value(config).unwrap(), task_dir)
-    }
-
-    #[test]
-    fn a_command_is_looked_for_among_the_tasks_files_first() {
-        let dir = tempfile::tempdir().unwrap();
-        std::fs::create_dir(dir.path().join("local")).unwrap();
-        std::fs::write(dir.path().join("local/own"), "").unwrap();
-        for command in ["own", "local/own"] {
-            let found = invoke(json!({"command": command}), dir.path()).unwrap().command;
-            assert_eq!(Path::new(&found), dir.path().join("local/own"));
+    if let Some(work_dir) = &adjustments.work_dir {
+        if !work_dir.is_dir() {
+            return Err(StartError::passing(format!("work_dir {} is not a directory", work_dir.display())));
         }
-        let sleep = invoke(json!({"command": "sleep", "args": [5]}), dir.path()).unwrap();
-        assert_eq!((sleep.command.as_str(), sleep.args), ("sleep", vec!["5".to_owned()]));
+        run.env.insert("PWD".into(), work_dir.display().to_string());
     }
+    run.env.retain(|name, _| !denied.iter().any(|pattern| drover_model::wildcard_matches(pattern, name)));
+    let is_plain = adjustments == Adjustments::default();
+    let containment = if is_plain { Containment::None } else { Containment::Adjusted(Box::new(adjustments)) };
+    Ok(Invocation { command, args, default_kill_signal: Signal::INT.as_raw(), containment })
+}
 
-    #[test]
-    fn a_bad_config_is_not_worth_a_retry() {
-        for config in [json!({}), json!({"command": "a", "args": "b"}), json!({"command": "a", "image": "b"})] {
-            assert!(invoke(config, Path::new("/")).unwrap_err().permanent);
-        }
-    }
+fn oom_score_adj(text: &str) -> Result<u16, StartError> {
+    let score = text.parse().ok().filter(|&score| score <= MAX_OOM_SCORE_ADJ);
+    score.ok_or_else(|| StartError::permanent(format!("oom_score_adj must be from 0 to {MAX_OOM_SCORE_ADJ}")))
 }

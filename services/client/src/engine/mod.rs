@@ -35,7 +35,7 @@ use crate::{Args, certificate, disk_space, environment, fingerprint};
 use attempts::Attempts;
 pub use attempts::stop_order;
 
-const ALLOCS_DIR: &str = "alloc";
+pub const ALLOCS_DIR: &str = "alloc";
 /// The most news that shares one write to the journal.
 const MAX_BATCH: usize = 1024;
 

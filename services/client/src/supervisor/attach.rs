@@ -19,6 +19,7 @@ use super::protocol::{Order, Program, Stop, line};
 use super::record::Record;
 use super::tree::{self, Process};
 use crate::dir::Dir;
+use crate::driver::{ExecRequest, ExecSession};
 use crate::lifecycle::{AttemptId, End, Loss, Observation, StartError};
 
 /// By this variable, a task's processes are found if their supervisor is killed.
@@ -139,6 +140,11 @@ impl Supervisors {
         Ok(Record::read(&self.path.join(attempt.to_string()))?.and_then(|record| record.task))
     }
 
+    /// Has the attempt's supervisor run a command beside its task.
+    pub async fn visit(&self, attempt: AttemptId, request: ExecRequest) -> anyhow::Result<ExecSession> {
+        super::visitor::visit(&self.socket(attempt), request).await
+    }
+
     /// Removes the files of an attempt whose end is stored.
     pub fn release(&self, attempt: AttemptId) -> io::Result<()> {
         self.dir.remove_file(&format!("{attempt}{SOCKET_SUFFIX}"))?;
@@ -165,7 +171,10 @@ impl Supervisors {
                 Record { end: Some(end), .. } => Found::Ended(end),
                 Record { boot: Some(boot), .. } if boot != self.boot => Found::Ended(End::Vanished(Loss::Reboot)),
                 Record { task, .. } if tree::kill_orphans(task, &format!("{MARKER}={attempt}"))? => Found::Orphans,
-                Record { .. } => Found::Ended(End::Vanished(Loss::SupervisorKilled)),
+                Record { .. } => {
+                    crate::cgroup::sweep();
+                    Found::Ended(End::Vanished(Loss::SupervisorKilled))
+                }
             });
         }
         if !launch {

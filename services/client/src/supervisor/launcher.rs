@@ -87,7 +87,7 @@ fn fork_on_demand(open_files: Option<u64>) -> io::Result<Option<UnixListener>> {
         if asked {
             let Some(listener) = receive(&client)? else { return Ok(None) };
             // If the fork fails, the listener closes, and the client takes that for a start error.
-            if alone.fork().unwrap_or(false) {
+            if matches!(alone.fork(), Ok(None)) {
                 exits.close();
                 return Ok(Some(listener));
             }

@@ -7,13 +7,21 @@
 //! Supervisors outlive the binary that started them: what they say and store must stay readable by later clients.
 
 mod attach;
+mod isolation;
 mod launcher;
 mod protocol;
 mod record;
+mod root;
 mod supervise;
+mod surroundings;
 mod tree;
+mod visitor;
+mod visits;
 
 pub use attach::{Intent, Orders, Supervisors};
+pub use isolation::Isolation;
 pub use launcher::branch_off_supervisor;
 pub use protocol::{Containment, Program, Stop};
+pub use root::probe_mounts;
+pub use surroundings::Adjustments;
 pub use tree::Process;

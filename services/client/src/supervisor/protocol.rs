@@ -1,6 +1,9 @@
 //! What a client tells a supervisor, which answers with observations. Each message is one line of JSON.
 
 use std::collections::BTreeMap;
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::fs::fchown;
 use std::path::PathBuf;
 
 use drover_model::{Name, Span};
@@ -37,10 +40,20 @@ pub struct Program {
     pub containment: Containment,
 }
 
+impl Program {
+    /// Gives a pipe or a terminal to the task's user. Only its owner can open it again by name, as `/dev/stdout`.
+    pub(super) fn hand_over(&self, stream: impl AsFd) -> io::Result<()> {
+        self.user.as_ref().map_or(Ok(()), |user| fchown(stream, Some(user.uid), None))
+    }
+}
+
 /// What stands between a task and the machine.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Containment {
     None,
+    /// Nothing either, but it does not run quite as the client does.
+    Adjusted(Box<super::Adjustments>),
+    Isolated(Box<super::Isolation>),
 }
 
 /// The signal is sent once. A repeated stop can only bring the kill forward.

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, ErrorKind, PipeReader, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -16,7 +16,9 @@ use rustix::process::{Pid, Signal, WaitOptions, kill_process};
 
 use super::protocol::{Order, Program, Stop, line};
 use super::record::Claim;
-use super::tree::{self, Process};
+use super::surroundings::Surroundings;
+use super::tree::Process;
+use super::visits::Visits;
 use crate::lifecycle::{End, Exit, Observation, StartError, Status};
 use crate::logs::{LogFiles, LogWriter, Stream};
 use crate::sys::ChildExits;
@@ -92,7 +94,7 @@ impl Client {
     }
 }
 
-struct Task {
+struct Task<'a> {
     /// It stays the task's own until it is reaped.
     pid: Pid,
     default_kill_signal: i32,
@@ -100,15 +102,16 @@ struct Task {
     signalled_at: Option<Timestamp>,
     kill_at: Option<Instant>,
     outputs: Vec<Output>,
+    surroundings: Surroundings<'a>,
+    visits: Visits,
 }
 
-impl Task {
-    fn spawn(program: &Program) -> Result<Self, StartError> {
-        let mut command = Command::new(&program.command);
-        command.args(&program.args).env_clear().envs(&program.env).current_dir(&program.work_dir).process_group(0);
-        if let Some(user) = &program.user {
-            user.impersonate(&mut command);
-        }
+impl<'a> Task<'a> {
+    fn spawn(program: &'a Program) -> Result<Self, StartError> {
+        let unready = |error| StartError::passing(format!("can't set up the task: {error}"));
+        let surroundings = Surroundings::build(program).map_err(unready)?;
+        let mut command = surroundings.command(&program.command, &program.args).map_err(unready)?;
+        command.process_group(0);
         let mut outputs = Vec::new();
         let mut capture = |stream| {
             Output::capture(program, stream, &mut outputs)
@@ -123,7 +126,17 @@ impl Task {
             ..StartError::passing(format!("can't run {:?}: {error}", program.command))
         })?;
         let (pid, default_kill_signal) = (Pid::from_child(&child), program.default_kill_signal);
-        Ok(Self { pid, default_kill_signal, started_at, signalled_at: None, kill_at: None, outputs })
+        let visits = Visits::default();
+        Ok(Self {
+            pid,
+            default_kill_signal,
+            started_at,
+            signalled_at: None,
+            kill_at: None,
+            outputs,
+            surroundings,
+            visits,
+        })
     }
 
     /// Returns once the task has exited, every process that it made is gone, and its output is written.
@@ -149,17 +162,23 @@ impl Task {
             order = self.wait(client, exits)?;
         };
         let exited_at = now();
-        reap_descendants(exits)?;
+        reap_descendants(exits, &self.surroundings)?;
+        self.visits.end();
         self.outputs.iter_mut().for_each(Output::drain);
         let Self { started_at, signalled_at, .. } = self;
-        Ok(Exit { started_at, signalled_at, exited_at, status, out_of_memory: false })
+        Ok(Exit { started_at, signalled_at, exited_at, status, out_of_memory: self.surroundings.ran_out_of_memory() })
     }
 
-    /// Reaps adopted processes too.
-    fn reap(&self) -> Option<Status> {
-        let mut exited = std::iter::from_fn(|| rustix::process::wait(WaitOptions::NOHANG).ok()?);
-        let (_, status) = exited.find(|&(pid, _)| pid == self.pid)?;
-        status.exit_status().map(Status::Code).or(status.terminating_signal().map(Status::Signal))
+    /// Reaps adopted processes and visitors' commands too.
+    fn reap(&mut self) -> Option<Status> {
+        while let Ok(Some((pid, status))) = rustix::process::wait(WaitOptions::NOHANG) {
+            match status.exit_status().map(Status::Code).or(status.terminating_signal().map(Status::Signal)) {
+                status if pid == self.pid => return status,
+                Some(status) => self.visits.reaped(pid, status),
+                None => {}
+            }
+        }
+        None
     }
 
     fn stop(&mut self, stop: Stop) {
@@ -180,7 +199,8 @@ impl Task {
     fn wait(&mut self, client: &mut Client, exits: &ChildExits) -> io::Result<Option<Order>> {
         let pipes = self.outputs.iter().map(|output| output.pipe.as_fd());
         let connection = client.connection.as_ref().map(|connection| connection.get_ref().as_fd());
-        let sources = pipes.chain([exits.as_fd(), client.listener.as_fd()]).chain(connection);
+        let sources =
+            pipes.chain(self.visits.connections()).chain([exits.as_fd(), client.listener.as_fd()]).chain(connection);
         let mut waits: Vec<_> = sources.map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN)).collect();
         let until = if client.has_buffered() { Some(Instant::now()) } else { self.kill_at };
         let timeout = until.and_then(|at| Timespec::try_from(at.saturating_duration_since(Instant::now())).ok());
@@ -189,12 +209,17 @@ impl Task {
         let ready: Vec<_> = waits.iter().map(|wait| !wait.revents().is_empty()).collect();
         let mut ready = ready.into_iter();
         self.outputs.retain_mut(|output| ready.next() == Some(false) || output.pump() != Some(0));
+        self.visits.attend(&mut ready, &self.surroundings);
         let (connecting, speaking) = (ready.nth(1) == Some(true), ready.next() == Some(true));
         if speaking || client.has_buffered() {
             return Ok(client.receive());
-        } else if connecting && let Ok((connection, _)) = client.listener.accept() {
-            client.connection = Some(BufReader::with_capacity(512, connection));
-            client.send(&Observation::Started(self.started_at));
+        } else if connecting && let Ok((connection, caller)) = client.listener.accept() {
+            if caller.is_unnamed() {
+                client.connection = Some(BufReader::with_capacity(512, connection));
+                client.send(&Observation::Started(self.started_at));
+            } else {
+                self.visits.admit(connection);
+            }
         }
         Ok(None)
     }
@@ -202,13 +227,13 @@ impl Task {
 
 /// As a subreaper, the supervisor has a child for as long as it has any descendant, whatever group or session that
 /// one has moved to.
-fn reap_descendants(exits: &ChildExits) -> io::Result<()> {
+fn reap_descendants(exits: &ChildExits, surroundings: &Surroundings) -> io::Result<()> {
     loop {
         exits.clear();
         match rustix::process::wait(WaitOptions::NOHANG) {
             Ok(Some(_)) => {}
             Ok(None) => {
-                tree::kill_own_descendants()?;
+                surroundings.kill_all()?;
                 let timeout = Timespec::try_from(RETRY_AFTER).ok();
                 retry_on_intr(|| poll(&mut [PollFd::new(exits, PollFlags::IN)], timeout.as_ref()))?;
             }
@@ -230,6 +255,7 @@ impl Output {
         let log = LogWriter::open(LogFiles::open(&program.alloc_dir, &program.task, stream)?, rotation)?;
         let (pipe, writer) = io::pipe()?;
         rustix::io::ioctl_fionbio(&pipe, true)?;
+        program.hand_over(&writer)?;
         outputs.push(Self { pipe, log });
         Ok(writer.into())
     }

@@ -1,6 +1,7 @@
-//! Finding and killing the processes of a task.
+//! Finding, measuring and killing the processes of a task.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 use std::{fs, io};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -8,6 +9,10 @@ use rustix::fd::OwnedFd;
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use serde::{Deserialize, Serialize};
 
+use crate::driver::Usage;
+
+/// What the kernel tells programs, whatever its own clock does.
+const TICKS_PER_SECOND: u32 = 100;
 /// Only processes that can't be signalled go on forking for this long.
 const MAX_FREEZE_ROUNDS: usize = 64;
 
@@ -23,16 +28,53 @@ pub struct Process {
 impl Process {
     /// `None` if it has exited.
     pub fn read(pid: i32) -> Option<Self> {
-        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-        // The name before these fields can hold any bytes at all.
-        let fields = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
-        let field = |position: usize| fields.split_ascii_whitespace().nth(position - 3);
+        let stat = Stat::read(pid)?;
+        let field = |position| stat.field(position);
         // A process whose first thread has exited looks dead while its others run on.
         if matches!(field(3)?, "Z" | "X") && matches!(field(20)?, "0" | "1") {
             return None;
         }
         let (parent, session) = (field(4)?.parse().ok()?, field(6)?.parse().ok()?);
         Some(Self { pid, born: field(22)?.parse().ok()?, parent, session })
+    }
+
+    pub fn pid(self) -> i32 {
+        self.pid
+    }
+
+    pub fn kill(self) {
+        self.signal(Signal::KILL);
+    }
+
+    pub fn ticks(count: u64) -> Duration {
+        Duration::from_secs(count) / TICKS_PER_SECOND
+    }
+
+    /// For a task's first process: what all of its supervisor's descendants use. `None` if it has exited.
+    pub fn usage(self) -> Option<Usage> {
+        let supervisor = Self::read(self.pid).filter(|now| now.id() == self.id())?.parent;
+        let mut usage = Usage::default();
+        let mut add_times = |pid, user, system| {
+            let stat = Stat::read(pid);
+            let time =
+                |position| Self::ticks(stat.as_ref().and_then(|it| it.field(position)?.parse().ok()).unwrap_or(0));
+            usage.user_cpu += time(user);
+            usage.system_cpu += time(system);
+        };
+        // A process that has been reaped counts among its reaper's children.
+        add_times(supervisor, 16, 17);
+        let processes = descendants([supervisor].into(), &mut all().ok()?);
+        for process in &processes {
+            add_times(process.pid, 14, 15);
+            add_times(process.pid, 16, 17);
+        }
+        Some(Usage { resident_bytes: processes.iter().filter_map(|it| it.resident_bytes()).sum(), ..usage })
+    }
+
+    fn resident_bytes(self) -> Option<u64> {
+        let status = fs::read(format!("/proc/{}/status", self.pid)).ok()?;
+        let line = status.split(|&byte| byte == b'\n').find_map(|line| line.strip_prefix(b"VmRSS:"))?;
+        Some(str::from_utf8(line).ok()?.trim_end_matches("kB").trim().parse::<u64>().ok()? << 10)
     }
 
     fn id(self) -> (i32, u64) {
@@ -52,6 +94,22 @@ impl Process {
     fn has_variable(self, assignment: &str) -> bool {
         let environment = fs::read(format!("/proc/{}/environ", self.pid)).unwrap_or_default();
         environment.split(|&byte| byte == 0).any(|entry| entry == assignment.as_bytes())
+    }
+}
+
+/// The fields of `/proc/PID/stat` that follow the name.
+struct Stat(String);
+
+impl Stat {
+    fn read(pid: i32) -> Option<Self> {
+        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+        // The name can hold any bytes at all.
+        Some(Self(str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?.into()))
+    }
+
+    /// As proc(5) numbers them.
+    fn field(&self, position: usize) -> Option<&str> {
+        self.0.split_ascii_whitespace().nth(position - 3)
     }
 }
 
@@ -83,10 +141,31 @@ pub(super) fn kill_own_descendants() -> io::Result<()> {
 ///
 /// `marker` is an entry of the environment that the task was given.
 pub(super) fn kill_orphans(task: Option<Process>, marker: &str) -> io::Result<bool> {
+    let killed = kill_all(|| orphans(task, marker))?;
+    if let Some(last) = &killed {
+        poll(&mut [PollFd::new(last, PollFlags::IN)], Some(&Timespec { tv_sec: 1, tv_nsec: 0 }))?;
+    }
+    Ok(killed.is_some())
+}
+
+/// Kills the session that `leader` leads, and its descendants. The leader must be a child that is not yet reaped.
+pub(super) fn kill_session(leader: Pid) {
+    let members = || {
+        let mut others = all()?;
+        let mut found: Vec<_> = others.extract_if(.., |process| process.session == leader.as_raw_pid()).collect();
+        found.extend(descendants(found.iter().map(|process| process.pid).collect(), &mut others));
+        Ok(found)
+    };
+    // Whatever is missed is killed with the task.
+    let _ = kill_all(members);
+}
+
+/// Returns a handle on the last process that was killed.
+fn kill_all(find: impl Fn() -> io::Result<Vec<Process>>) -> io::Result<Option<OwnedFd>> {
     // They are frozen first, since killing a parent would hide a child that it had just made.
     let mut frozen = Vec::<Process>::new();
     for _ in 0..MAX_FREEZE_ROUNDS {
-        let mut fresh = orphans(task, marker)?;
+        let mut fresh = find()?;
         fresh.retain(|process| frozen.iter().all(|known| known.id() != process.id()));
         if fresh.is_empty() {
             break;
@@ -96,10 +175,7 @@ pub(super) fn kill_orphans(task: Option<Process>, marker: &str) -> io::Result<bo
             frozen.push(process);
         }
     }
-    if let Some(last) = frozen.iter().fold(None, |last, process| process.signal(Signal::KILL).or(last)) {
-        poll(&mut [PollFd::new(&last, PollFlags::IN)], Some(&Timespec { tv_sec: 1, tv_nsec: 0 }))?;
-    }
-    Ok(!frozen.is_empty())
+    Ok(frozen.iter().fold(None, |last, process| process.signal(Signal::KILL).or(last)))
 }
 
 fn orphans(task: Option<Process>, marker: &str) -> io::Result<Vec<Process>> {

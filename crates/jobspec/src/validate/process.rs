@@ -1,0 +1,24 @@
+//! The options of exec and raw_exec.
+
+use drover_model::job::Task;
+use serde_json::Value;
+
+/// What is wrong with an option, as far as can be told before the node has filled in its references.
+pub(super) fn fault(task: &Task, option: &str, value: &Value) -> Option<String> {
+    if !matches!(task.driver.as_str(), "exec" | "raw_exec") || value.as_str().is_some_and(|text| text.contains("${")) {
+        return None;
+    }
+    let (holds, rule) = match option {
+        "pid_mode" | "ipc_mode" => (matches!(value.as_str(), Some("" | "private" | "host")), r#""private" or "host""#),
+        "work_dir" => (value.as_str().is_some_and(|path| path.is_empty() || path.starts_with('/')), "an absolute path"),
+        "cap_add" | "cap_drop" | "denied_envvars" => {
+            (value.as_array().is_some_and(|items| items.iter().all(Value::is_string)), "a list of strings")
+        }
+        "oom_score_adj" => {
+            let score = value.as_u64().or_else(|| value.as_str()?.parse().ok());
+            (score.is_some_and(|score| score <= 1000), "from 0 to 1000")
+        }
+        _ => return None,
+    };
+    (!holds).then(|| format!("{option} must be {rule}"))
+}
