@@ -299,6 +299,26 @@ fn host_volumes_decide_where_work_goes_and_are_mounted_as_asked() {
 }
 
 #[test]
+fn secrets_stay_in_memory_and_go_with_their_allocation() {
+    if !needs::root() {
+        return;
+    }
+    let mut cluster = cluster().start();
+    let in_task = "template {\ndata = \"hush \"\ndestination = \"secrets/word\"\nperms = \"600\"\n}";
+    let text = "cat secrets/word; stat -f -c %T secrets; echo ready; exec sleep 600";
+    for driver in ["exec", "raw_exec"] {
+        Script { driver, in_task, ..script(driver, text) }.start(&cluster);
+        assert_eq!(log(&cluster, driver, "stdout"), "hush tmpfs\nready\n");
+    }
+    assert_eq!(mounts_under(cluster.data()), 2);
+    cluster.cli().ok(&["job", "stop", "exec"]);
+    until("its secrets to go", || mounts_under(cluster.data()) == 1);
+    assert!(!alloc_dir(&cluster, "exec").join("main/secrets/word").exists());
+    cluster.end(Signal::TERM);
+    assert_eq!(mounts_under(cluster.data()), 0);
+}
+
+#[test]
 fn raw_exec_has_its_other_options() {
     let cluster = cluster().env("KEPT", "kept").env("PRIVATE_KEY", "denied").start();
     let in_config = "work_dir = \"/usr\"\noom_score_adj = 1000\ndenied_envvars = [\"PRIVATE_*\"]";
