@@ -1,108 +1,19 @@
 //! The exec driver: what a task sees, what limits it, and what it leaves behind.
 
+mod script;
+mod visits;
+
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use drover_integration::harness::{Cluster, needs, text, until, until_some};
+use drover_integration::harness::{Cluster, needs, text, until};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use self::script::{Script, alloc_dir, alloc_id, events, log, script};
 use crate::cluster;
-
-/// A job of one task that runs a shell script.
-#[derive(Clone, Copy)]
-struct Script<'a> {
-    id: &'a str,
-    driver: &'a str,
-    script: &'a str,
-    restarts: u32,
-    in_config: &'a str,
-    in_task: &'a str,
-    in_group: &'a str,
-}
-
-fn script<'a>(id: &'a str, script: &'a str) -> Script<'a> {
-    Script { id, driver: "exec", script, restarts: 0, in_config: "", in_task: "", in_group: "" }
-}
-
-impl Script<'_> {
-    fn file(self) -> String {
-        let Self { id, driver, script, restarts, in_config, in_task, in_group } = self;
-        format!(
-            r#"job "{id}" {{
-                 type = "batch"
-                 group "work" {{
-                   ephemeral_disk {{ size = 150 }}
-                   reschedule {{ attempts = 0 }}
-                   restart {{
-                     attempts = {restarts}
-                     delay    = "10ms"
-                     mode     = "fail"
-                   }}
-                   {in_group}
-                   task "main" {{
-                     driver = "{driver}"
-                     config {{
-                       command = "sh"
-                       args    = ["-c", {script:?}]
-                       {in_config}
-                     }}
-                     resources {{ memory = 32 }}
-                     {in_task}
-                   }}
-                 }}
-               }}"#
-        )
-    }
-
-    fn submit(self, cluster: &Cluster) {
-        cluster.cli().input(self.file()).ok(&["job", "run", "-detach", "-"]);
-    }
-
-    /// Runs it to its end, which must be a success, and returns what it wrote.
-    #[track_caller]
-    fn output(self, cluster: &Cluster) -> String {
-        let outcome = cluster.cli().input(self.file()).run(&["job", "run", "-wait", "-"]);
-        let [stdout, stderr] = ["stdout", "stderr"].map(|stream| log(cluster, self.id, stream));
-        assert_eq!(outcome.code, Some(0), "{}{}{stdout}{stderr}", outcome.stdout, outcome.stderr);
-        stdout
-    }
-
-    /// Runs it to its end, which must be a failure, and returns its events.
-    #[track_caller]
-    fn failure(self, cluster: &Cluster) -> String {
-        self.submit(cluster);
-        cluster.until_statuses(self.id, &["failed"]);
-        events(cluster, self.id).to_string()
-    }
-
-    /// Starts it, and waits until it says that it is ready.
-    #[track_caller]
-    fn start(self, cluster: &Cluster) -> String {
-        self.submit(cluster);
-        cluster.until_statuses(self.id, &["running"]);
-        until("the task to be ready", || log(cluster, self.id, "stdout").contains("ready"));
-        alloc_id(cluster, self.id)
-    }
-}
-
-fn alloc_id(cluster: &Cluster, job: &str) -> String {
-    until_some("an allocation", || cluster.allocs(job).first().map(|alloc| text(&alloc["ID"])))
-}
-
-fn alloc_dir(cluster: &Cluster, job: &str) -> PathBuf {
-    cluster.data().join("node-1/alloc").join(alloc_id(cluster, job))
-}
-
-fn log(cluster: &Cluster, job: &str, stream: &str) -> String {
-    fs::read_to_string(alloc_dir(cluster, job).join(format!("alloc/logs/main.{stream}.0"))).unwrap_or_default()
-}
-
-fn events(cluster: &Cluster, job: &str) -> Value {
-    cluster.allocs(job)[0]["TaskStates"]["main"]["Events"].clone()
-}
 
 fn node(cluster: &Cluster, name: &str) -> Value {
     let stub = cluster.api.list("/v1/nodes").into_iter().find(|node| node["Name"] == name).unwrap();
@@ -316,6 +227,27 @@ fn secrets_stay_in_memory_and_go_with_their_allocation() {
     assert!(!alloc_dir(&cluster, "exec").join("main/secrets/word").exists());
     cluster.end(Signal::TERM);
     assert_eq!(mounts_under(cluster.data()), 0);
+}
+
+#[test]
+fn tasks_join_their_groups_network() {
+    let has_plugins = ["/opt/cni/bin", "/usr/lib/cni"].iter().any(|dir| Path::new(dir).join("portmap").exists());
+    if !needs::root() || !needs::met(has_plugins, "the CNI plugins") {
+        return;
+    }
+    let cluster = cluster().start();
+    let in_group = "network {\nmode = \"bridge\"\nhostname = \"inner\"\ndns { servers = [\"127.0.0.9\"] }\n}";
+    let text = "readlink /proc/self/ns/net; uname -n; ls /sys/class/net; cat /etc/hosts /etc/resolv.conf; echo ready
+                exec sleep 600";
+    let alloc = Script { in_group, ..script("bridged", text) }.start(&cluster);
+    let (seen, hosts) = (log(&cluster, "bridged", "stdout"), fs::read_link("/proc/self/ns/net").unwrap());
+    let own = seen.lines().next().unwrap();
+    assert_ne!(Path::new(own), hosts);
+    assert!(
+        seen.matches("inner").count() >= 2 && seen.contains("eth0") && seen.contains("nameserver 127.0.0.9"),
+        "{seen}"
+    );
+    assert_eq!(cluster.cli().ok(&["alloc", "exec", &alloc, "readlink", "/proc/self/ns/net"]).trim(), own);
 }
 
 #[test]
