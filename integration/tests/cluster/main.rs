@@ -22,9 +22,9 @@ mod vault;
 
 use drover_integration::harness::{Drover, Shape};
 
-/// The binary that Cargo has just built.
+/// The binary that Cargo has just built, unless `DROVER_TEST_BINARY` names another, such as a release build.
 fn drover() -> Drover {
-    Drover::new(env!("CARGO_BIN_EXE_drover"))
+    Drover::new(std::env::var_os("DROVER_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_drover").into()))
 }
 
 fn cluster() -> Shape {
