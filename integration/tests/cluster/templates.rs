@@ -115,7 +115,7 @@ fn a_template_that_cannot_work_says_why_and_stays_in_its_directory() {
         ("{{ if true }}", "of data: "),
         ("{{ secret `kv/a` }}", "needs the task to have a vault block"),
     ] {
-        cluster.run(&job("refused", &template("local/a", data, ""))).refused(said);
+        cluster.run(&job("refused", &template("local/a", data, ""))).exited(1).said(said);
     }
 
     cluster.cli().ok(&["var", "put", "db", "password=swordfish"]);

@@ -64,6 +64,7 @@ fn variables_are_checked_and_set_through_every_front() {
 
     for (path, items, said) in [
         ("a.b", json!({ "a": "b" }), "must be words"),
+        ("a?lock-acquire", json!({ "a": "b" }), "no locks"),
         ("nomad/mine", json!({ "a": "b" }), "only nomad/jobs"),
         ("a", json!({}), "at least one item"),
         ("a", json!({ "pin": 1234 }), "values are strings"),

@@ -26,7 +26,7 @@ struct Vault {
 }
 
 impl Vault {
-    fn start() -> Option<Self> {
+    fn start(flags: &[&str]) -> Option<Self> {
         let (program, ports, home) = (needs::program("vault")?, Ports::claim(), TempDir::new().unwrap());
         let listen = format!("127.0.0.1:{}", ports.first());
         let mut server = Command::new(program);
@@ -38,7 +38,8 @@ impl Vault {
             "-dev-listen-address",
             &listen,
         ]);
-        let server = server.env("HOME", home.path()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        let server =
+            server.args(flags).env("HOME", home.path()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
         let vault = Self { server, url: format!("http://{listen}"), home, _ports: ports };
         until("Vault to start", || vault.try_run("kv put secret/app password=two").is_some());
         Some(vault)
@@ -89,7 +90,7 @@ impl Drop for Vault {
 
 #[test]
 fn a_task_has_a_token_and_its_secrets_for_as_long_as_it_lives() {
-    let Some(vault) = Vault::start() else { return };
+    let Some(vault) = Vault::start(&[]) else { return };
     let cluster = vault.cluster();
     for line in [
         "secrets enable kv",
@@ -142,8 +143,40 @@ fn a_task_has_a_token_and_its_secrets_for_as_long_as_it_lives() {
 
     let job =
         |id, policy: &str| cluster.journal.batch(id, "true").in_task(&format!("vault {{ policies = [{policy:?}] }}"));
-    cluster.run(&job("root", "root")).refused("root policy");
+    cluster.run(&job("root", "root")).exited(1).said("root policy");
     cluster.run(&job("greedy", "node")).exited(1).said("--vault-allow-policies does not have the policy \"node\"");
     let elsewhere = "constraint {\nattribute = \"${node.unique.name}\"\nvalue = \"node-2\"\n}";
     cluster.run(&job("elsewhere", "app").in_job(elsewhere)).exited(2).said("attr.vault.version");
+}
+
+#[test]
+fn a_lease_is_renewed_and_replaced_when_it_is_revoked() {
+    // With this flag every read under `secret/` makes a lease, as a database's logins do.
+    let Some(vault) = Vault::start(&["-dev-leased-kv"]) else { return };
+    let cluster = vault.cluster();
+    vault.run("write secret/login user=ada ttl=1h");
+    let block = "vault {\npolicies = [\"app\"]\nenv = false\ndisable_file = true\n}";
+    let lease = template("secrets/lease", "{{ (secret `secret/login`).LeaseID }}", "");
+    let script = format!("VALUE=${{VAULT_TOKEN-none}}{WITNESS}");
+    cluster.submit(&cluster.journal.service("app", &script).in_task(block).in_task(&lease));
+    let [run] = cluster.journal.until_started("app");
+    until_file(&cluster, &run, "local/seen", "start none\n");
+    assert!(!path(&cluster, &run, "secrets/vault_token").exists());
+
+    let held = || fs::read_to_string(path(&cluster, &run, "secrets/lease")).unwrap().trim().to_owned();
+    let renewal = |id: &str| {
+        Some(vault.try_run(&format!("write sys/leases/lookup lease_id={id}"))?["data"]["last_renewal"].take())
+    };
+    let first = held();
+    cluster.kill("node-1");
+    let before = renewal(&first).unwrap();
+    until("a renewal", || renewal(&first).unwrap() != before);
+    assert_eq!(held(), first);
+
+    vault.run(&format!("lease revoke -sync {first}"));
+    until_file(&cluster, &run, "local/seen", "start none\nstart none\n");
+    let second = held();
+    assert!(renewal(&second).is_some());
+    cluster.cli().ok(&["job", "stop", "app"]);
+    until("the lease to end with its token", || renewal(&second).is_none());
 }

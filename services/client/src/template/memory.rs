@@ -42,12 +42,12 @@ pub struct Written {
     pub variables: Variables,
 }
 
-/// Both block.
 impl Memory {
     pub fn file(resident: &Resident, task: &Name) -> TaskFile {
         TaskFile::secret(&resident.dir(), task, FILE)
     }
 
+    /// It blocks, as does [`Self::save`].
     pub fn load(file: &TaskFile) -> Option<Self> {
         serde_json::from_str(&file.read(MAX_BYTES).ok()?).ok().filter(|memory: &Self| memory.format == FORMAT)
     }

@@ -4,6 +4,7 @@ mod memory;
 mod renderer;
 mod sheet;
 mod sources;
+mod world;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,7 +16,8 @@ use parking_lot::Mutex;
 use tokio::sync::{Semaphore, mpsc, oneshot};
 
 use renderer::{Renderer, Start};
-use sources::{Sources, World};
+use sources::Sources;
+use world::World;
 
 use crate::consul::Consul;
 use crate::lifecycle::StartError;

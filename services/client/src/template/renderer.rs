@@ -9,9 +9,9 @@ use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
 
 use super::memory::Memory;
-use super::sheet::{MAX_DELAY, Sheet, State};
-use super::sources::{Hindrance, Sources, World};
-use crate::environment::Variables;
+use super::sheet::{MAX_DELAY, Sheet, State, reactions};
+use super::sources::{Hindrance, Sources};
+use super::world::World;
 use crate::lifecycle::StartError;
 use crate::reaction::Reaction;
 use crate::resident::{Supplier, find_task};
@@ -102,13 +102,13 @@ impl Renderer {
     async fn resume(&mut self) -> Result<(), StartError> {
         let user = self.world.host_user().await?;
         if self.memory.env.is_empty() {
-            self.memory.env = self.environment(user.as_ref())?;
+            self.memory.env = self.world.environment(user.as_ref(), self.memory.variables())?;
         }
         self.open(user).await
     }
 
     async fn begin(&mut self, Start { user, answer }: Start) {
-        let opened = match self.environment(user.as_ref()) {
+        let opened = match self.world.environment(user.as_ref(), self.memory.variables()) {
             Ok(env) => {
                 self.memory.env = env;
                 self.open(user).await
@@ -123,20 +123,6 @@ impl Renderer {
         self.memory.written.retain(|&position, _| present.get(position) == Some(&true));
         (self.starting, self.is_unsaved) = (Some(answer), true);
         self.said.clear();
-    }
-
-    /// The task's own, less what templates add to it, and with what `${...}` can say of the node.
-    fn environment(&self, user: Option<&User>) -> Result<Variables, StartError> {
-        let World { resident, task, .. } = &*self.world;
-        resident.supply(task, Supplier::Templates, Variables::new());
-        let resolved = resident.resolve(task, user);
-        resident.supply(task, Supplier::Templates, self.memory.variables());
-        let node = resident.host.facts.now();
-        let own = ["unique.id", "unique.name", "datacenter", "class", "pool"].map(|name| format!("node.{name}"));
-        let attributes = node.attributes.keys().map(|name| format!("attr.{name}"));
-        let names = own.into_iter().chain(attributes).chain(node.meta.keys().map(|name| format!("meta.{name}")));
-        let facts = names.filter_map(|name| node.lookup(&name).map(|value| (name, value.into_owned())));
-        Ok(facts.chain([("node.region".into(), resident.host.region.clone())]).chain(resolved?.env).collect())
     }
 
     async fn open(&mut self, user: Option<User>) -> Result<(), StartError> {
@@ -257,17 +243,12 @@ impl Renderer {
 
     async fn tell(&mut self) {
         self.telling = None;
-        let mut reactions = Vec::<(&Reaction, &str)>::new();
-        for sheet in self.memory.untold.iter().filter_map(|&position| self.sheets.get(position)) {
-            let new = sheet.reaction.as_ref().filter(|&new| reactions.iter().all(|&(other, _)| other != new));
-            reactions.extend(new.map(|reaction| (reaction, &*sheet.name)));
-        }
-        let restart = reactions.iter().copied().find(|&(reaction, _)| *reaction == Reaction::Restart);
-        for (reaction, name) in restart.map_or(reactions, |restart| vec![restart]) {
+        let reactions = reactions(self.memory.untold.iter().filter_map(|&position| self.sheets.get(position)));
+        for (reaction, name) in &reactions {
             reaction.carry_out(&self.world.resident, &self.world.task, format!("Template {name} has changed")).await;
         }
         // A restart is done only when the task starts. Until then a new client would ask for it again.
-        if restart.is_none() {
+        if !matches!(reactions[..], [(Reaction::Restart, _)]) {
             self.memory.untold.clear();
             self.is_unsaved = true;
         }

@@ -140,6 +140,19 @@ impl Sheet {
     }
 }
 
+/// Each once, with the name of a template that asks for it. A restart stands in for all the rest.
+pub fn reactions<'a>(changed: impl Iterator<Item = &'a Sheet>) -> Vec<(&'a Reaction, &'a str)> {
+    let mut reactions = Vec::new();
+    for (reaction, name) in changed.filter_map(|sheet| Some((sheet.reaction.as_ref()?, &*sheet.name))) {
+        if *reaction == Reaction::Restart {
+            return vec![(reaction, name)];
+        } else if reactions.iter().all(|&(other, _)| other != reaction) {
+            reactions.push((reaction, name));
+        }
+    }
+    reactions
+}
+
 impl Form {
     /// The passing of time is no change: the time is brought up to date only if something else is.
     pub fn render(&self, mut inputs: Inputs, last: Option<&Written>) -> (BTreeSet<Need>, State) {

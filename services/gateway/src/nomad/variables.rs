@@ -22,6 +22,12 @@ pub async fn get(call: Call) -> Result<Response> {
 }
 
 pub async fn put(mut call: Call) -> Result<Response> {
+    // These come with no value, which elsewhere asks for nothing.
+    for lock in ["lock-acquire", "lock-renew", "lock-release"] {
+        if call.params.switch(lock)? {
+            return Err(Error::invalid(format!("{lock} is not supported: variables have no locks")));
+        }
+    }
     let mut fields = call.fields()?;
     let key = variables::key(&call.namespace, &call.id)?;
     // The parser's own message would repeat a value.

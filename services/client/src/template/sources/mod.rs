@@ -9,34 +9,20 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
-use drover_link::StateLink;
-use drover_model::Name;
 use drover_template::{MAX_SOURCE_BYTES, Need, Provider};
 use serde_json::Value;
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::sleep;
 
-use crate::consul::Consul;
-use crate::lifecycle::StartError;
-use crate::resident::{Resident, find_task};
-use crate::sys::User;
+use super::world::World;
 use crate::task_file::{TaskFile, blocking};
-use crate::vault::{Lease, Pass, Retry, Secret};
+use crate::vault::{Lease, Retry, Secret};
 
 const MAX_NEEDS: usize = 1024;
 /// Between one answer to a blocking query and the next question, so that churn costs a bounded amount.
 const PACE: Duration = Duration::from_millis(100);
 const FILE_PAUSE: Duration = Duration::from_secs(1);
-
-/// One task, and all that it can ask.
-pub struct World {
-    pub resident: Arc<Resident>,
-    pub task: Name,
-    pub link: StateLink,
-    pub consul: Option<Arc<Consul>>,
-    pub pass: Option<Arc<Pass>>,
-}
 
 pub struct Sources {
     pub world: Arc<World>,
@@ -170,14 +156,6 @@ impl Reporter {
 }
 
 impl World {
-    /// The user of this machine that the task runs as.
-    pub async fn host_user(&self) -> Result<Option<User>, StartError> {
-        let view = self.resident.now();
-        let task = find_task(&view, &self.task)?;
-        let name = self.resident.host.drivers.get(&task.driver)?.host_user(task).map(String::from);
-        blocking(move || name.as_deref().map(crate::workshop::find_user).transpose()).await
-    }
-
     /// Returns only if the need can never be met.
     async fn follow(&self, reporter: &mut Reporter, lease: Option<Lease>) -> Result<Infallible, String> {
         match (reporter.need.clone(), &self.consul) {
