@@ -6,6 +6,7 @@
 pub mod env_file;
 mod functions;
 mod need;
+mod parse;
 mod run;
 mod syntax;
 #[cfg(test)]

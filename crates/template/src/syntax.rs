@@ -1,15 +1,15 @@
-//! Parsing, and the rewriting that gives us what the library lacks.
+//! The rewriting of a parsed template that gives us what the library lacks.
 //!
 //! It reports neither unknown functions before it runs nor lines after, has no methods, and does not count its steps.
 //! So each action is preceded by a call of [`STEP`], and each `.Field` becomes a call of [`FIELD`].
 
 use std::collections::BTreeMap;
 
-use gotmpl::TemplateError;
-use gotmpl::parse::{ActionNode, CommandNode, Expr, ListNode, Node, Number, Parser, PipeNode, Pos, SmolStr};
+use gotmpl::parse::{ActionNode, CommandNode, Expr, ListNode, Node, Number, PipeNode, Pos, SmolStr};
 
+use crate::Mistake;
 use crate::functions::{self, Function};
-use crate::{MAX_SOURCE_BYTES, Mistake};
+use crate::parse::parse;
 
 // No template can spell these.
 pub(crate) const STEP: &str = "<step>";
@@ -28,17 +28,7 @@ pub struct Template {
 
 impl Template {
     pub fn parse(text: &str, left_delimiter: &str, right_delimiter: &str) -> Result<Self, Mistake> {
-        if text.len() > MAX_SOURCE_BYTES {
-            return Err(Mistake { line: 1, message: format!("a template may take {} MiB", MAX_SOURCE_BYTES >> 20) });
-        }
-        let or = |given, usual| if str::is_empty(given) { usual } else { given };
-        let parser = Parser::new(text, or(left_delimiter, "{{"), or(right_delimiter, "}}"));
-        let (main, defined) = parser.and_then(Parser::parse).map_err(|error| match error {
-            TemplateError::Parse { line, message, .. } | TemplateError::Lex { line, message, .. } => {
-                Mistake { line, message }
-            }
-            other => Mistake { line: 1, message: other.to_string() },
-        })?;
+        let (main, defined) = parse(text, left_delimiter, right_delimiter)?;
         let mut trees = Vec::from_iter(defined.into_iter().map(|it| (it.name, it.body)).chain([(MAIN.into(), main)]));
         let mut rewriter = Rewriter::default();
         trees.iter_mut().try_for_each(|(_, tree)| rewriter.list(tree))?;

@@ -96,6 +96,35 @@ fn a_mistake_has_a_line_and_repeats_no_value() {
 }
 
 #[test]
+fn every_block_has_exactly_one_end() {
+    check("{{ if false }}a{{ else if true }}b{{ else }}c{{ end }}d{{ with 1 }}e{{ end -}} \n", "bde");
+    check("a\n{{ with 1 }}\n{{ if . }}b{{ end }}", "line 2: this has no {{ end }}");
+    check("\n{{ define `a` }}b", "line 2: this has no {{ end }}");
+    check("a\nb\n{{ end }}c", "line 3: an end or an else here, or soon after, belongs to nothing");
+    let chain = |length| format!("{{{{ if 1 }}}}a{}{{{{ end }}}}", "{{ else if 1 }}".repeat(length));
+    check(&chain(500), "a");
+    check(&chain(50_000), "line 1: a template may have 500 of else if and else with");
+}
+
+/// A gateway parses whatever it is sent.
+#[test]
+fn no_jumble_of_syntax_causes_a_panic() {
+    let words = "{{ {{ {{ }} }} }} {{- -}} if else end range with define block template break nil ( ) | . .a $ $a := = , \
+        \"a\" \" ` ' '\\ \"\\u \\x /* */ 1 - 0x 1e é scratch printf index";
+    let (words, mut random) = (Vec::from_iter(words.split(' ')), fastrand::Rng::with_seed(1));
+    let mut parsed = 0;
+    for _ in 0..50_000 {
+        let length = random.usize(1..8);
+        let jumble: String =
+            (0..length).flat_map(|_| [words[random.usize(..words.len())], ["", " "][random.usize(..2)]]).collect();
+        let text = format!("{{{{{jumble}{}", ["", "}}"][random.usize(..2)]);
+        parsed +=
+            Template::parse(&text, "", "").map_or(0, |template| template.render(inputs()).output.map_or(0, |_| 1));
+    }
+    assert!(parsed > 100, "{parsed}");
+}
+
+#[test]
 fn work_and_output_are_bounded() {
     let big = r#"{{ $s := sprig_repeat 1000000 "x" }}"#;
     for (text, said) in [

@@ -112,7 +112,7 @@ fn a_template_that_cannot_work_says_why_and_stays_in_its_directory() {
     let job = |id: &str, block: &str| -> Job { cluster.journal.batch(id, "true").in_task(block) };
     for (data, said) in [
         ("a\n{{ nomadvar `x` }}", "line 2 of data: there is no function \"nomadvar\""),
-        ("{{ if true }}", "of data: "),
+        ("{{ if true }}", "line 1 of data: this has no {{ end }}"),
         ("{{ secret `kv/a` }}", "needs the task to have a vault block"),
     ] {
         cluster.run(&job("refused", &template("local/a", data, ""))).exited(1).said(said);
