@@ -17,7 +17,7 @@ use crate::error::Result;
 impl Gateway {
     /// Each errand takes two of the gateway's tunnels, which is what limits them.
     pub async fn relay_disks(self: Arc<Self>) -> Infallible {
-        let mut errands = self.link.relay();
+        let mut errands = self.link.relay().filter(|errand| std::future::ready(errand.request.is_some()));
         while let Some(errand) = errands.next().await {
             let gateway = self.clone();
             tokio::spawn(async move {

@@ -16,6 +16,7 @@ impl Relays {
     /// Past the limit, the stream of the one that would come last ends, and that gateway asks again later.
     pub fn add(&mut self) -> mpsc::Receiver<RelayResponse> {
         let (sender, receiver) = mpsc::channel(MAX_UNSENT);
+        sender.try_send(RelayResponse::default()).expect("a new channel has room");
         self.0.retain(|gateway| !gateway.is_closed());
         self.0.push_back(sender);
         self.0.truncate(MAX_GATEWAYS);
