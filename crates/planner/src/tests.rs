@@ -95,8 +95,7 @@ fn a_migrating_disk_draws_replacements_to_its_node_and_only_theirs_may_fetch_it(
     let stop = |ledger: &mut Ledger, (id, node)| {
         send(ledger, OperatorCommand::StopAlloc { alloc: id, no_shutdown_delay: true });
         assert!(ledger.assignments(node).allocs[0].no_shutdown_delay);
-        let report =
-            AllocReport { id, sequence: 1, progress: Progress::Halted, tasks: Vec::new(), services: Vec::new() };
+        let report = AllocReport { id, sequence: 1, progress: Progress::Halted, tasks: Vec::new(), services: None };
         send(ledger, NodeCommand::Report { node, reports: vec![report] });
     };
     let first = place(&mut ledger, 1);
