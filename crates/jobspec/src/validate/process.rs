@@ -22,3 +22,24 @@ pub(super) fn fault(task: &Task, option: &str, value: &Value) -> Option<String> 
     };
     (!holds).then(|| format!("{option} must be {rule}"))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_bad_value_is_caught_unless_the_node_fills_it_in() {
+        let task = Task { driver: "exec".into(), ..Task::default() };
+        for (option, good, bad) in [
+            ("pid_mode", json!("host"), json!("shared")),
+            ("work_dir", json!("${NOMAD_TASK_DIR}"), json!("local")),
+            ("cap_add", json!(["net_raw"]), json!("net_raw")),
+            ("oom_score_adj", json!(1000), json!(-1)),
+        ] {
+            assert_eq!(fault(&task, option, &good), None);
+            assert!(fault(&task, option, &bad).unwrap().starts_with(option));
+        }
+    }
+}
