@@ -4,6 +4,7 @@ use drover_model::job::{Constraint, Group, Job, JobKind, Operator, Task, Volume,
 
 use crate::admit_around::{artifacts, networks};
 use crate::admit_templates::templates;
+use crate::docker;
 use crate::drivers::Driver;
 use crate::place::Place;
 use crate::problem::{Problem, quoted};
@@ -32,7 +33,7 @@ pub(crate) static REFUSALS: &[Refusal] = &[
     Refusal::Group("spread", |group| !group.spreads.is_empty()),
     Refusal::Group("service", |group| !group.services.is_empty()),
     Refusal::Group("consul", |group| group.consul.is_some()),
-    Refusal::Task("driver", |task| !matches!(task.driver.as_str(), "raw_exec" | "exec")),
+    Refusal::Task("driver", |task| !matches!(task.driver.as_str(), "raw_exec" | "exec" | "docker")),
     Refusal::Task("config", |task| task.driver == "raw_exec" && unhonoured_option(task).is_some()),
     Refusal::Task("affinity", |task| !task.affinities.is_empty()),
     Refusal::Task("service", |task| !task.services.is_empty()),
@@ -100,6 +101,7 @@ fn judge(part: Part, place: &Place) {
         Part::Task(task) => {
             artifacts(task, place);
             templates(task, place);
+            docker::admit(task, place);
         }
         Part::Volume(_) | Part::Constraint(_) => {}
     }

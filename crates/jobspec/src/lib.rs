@@ -14,6 +14,7 @@ mod admit_around;
 mod admit_templates;
 mod bind;
 mod diff;
+mod docker;
 mod document;
 mod drivers;
 mod hcl;

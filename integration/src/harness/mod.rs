@@ -4,6 +4,7 @@
 
 mod api;
 mod cluster;
+pub mod docker;
 mod drover;
 mod job;
 mod journal;

@@ -28,7 +28,7 @@ fn no_service_depends_on_another() {
 #[test]
 fn the_pure_crates_have_no_runtime_and_no_wire() {
     let impure = ["tokio", "tonic", "prost", "openraft", "rustix", "drover-proto", "drover-serve", "drover-link"];
-    for core in ["model", "ledger", "planner", "jobspec", "template"] {
+    for core in ["model", "ledger", "planner", "jobspec", "dockerspec", "template"] {
         for dependency in dependencies(&format!("crates/{core}")) {
             assert!(!impure.contains(&dependency.as_str()), "{core} depends on {dependency}");
         }

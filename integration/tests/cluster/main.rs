@@ -4,6 +4,7 @@ mod blocked;
 mod commands;
 mod dev;
 mod disks;
+mod docker;
 mod examples;
 mod exec;
 mod groups;

@@ -106,6 +106,9 @@ pub struct Args {
 
     #[command(flatten)]
     pub disk_space: crate::disk_space::DiskArgs,
+
+    #[command(flatten)]
+    pub docker: crate::driver::docker::Settings,
 }
 
 fn key_and_value(text: &str) -> Result<(String, String), &'static str> {

@@ -10,13 +10,14 @@ use futures_util::future::join_all;
 use tokio::sync::{mpsc, watch};
 
 use crate::engine::{ALLOCS_DIR, stop_order};
+use crate::driver::docker;
 use crate::journal::Journal;
 use crate::lifecycle::{End, Node, Start};
 use crate::supervisor::{Intent, Orders, Stop, Supervisors};
 
 /// A longer `kill_timeout` is cut to this.
 const MAX_GRACE: Span = Span::seconds(2);
-const PATIENCE: Duration = Duration::from_secs(5);
+const PATIENCE: Duration = Duration::from_secs(20);
 
 /// Stops every task of the client that uses `data_dir`, and returns once they are gone. That client must not be
 /// running. When it next starts, it reports their allocations as halted.
@@ -32,7 +33,7 @@ pub fn halt_tasks(data_dir: &Path) -> Result<()> {
 
 async fn halt(data_dir: &Path) -> Result<()> {
     let data_dir = DataDir::lock(data_dir)?;
-    let Some((_, entries)) = Journal::read(data_dir.path())? else { return Ok(()) };
+    let Some((header, entries)) = Journal::read(data_dir.path())? else { return Ok(()) };
     let node = Node::resume(entries, Start { now: now(), seed: 0, rebooted: false, keep_finished: 0 });
     let supervisors = Supervisors::open(data_dir.path()).context("can't reach the tasks' supervisors")?;
     let stopping = node.attempts().map(|(attempt, kill)| {
@@ -44,5 +45,6 @@ async fn halt(data_dir: &Path) -> Result<()> {
     let stopped = tokio::time::timeout(PATIENCE, join_all(stopping)).await;
     crate::secrets_dir::unmount_all(&data_dir.path().join(ALLOCS_DIR));
     stopped.map_err(|_| anyhow!("some tasks of {} would not end", data_dir.path().display()))?;
-    crate::network::take_down_all(data_dir.path()).await.context("can't take down the allocations' networks")
+    crate::network::take_down_all(data_dir.path()).await.context("can't take down the allocations' networks")?;
+    docker::remove_containers(data_dir.path(), header.node).await
 }

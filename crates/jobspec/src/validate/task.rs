@@ -6,6 +6,7 @@ use drover_model::job::{ChangeMode, Group, Operator, Task, Template};
 use serde_json::Value;
 
 use super::{distinct, environment, name, placement, policy, reference, required, service};
+use crate::docker;
 use crate::drivers::Driver;
 use crate::place::Place;
 use crate::problem::{Problem, quoted};
@@ -67,6 +68,8 @@ fn config(group: &Group, task: &Task, place: &Place) {
         } else if let Err(fault) = option_type(option, value) {
             place.report(fail(format!("{option} {fault}")));
         } else if let Some(fault) = super::process::fault(task, option, value) {
+            place.report(fail(fault));
+        } else if let Some(fault) = docker::fault(task, option, value) {
             place.report(fail(fault));
         } else if option == "ports" {
             let labels = value.as_array().into_iter().flatten().filter_map(Value::as_str);

@@ -4,6 +4,7 @@ mod access;
 mod capabilities;
 mod exec;
 mod options;
+pub mod docker;
 mod raw_exec;
 
 use std::collections::BTreeMap;
@@ -96,11 +97,12 @@ pub struct Drivers {
 
 impl Drivers {
     /// Each driver keeps its own health up to date in `facts`.
-    pub fn new(args: &Args, facts: &Facts) -> Self {
+    pub fn new(args: &Args, facts: &Facts) -> Result<Self> {
         let mut drivers = BTreeMap::<_, Arc<dyn Driver>>::new();
+        drivers.insert("docker", docker::Docker::start(&args.docker, &args.data_dir, facts)?);
         drivers.insert("raw_exec", Arc::new(raw_exec::RawExec::new(args.raw_exec, facts)));
         drivers.insert("exec", Arc::new(exec::Exec::new(&args.exec, &args.data_dir, facts)));
-        Self { drivers, facts: facts.clone() }
+        Ok(Self { drivers, facts: facts.clone() })
     }
 
     pub fn get(&self, name: &str) -> Result<&dyn Driver, StartError> {

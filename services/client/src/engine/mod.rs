@@ -86,8 +86,8 @@ impl Engine {
         let link = StateLink::new(&args.replicas.state, Role::Node(info.id));
         let (sender, events) = mpsc::channel(MAX_BATCH);
         let host = Arc::new(Host {
-            drivers: Drivers::new(args, &facts),
             networks: Arc::new(Networks::new(&args.network, root, &facts)),
+            drivers: Drivers::new(args, &facts)?,
             facts,
             region: args.region.clone(),
             allocs: allocs.clone(),

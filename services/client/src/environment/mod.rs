@@ -198,7 +198,12 @@ impl Placement<'_> {
 
 /// Sets a variable under its name, and also under one that a shell can read if that is not taken.
 pub fn set(env: &mut Variables, name: String, value: String) {
-    let plain = name.replace(|c: char| !(c.is_ascii_alphanumeric() || matches!(c, '_' | '.')), "_");
+    let [plain, name] = spellings(name);
     env.entry(plain).or_insert_with(|| value.clone());
     env.insert(name, value);
+}
+
+/// A variable's name as a shell can read it, and as it is.
+pub fn spellings(name: String) -> [String; 2] {
+    [name.replace(|c: char| !(c.is_ascii_alphanumeric() || matches!(c, '_' | '.')), "_"), name]
 }

@@ -24,6 +24,7 @@ use crate::lifecycle::{AttemptId, End, Loss, Observation, StartError};
 
 /// By this variable, a task's processes are found if their supervisor is killed.
 const MARKER: &str = "DROVER_ATTEMPT";
+const DIR: &str = "attempts";
 const SOCKET_SUFFIX: &str = ".sock";
 /// Each takes a thread, and they mostly wait for one file system's locks.
 const MAX_CONCURRENT_STARTS: usize = 4;
@@ -69,8 +70,8 @@ impl Supervisors {
         let limit = rustix::process::getrlimit(Resource::Nofile);
         rustix::process::setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit })?;
         Ok(Arc::new(Self {
-            path: data_dir.join("attempts"),
-            dir: Dir::open(data_dir)?.make_child("attempts", 0o700)?,
+            path: data_dir.join(DIR),
+            dir: Dir::open(data_dir)?.make_child(DIR, 0o700)?,
             boot: crate::fingerprint::boot_id()?,
             launcher: Mutex::default(),
             open_files: limit.current.unwrap_or(u64::MAX),
@@ -171,6 +172,11 @@ impl Supervisors {
                 Record { end: Some(end), .. } => Found::Ended(end),
                 Record { boot: Some(boot), .. } if boot != self.boot => Found::Ended(End::Vanished(Loss::Reboot)),
                 Record { task, .. } if tree::kill_orphans(task, &format!("{MARKER}={attempt}"))? => Found::Orphans,
+                Record { container: Some(container), task, .. } => {
+                    // Without its process to go by, only the engine can say that it no longer runs.
+                    container.remove().or_else(|error| task.map(drop).ok_or(error))?;
+                    Found::Ended(End::Vanished(Loss::SupervisorKilled))
+                }
                 Record { .. } => {
                     crate::cgroup::sweep();
                     Found::Ended(End::Vanished(Loss::SupervisorKilled))
@@ -215,6 +221,12 @@ impl Supervisors {
     fn socket(&self, attempt: AttemptId) -> PathBuf {
         self.dir.path().join(format!("{attempt}{SOCKET_SUFFIX}"))
     }
+}
+
+/// Whether an attempt, by the text of its ID, is certainly over. Its socket is there from before it is made ready
+/// until its end is stored.
+pub fn is_forgotten(data_dir: &Path, attempt: &str) -> bool {
+    matches!(data_dir.join(DIR).join(format!("{attempt}{SOCKET_SUFFIX}")).try_exists(), Ok(false))
 }
 
 async fn listen<F: Future>(

@@ -8,6 +8,7 @@
 
 mod attach;
 mod isolation;
+mod container;
 mod launcher;
 mod protocol;
 mod record;
@@ -18,8 +19,9 @@ mod tree;
 mod visitor;
 mod visits;
 
-pub use attach::{Intent, Orders, Supervisors};
 pub use isolation::Isolation;
+pub use attach::{Intent, Orders, Supervisors, is_forgotten};
+pub use container::Container;
 pub use launcher::branch_off_supervisor;
 pub use protocol::{Containment, Program, Stop};
 pub use root::probe_mounts;

@@ -50,6 +50,8 @@ impl Program {
 /// What stands between a task and the machine.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Containment {
+    /// Of the program, only its environment and its logs apply.
+    Docker(Box<super::Container>),
     None,
     /// Nothing either, but it does not run quite as the client does.
     Adjusted(Box<super::Adjustments>),

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use super::container::Remains;
 use super::protocol::line;
 use super::tree::Process;
 use crate::lifecycle::End;
@@ -16,6 +17,7 @@ const FORMAT: u32 = 1;
 #[derive(Serialize, Deserialize)]
 enum Line {
     Claimed { format: u32, boot: String },
+    Created(Remains),
     Spawned(Process),
     Ended(End),
 }
@@ -36,6 +38,10 @@ impl Claim {
         Ok(Self { file, dir })
     }
 
+    pub fn created(&mut self, container: Remains) -> io::Result<()> {
+        self.file.write_all(&line(&Line::Created(container)))
+    }
+
     pub fn spawned(&mut self, task: Process) -> io::Result<()> {
         self.file.write_all(&line(&Line::Spawned(task)))
     }
@@ -54,6 +60,7 @@ impl Claim {
 #[derive(Debug, Default)]
 pub(super) struct Record {
     pub boot: Option<String>,
+    pub container: Option<Remains>,
     pub task: Option<Process>,
     pub end: Option<End>,
 }
@@ -71,6 +78,7 @@ impl Record {
                 Line::Claimed { format, .. } => {
                     return Err(io::Error::other(format!("its record has format {format}, of a newer Drover")));
                 }
+                Line::Created(container) => record.container = Some(container),
                 Line::Spawned(task) => record.task = Some(task),
                 Line::Ended(end) => record.end = Some(end),
             }

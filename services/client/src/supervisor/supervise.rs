@@ -5,6 +5,7 @@ use std::os::fd::AsFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::os::unix::process::CommandExt;
 use std::process::Stdio;
+use std::path::Path;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -14,7 +15,8 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{Pid, Signal, WaitOptions, kill_process};
 
-use super::protocol::{Order, Program, Stop, line};
+use super::container;
+use super::protocol::{Containment, Order, Program, Stop, line};
 use super::record::Claim;
 use super::surroundings::Surroundings;
 use super::tree::Process;
@@ -45,6 +47,10 @@ pub(super) fn supervise(listener: UnixListener) -> io::Result<()> {
             return Ok(());
         }
     };
+    if let Containment::Docker(container) = &program.containment {
+        let end = container::supervise(&program, container, &mut claim, &client.listener, &mut client.connection)?;
+        return conclude(end, &claim, &record, &mut client);
+    }
     let end = match Task::spawn(&program) {
         Ok(task) => {
             // Only now, since a task would inherit the blocked signals.
@@ -55,6 +61,10 @@ pub(super) fn supervise(listener: UnixListener) -> io::Result<()> {
         }
         Err(error) => End::NotStarted(error),
     };
+    conclude(end, &claim, &record, &mut client)
+}
+
+fn conclude(end: End, claim: &Claim, record: &Path, client: &mut Client) -> io::Result<()> {
     if claim.ended(&end).is_err() {
         // The client may be able to store it meanwhile.
         client.send(&Observation::Ended(end.clone()));

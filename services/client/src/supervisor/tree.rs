@@ -77,12 +77,16 @@ impl Process {
         Some(str::from_utf8(line).ok()?.trim_end_matches("kB").trim().parse::<u64>().ok()? << 10)
     }
 
+    pub(super) fn is_alive(self) -> bool {
+        Self::read(self.pid).is_some_and(|now| now.id() == self.id())
+    }
+
     fn id(self) -> (i32, u64) {
         (self.pid, self.born)
     }
 
     /// Returns a handle that is readable once the process has exited, or `None` if it has already.
-    fn signal(self, signal: Signal) -> Option<OwnedFd> {
+    pub(super) fn signal(self, signal: Signal) -> Option<OwnedFd> {
         let handle = pidfd_open(Pid::from_raw(self.pid)?, PidfdFlags::empty()).ok()?;
         // Checked with the handle open, so that it can't be a handle to a successor.
         Self::read(self.pid).filter(|now| now.id() == self.id())?;
