@@ -18,7 +18,7 @@ path "kv/*" { capabilities = ["read", "list"] }
 path "secret/*" { capabilities = ["read", "list"] }
 path "pki/issue/*" { capabilities = ["update"] }"#;
 
-struct Vault {
+pub struct Vault {
     server: Child,
     url: String,
     home: TempDir,
@@ -26,7 +26,7 @@ struct Vault {
 }
 
 impl Vault {
-    fn start(flags: &[&str]) -> Option<Self> {
+    pub fn start(flags: &[&str]) -> Option<Self> {
         let (program, ports, home) = (needs::program("vault")?, Ports::claim(), TempDir::new().unwrap());
         let listen = format!("127.0.0.1:{}", ports.first());
         let mut server = Command::new(program);
@@ -56,12 +56,20 @@ impl Vault {
     }
 
     #[track_caller]
-    fn run(&self, line: &str) -> Value {
+    pub fn run(&self, line: &str) -> Value {
         self.try_run(line).unwrap_or_else(|| panic!("vault {line} failed"))
     }
 
     /// Of two nodes, only the first has Vault.
     fn cluster(&self) -> Cluster {
+        self.client_flags()
+            .iter()
+            .fold(cluster().nodes(2), |shape, flag| shape.client_flag(format!("node-1:{flag}")))
+            .start()
+    }
+
+    /// For a node whose tasks may have the policy `app`.
+    pub fn client_flags(&self) -> [String; 5] {
         for (name, policy) in [("node", NODE_POLICY), ("app", APP_POLICY)] {
             fs::write(self.home.path().join(name), policy).unwrap();
             self.run(&format!("policy write {name} {name}"));
@@ -77,7 +85,7 @@ impl Vault {
             "allow-policies=app",
             "refresh=1s",
         ];
-        flags.iter().fold(cluster().nodes(2), |shape, flag| shape.client_flag(format!("node-1:vault-{flag}"))).start()
+        flags.map(|flag| format!("vault-{flag}"))
     }
 }
 

@@ -2,7 +2,9 @@
 
 mod engine;
 mod images;
+mod inside;
 mod life;
+mod old_style;
 mod surroundings;
 
 use std::fs;

@@ -1,0 +1,37 @@
+//! Reaching into a container that runs.
+
+use drover_integration::harness::docker::{Image, docker};
+use drover_integration::harness::until;
+
+use super::Work;
+use crate::cluster;
+
+#[test]
+fn a_container_takes_commands_and_signals_and_tells_what_it_uses() {
+    let Some(image) = Image::build() else { return };
+    let cluster = cluster().start();
+    let work = Work::new(&image, "trap 'echo caught' HUP; echo ready; sleep 600 & while :; do wait; done");
+    let placed = work.task("user = \"1234\"\nkill_timeout = \"10ms\"").submit(&cluster, "work");
+    placed.until_said("ready");
+    cluster.until_statuses("work", &["running"]);
+    let (cli, id) = (cluster.cli(), placed.id.as_str());
+
+    let script = "cat; id -u; echo $NOMAD_TASK_NAME >&2; exit 9";
+    let plain = cli.clone().input("given\n").run(&["alloc", "exec", id, "sh", "-c", script]).exited(9);
+    assert_eq!((plain.stdout.as_str(), plain.stderr.as_str()), ("given\n1234\n", "main\n"));
+    cli.run(&["alloc", "exec", "-t", id, "tty"]).exited(0).said("/dev/pts/");
+    assert_ne!(cli.run(&["alloc", "exec", id, "/absent"]).said("/absent").code, Some(0));
+
+    let mut abandoned = cli.spawn(&["alloc", "exec", id, "sh", "-c", "sleep 777 & echo begun; wait"]);
+    abandoned.until_said("begun");
+    let is_there = || docker(&["top", &placed.container()]).contains("sleep 777");
+    assert!(is_there());
+    drop(abandoned);
+    until("the command to go with its caller", || !is_there());
+
+    cli.ok(&["alloc", "signal", "-s", "SIGHUP", id]);
+    placed.until_said("caught");
+    let usage = cluster.api.get(&format!("/v1/client/allocation/{id}/stats"));
+    let resident = usage["Tasks"]["main"]["ResourceUsage"]["MemoryStats"]["RSS"].as_u64().unwrap();
+    assert!((1..32 << 20).contains(&resident), "{usage}");
+}
