@@ -1,5 +1,7 @@
 //! Reaching into a container that runs.
 
+use std::process::Command;
+
 use drover_integration::harness::docker::{Image, docker};
 use drover_integration::harness::until;
 
@@ -19,7 +21,10 @@ fn a_container_takes_commands_and_signals_and_tells_what_it_uses() {
     let script = "cat; id -u; echo $NOMAD_TASK_NAME >&2; exit 9";
     let plain = cli.clone().input("given\n").run(&["alloc", "exec", id, "sh", "-c", script]).exited(9);
     assert_eq!((plain.stdout.as_str(), plain.stderr.as_str()), ("given\n1234\n", "main\n"));
-    cli.run(&["alloc", "exec", "-t", id, "tty"]).exited(0).said("/dev/pts/");
+    let in_terminal = format!("'{}' alloc exec {id} tty", env!("CARGO_BIN_EXE_drover"));
+    let mut terminal = Command::new("script");
+    let shown = terminal.args(["-qec", &in_terminal, "/dev/null"]).env("DROVER_ADDR", cluster.api.url()).output().unwrap();
+    assert!(shown.status.success() && String::from_utf8_lossy(&shown.stdout).contains("/dev/pts/"), "{shown:?}");
     assert_ne!(cli.run(&["alloc", "exec", id, "/absent"]).said("/absent").code, Some(0));
 
     let mut abandoned = cli.spawn(&["alloc", "exec", id, "sh", "-c", "sleep 777 & echo begun; wait"]);
