@@ -9,8 +9,8 @@ use drover_serve::{DataDir, now};
 use futures_util::future::join_all;
 use tokio::sync::{mpsc, watch};
 
-use crate::engine::{ALLOCS_DIR, stop_order};
 use crate::driver::docker;
+use crate::engine::{ALLOCS_DIR, stop_order};
 use crate::journal::Journal;
 use crate::lifecycle::{End, Node, Start};
 use crate::supervisor::{Intent, Orders, Stop, Supervisors};

@@ -23,7 +23,8 @@ fn a_container_takes_commands_and_signals_and_tells_what_it_uses() {
     assert_eq!((plain.stdout.as_str(), plain.stderr.as_str()), ("given\n1234\n", "main\n"));
     let in_terminal = format!("'{}' alloc exec {id} tty", env!("CARGO_BIN_EXE_drover"));
     let mut terminal = Command::new("script");
-    let shown = terminal.args(["-qec", &in_terminal, "/dev/null"]).env("DROVER_ADDR", cluster.api.url()).output().unwrap();
+    let shown =
+        terminal.args(["-qec", &in_terminal, "/dev/null"]).env("DROVER_ADDR", cluster.api.url()).output().unwrap();
     assert!(shown.status.success() && String::from_utf8_lossy(&shown.stdout).contains("/dev/pts/"), "{shown:?}");
     assert_ne!(cli.run(&["alloc", "exec", id, "/absent"]).said("/absent").code, Some(0));
 

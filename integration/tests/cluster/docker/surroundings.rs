@@ -33,8 +33,8 @@ fn a_container_gets_what_its_options_say() {
     let Some(image) = Image::build() else { return };
     let host = tempfile::tempdir().unwrap();
     fs::write(host.path().join("file"), "of the host").unwrap();
-    let allowing = cluster().env("DROVER_DOCKER_VOLUMES", true).env("DROVER_DOCKER_PRIVILEGED", true);
-    let cluster = allowing.env("DROVER_DOCKER_CAPABILITIES", "net_admin").env("INHERITED", "no").start();
+    let allowing = cluster().env("DROVER_DOCKER_ALLOW_VOLUMES", true).env("DROVER_DOCKER_ALLOW_PRIVILEGED", true);
+    let cluster = allowing.env("DROVER_DOCKER_ALLOW_CAPS", "net_admin").env("INHERITED", "no").start();
 
     let script = format!(
         "set -e; env; cat /etc/resolv.conf /etc/hosts; echo note >/secrets/a; echo kept >/data/a; echo aside >&2
@@ -119,10 +119,10 @@ fn the_machine_is_out_of_reach_until_the_operator_says_otherwise() {
     let work = Work::new(&image, "true");
     let outside = host.path().display();
     for (job, config, refusal) in [
-        ("privileged", "privileged = true".into(), "--docker-privileged"),
-        ("absolute", format!("volumes = [\"{outside}:/a\"]"), "--docker-volumes"),
-        ("relative", "volumes = [\"../..:/a\"]".into(), "--docker-volumes"),
-        ("capability", "cap_add = [\"net_raw\"]".into(), "--docker-capabilities=net_raw"),
+        ("privileged", "privileged = true".into(), "--docker-allow-privileged"),
+        ("absolute", format!("volumes = [\"{outside}:/a\"]"), "--docker-allow-volumes"),
+        ("relative", "volumes = [\"../..:/a\"]".into(), "--docker-allow-volumes"),
+        ("capability", "cap_add = [\"net_raw\"]".into(), "--docker-allow-caps=net_raw"),
         ("late", "shm_size = \"${NOMAD_TASK_NAME}\"".into(), "shm_size must be a whole number"),
     ] {
         work.clone().config(config).submit(&cluster, job).ends("failed", refusal);

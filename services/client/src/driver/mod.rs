@@ -2,9 +2,9 @@
 
 mod access;
 mod capabilities;
+pub mod docker;
 mod exec;
 mod options;
-pub mod docker;
 mod raw_exec;
 
 use std::collections::BTreeMap;

@@ -7,8 +7,8 @@
 //! Supervisors outlive the binary that started them: what they say and store must stay readable by later clients.
 
 mod attach;
-mod isolation;
 mod container;
+mod isolation;
 mod launcher;
 mod protocol;
 mod record;
@@ -19,9 +19,9 @@ mod tree;
 mod visitor;
 mod visits;
 
-pub use isolation::Isolation;
 pub use attach::{Intent, Orders, Supervisors, is_forgotten};
 pub use container::Container;
+pub use isolation::Isolation;
 pub use launcher::branch_off_supervisor;
 pub use protocol::{Containment, Program, Stop};
 pub use root::probe_mounts;

@@ -100,7 +100,7 @@ impl Docker {
         let mounter = Mounter {
             alloc_dir: resident.dir(),
             task: task.name.clone(),
-            host_paths: self.settings.docker_volumes,
+            host_paths: self.settings.docker_allow_volumes,
             has_siblings: view.group().tasks.len() > 1,
             scratch: scratch.clone(),
         };

@@ -147,7 +147,7 @@ impl Mounter {
         let is_inside = |path: &Path| path.starts_with(&own) || path.starts_with(&shared);
         let written = without_dots(&own.join(source));
         if !is_inside(&written) {
-            let refusal = || needs(&format!("the host's path {source:?}"), "--docker-volumes");
+            let refusal = || needs(&format!("the host's path {source:?}"), "--docker-allow-volumes");
             return self.host_paths.then_some(Source::Host(written)).ok_or_else(refusal);
         }
         let open = || Ok(File::from(rustix::fs::open(&written, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?));

@@ -27,15 +27,15 @@ pub struct Settings {
 
     /// Let jobs use privileged mode, devices, the host's namespaces, security options and other runtimes
     #[arg(long)]
-    pub docker_privileged: bool,
+    pub docker_allow_privileged: bool,
 
     /// Let jobs mount any path of this machine, and named volumes
     #[arg(long)]
-    pub docker_volumes: bool,
+    pub docker_allow_volumes: bool,
 
     /// The capabilities that jobs may add to the default ones, or `all`
     #[arg(long, value_name = "NAME,...", value_delimiter = ',', value_parser = capability)]
-    pub docker_capabilities: Vec<Capability>,
+    pub docker_allow_caps: Vec<Capability>,
 
     /// How long an image that this node fetched is kept after its last use
     #[arg(long, value_name = "DURATION", default_value = "1h")]
@@ -45,21 +45,21 @@ pub struct Settings {
 impl Settings {
     /// Refuses what would give a job the machine. Where a path leads is judged as it is opened.
     pub(super) fn permit(&self, options: &Options) -> Result<(), StartError> {
-        if let Some(what) = privilege(options).filter(|_| !self.docker_privileged) {
-            return Err(needs(what, "--docker-privileged"));
+        if let Some(what) = privilege(options).filter(|_| !self.docker_allow_privileged) {
+            return Err(needs(what, "--docker-allow-privileged"));
         }
-        if let Some(what) = foreign_volume(options).filter(|_| !self.docker_volumes) {
-            return Err(needs(what, "--docker-volumes"));
+        if let Some(what) = foreign_volume(options).filter(|_| !self.docker_allow_volumes) {
+            return Err(needs(what, "--docker-allow-volumes"));
         }
         let refused = options.cap_add.iter().find(|&&capability| !self.allows(capability));
         match refused.filter(|_| !options.privileged).map(|capability| capability.name().to_lowercase()) {
-            Some(name) => Err(needs(&format!("the capability {name}"), &format!("--docker-capabilities={name}"))),
+            Some(name) => Err(needs(&format!("the capability {name}"), &format!("--docker-allow-caps={name}"))),
             None => Ok(()),
         }
     }
 
     fn allows(&self, capability: Capability) -> bool {
-        let mut allowed = default_capabilities().chain(self.docker_capabilities.iter().copied());
+        let mut allowed = default_capabilities().chain(self.docker_allow_caps.iter().copied());
         allowed.any(|allowed| allowed == capability || allowed == Capability::ALL)
     }
 }
@@ -125,7 +125,7 @@ mod tests {
 
     #[test]
     fn each_way_to_the_machine_takes_its_own_flag() {
-        let flags = ["--docker-privileged", "--docker-volumes", "--docker-capabilities=sys_admin"];
+        let flags = ["--docker-allow-privileged", "--docker-allow-volumes", "--docker-allow-caps=sys_admin"];
         let local = json!({"driver_config": {"options": {"o": "bind", "device": "/"}}});
         for (config, needed) in [
             (json!({"privileged": true, "cap_add": ["sys_admin"]}), 0),

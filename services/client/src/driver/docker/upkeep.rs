@@ -85,8 +85,8 @@ impl Docker {
             ("os_type", info.os_type),
             ("runtimes", Some(runtimes.join(","))),
             ("bridge_ip", bridge.and_then(|bridge| bridge.ipam?.config?.into_iter().find_map(|subnet| subnet.gateway))),
-            ("privileged.enabled", self.settings.docker_privileged.then(|| "true".into())),
-            ("volumes.enabled", self.settings.docker_volumes.then(|| "true".into())),
+            ("privileged.enabled", self.settings.docker_allow_privileged.then(|| "true".into())),
+            ("volumes.enabled", self.settings.docker_allow_volumes.then(|| "true".into())),
         ];
         self.facts.amend(|node| {
             node.attributes.retain(|name, _| !name.starts_with(ATTRIBUTES));
