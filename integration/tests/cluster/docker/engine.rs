@@ -75,7 +75,12 @@ fn health_follows_the_engine_and_tasks_ride_out_its_absence() {
     let stopped = Work::new(&image, "trap 'touch /local/stopped; exit' USR2; echo ready; while :; do sleep 0.05; done");
     let stopped = stopped.submit(&cluster, "stopped");
     [&ticking, &stopped].iter().for_each(|placed| placed.until_said("ready"));
-    assert!(node(&cluster)["Attributes"]["driver.docker.version"].is_string());
+    let attributes = node(&cluster)["Attributes"].take();
+    assert!(attributes["driver.docker.version"].is_string());
+    assert_eq!(
+        attributes["driver.docker.bridge_ip"],
+        ticking.inspect()["NetworkSettings"]["Networks"]["bridge"]["Gateway"]
+    );
 
     relay.cut();
     until("the node to miss the engine", || node(&cluster)["Drivers"]["docker"]["Healthy"] == false);

@@ -1,13 +1,14 @@
 //! What is done between tasks: following the engine's health, and removing what this node no longer needs of it.
 
 use std::io::{self, ErrorKind};
+use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
 use bollard::errors::Error;
-use bollard::models::ContainerSummary;
+use bollard::models::{ContainerSummary, IpamConfig};
 use drover_model::NodeId;
 
 use super::api::{self, ALLOC_LABEL, ATTEMPT_LABEL};
@@ -84,7 +85,7 @@ impl Docker {
             ("version", Some(version.clone())),
             ("os_type", info.os_type),
             ("runtimes", Some(runtimes.join(","))),
-            ("bridge_ip", bridge.and_then(|bridge| bridge.ipam?.config?.into_iter().find_map(|subnet| subnet.gateway))),
+            ("bridge_ip", bridge.and_then(|bridge| bridge.ipam?.config?.into_iter().find_map(gateway))),
             ("privileged.enabled", self.settings.docker_allow_privileged.then(|| "true".into())),
             ("volumes.enabled", self.settings.docker_allow_volumes.then(|| "true".into())),
         ];
@@ -123,6 +124,14 @@ impl Docker {
             (None, None) => false,
         }
     }
+}
+
+/// An engine that made its bridge during this run does not say, and has taken the first address.
+fn gateway(addresses: IpamConfig) -> Option<String> {
+    addresses.gateway.or_else(|| {
+        let network: Ipv4Addr = addresses.subnet?.split_once('/')?.0.parse().ok()?;
+        Some(Ipv4Addr::from_bits(network.to_bits() | 1).to_string())
+    })
 }
 
 /// It names the engine's socket. A node without it has never made anything there.
