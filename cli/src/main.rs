@@ -55,6 +55,9 @@ enum Drover {
     /// Tend the cluster
     #[command(subcommand)]
     System(cluster::System),
+    /// Say who may do what, with tokens and policies
+    #[command(subcommand)]
+    Acl(commands::acl::Command),
     /// Make and renew the certificates of the services
     #[command(subcommand)]
     Tls(commands::tls::Command),
@@ -109,6 +112,7 @@ impl Drover {
             Self::Keyring(command) => command.run().map(Exit::from),
             Self::Server(command) => block_on(command.run()).map(Exit::from),
             Self::System(command) => block_on(command.run()).map(Exit::from),
+            Self::Acl(command) => block_on(command.run()).map(Exit::from),
             Self::Tls(command) => command.run().map(Exit::from),
             Self::Health(args) => block_on(args.run()).map(Exit::from),
             Self::Simulate(command) => block_on(command.run()).map(Exit::from),

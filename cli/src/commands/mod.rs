@@ -1,5 +1,6 @@
 //! The commands that operate a cluster. They use nothing but its public gRPC API.
 
+pub mod acl;
 pub mod alloc;
 pub mod cluster;
 pub mod eval;

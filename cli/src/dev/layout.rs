@@ -48,6 +48,9 @@ impl Member {
         if flags.tls {
             self = self.with("tls-dir", secure::tls_dir(data, subcommand.trim_end_matches("-service")));
         }
+        if flags.acl && subcommand == "gateway" {
+            self.arguments.push("--acl".into());
+        }
         if flags.tls && subcommand == "client" {
             self = self.with("join-token-file", secure::join_token_file(data));
         }

@@ -1,15 +1,15 @@
-//! `drover dev --tls`: what an operator does before a cluster's first start, and after it.
+//! `drover dev --tls --acl`: what an operator does before a cluster's first start, and after it.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
-use drover_proto::v1::CreateJoinTokenRequest;
+use drover_proto::v1::{BootstrapAclRequest, CreateJoinTokenRequest};
 use drover_serve::Secret;
 use drover_serve::tls::{self, file};
 
 use crate::commands::tls::{self as command, CLIENT, JOIN_TOKEN, Naming, YEAR};
-use crate::session::{Credentials, JoinTokens, Session};
+use crate::session::{Acls, Credentials, JoinTokens, Session};
 
 const JOIN_TOKEN_LIFETIME: Duration = Duration::from_secs(3600);
 
@@ -19,6 +19,9 @@ pub struct Flags {
     /// Use TLS, with an authority of the cluster's own in DIR/tls
     #[arg(long)]
     pub tls: bool,
+    /// Enforce ACLs, with a management token in DIR/acl-token
+    #[arg(long)]
+    pub acl: bool,
 }
 
 /// What the cluster was given.
@@ -26,6 +29,9 @@ pub struct Flags {
 pub struct Secured {
     ca: Option<PathBuf>,
     join_token: Option<Secret>,
+    /// The management token, and its file.
+    token: Option<(Secret, PathBuf)>,
+    is_finished: bool,
 }
 
 pub fn tls_dir(data: &Path, role: &str) -> PathBuf {
@@ -51,28 +57,46 @@ impl Flags {
             tls::write_file(&join_token_file(data), &token.reveal(), 0o600)?;
             (secured.ca, secured.join_token) = (Some(directory.join(file::CA)), Some(token));
         }
+        if self.acl {
+            let path = data.join("acl-token");
+            if !path.exists() {
+                tls::write_file(&path, &(Secret::random().reveal() + "\n"), 0o600)?;
+            }
+            secured.token = Some((Secret::read(&path)?, path));
+        }
         Ok(secured)
     }
 }
 
 impl Secured {
     pub fn credentials(&self) -> Credentials {
-        Credentials { ca_cert: self.ca.as_ref().map(|path| path.display().to_string()), ..Credentials::default() }
+        Credentials {
+            token: self.token.as_ref().map(|(secret, _)| secret.reveal()),
+            ca_cert: self.ca.as_ref().map(|path| path.display().to_string()),
+            ..Credentials::default()
+        }
     }
 
     /// What a user must set beside the address, as `NAME=VALUE`.
     pub fn variables(&self) -> impl Iterator<Item = String> {
-        self.ca.iter().map(|path| format!("DROVER_CACERT={}", path.display()))
+        let token = self.token.iter().map(|(_, path)| format!("DROVER_TOKEN=$(cat {})", path.display()));
+        self.ca.iter().map(|path| format!("DROVER_CACERT={}", path.display())).chain(token)
     }
 
-    /// Tells a cluster that has just come up. Each step is done once, however often this is called.
+    /// Tells a cluster that has just come up.
     pub async fn finish(&mut self, session: &Session) -> Result<()> {
+        if self.is_finished {
+            return Ok(());
+        }
+        if let Some((secret, _)) = self.token {
+            session.call(Acls::bootstrap_acl, BootstrapAclRequest { secret: secret.reveal() }).await?;
+        }
         if let Some(secret) = self.join_token {
             let ttl = Some(JOIN_TOKEN_LIFETIME.try_into()?);
             let request = CreateJoinTokenRequest { name: "drover dev".to_owned(), ttl, secret: secret.reveal() };
             session.call(JoinTokens::create_join_token, request).await?;
-            self.join_token = None;
         }
+        self.is_finished = true;
         Ok(())
     }
 }

@@ -199,6 +199,7 @@ macro_rules! services {
 }
 
 services! {
+    Acls = acl_service_client::AclServiceClient;
     Allocations = allocation_service_client::AllocationServiceClient;
     Catalogue = catalogue_service_client::CatalogueServiceClient;
     Cluster = cluster_service_client::ClusterServiceClient;

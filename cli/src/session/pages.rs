@@ -2,10 +2,11 @@
 
 use anyhow::Result;
 use drover_proto::v1::{
-    self, Allocation, Evaluation, Job, JobVersion, JoinToken, Namespace, Node, Service, ServiceListing, Variable,
+    self, AclPolicy, AclToken, Allocation, Evaluation, Job, JobVersion, JoinToken, Namespace, Node, Service,
+    ServiceListing, Variable,
 };
 
-use super::{Allocations, Catalogue, Evaluations, Jobs, JoinTokens, Namespaces, Nodes, Session, Variables};
+use super::{Acls, Allocations, Catalogue, Evaluations, Jobs, JoinTokens, Namespaces, Nodes, Session, Variables};
 
 macro_rules! listings {
     ($($service:ident::$method:ident($request:ident) -> $field:ident: $item:ident;)*) => {
@@ -26,6 +27,8 @@ macro_rules! listings {
 }
 
 listings! {
+    Acls::list_acl_policies(ListAclPoliciesRequest) -> policies: AclPolicy;
+    Acls::list_acl_tokens(ListAclTokensRequest) -> tokens: AclToken;
     Allocations::list_allocations(ListAllocationsRequest) -> allocations: Allocation;
     Catalogue::list_service_instances(ListServiceInstancesRequest) -> listings: ServiceListing;
     Catalogue::list_services(ListServicesRequest) -> services: Service;

@@ -21,6 +21,7 @@ mod hcl;
 mod json;
 pub mod limits;
 mod place;
+mod policy;
 mod problem;
 mod schema;
 mod setting;
@@ -33,6 +34,7 @@ mod warnings;
 
 pub use diff::{Change, Diff, FieldDiff, diff};
 pub use document::{Defaults, Document, Options, VarFile, read, to_nomad_json};
+pub use policy::read_policy;
 pub use problem::{Problem, Problems, Severity};
 pub use source::Location;
 

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use drover_model::access::{Access, AccessCommand, AccessQuery, Digest, Policy, Rules, Token, TokenKind};
+use drover_model::access::{
+    Access, AccessCommand, AccessQuery, Digest, MAX_POLICY_BYTES, Policy, Rules, Token, TokenKind,
+};
 use drover_model::{Excerpt, Index, JobKey, Name, Refusal, Span, TokenId};
 use imbl::OrdMap;
 
 use crate::Ledger;
 use crate::vet::{MAX_NAME_BYTES, MAX_TEXT_BYTES, at_most};
 
-const MAX_POLICY_BYTES: usize = 128 << 10;
 const MAX_POLICIES_OF_TOKEN: usize = 256;
 const MAX_LIFETIME: Span = Span::hours(24 * 365 * 100);
 
@@ -62,6 +63,17 @@ impl Ledger {
             }
         }
         rules
+    }
+
+    /// `None` if a bootstrap may go ahead. A script that offers the same secret at every boot gets the same token.
+    pub(crate) fn earlier_bootstrap(
+        &self,
+        digest: &Digest,
+        reset: Option<Index>,
+    ) -> Result<Option<&Arc<Token>>, Refusal> {
+        let Some(done) = self.tables.access.bootstrapped.filter(|&done| reset != Some(done)) else { return Ok(None) };
+        let token = self.token_with(digest).filter(|token| token.stamp.created == done);
+        token.map(Some).ok_or_else(|| Refusal::Invalid(format!("ACL bootstrap already done (reset index: {done})")))
     }
 
     pub(crate) fn read_access(&self, query: &AccessQuery, out: &mut Excerpt) {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use drover_model::access::Capability;
 use drover_model::{
     Contents, Effect, Index, JobRecord, KeyId, Name, NodeId, Query, Record, Refusal, TaskRef, Tenancy, Variable,
     VariableEntry, VariableKey,
@@ -14,9 +15,18 @@ const MAX_VARIABLES: usize = 100_000;
 const MAX_TOTAL_BYTES: usize = 256 << 20;
 
 impl Ledger {
-    /// The one place that decides which variables a task sees.
-    fn task_may_read(&self, job: &JobRecord, _group: &str, _task: &str, key: &VariableKey) -> bool {
-        key.namespace == job.key.namespace
+    /// The one place that decides which variables a task sees: until ACLs are bootstrapped, all of its namespace.
+    fn task_may_read(&self, job: &JobRecord, group: &str, task: &str, key: &VariableKey) -> bool {
+        let is_at_home = key.namespace == job.key.namespace;
+        if self.tables.access.bootstrapped.is_none() {
+            return is_at_home;
+        }
+        let job = job.parent().unwrap_or_else(|| job.key.clone());
+        let rules = self.workload_rules(&job, group, task);
+        let own = ["nomad/jobs", &job.id, group, task];
+        let is_own = is_at_home && (1..=own.len()).any(|parts| key.path == own[..parts].join("/"));
+        rules.allows_variable(&key.namespace, &key.path, Capability::Read)
+            || (is_own && !rules.denies_variable(&key.namespace, &key.path))
     }
 
     fn may_read(&self, reader: Option<&TaskRef>, key: &VariableKey) -> bool {

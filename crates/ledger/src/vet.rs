@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use drover_model::access::AccessCommand;
 use drover_model::job::Schedule;
 use drover_model::{
     AllocReport, Command, Contents, Index, Job, Name, NodeCommand, NodeId, NodeInfo, OperatorCommand, Plan, Refusal,
@@ -48,6 +49,10 @@ impl Ledger {
         match command {
             Command::Operator(OperatorCommand::RegisterJob { job, .. }) => {
                 findings.next_tick = first_tick(job, now.max(self.time()))?;
+            }
+            // Anyone may send this, so one that is bound to fail is kept out of the log.
+            Command::Operator(OperatorCommand::Access(AccessCommand::Bootstrap { digest, reset })) => {
+                self.earlier_bootstrap(digest, *reset)?;
             }
             Command::Operator(command) => check_operator_limits(command)?,
             Command::Plan(plan) => {

@@ -60,6 +60,12 @@ impl Shape {
         self
     }
 
+    /// The cluster's `api` and `cli` then have a management token.
+    pub fn acl(mut self) -> Self {
+        self.flags.push("--acl".to_owned());
+        self
+    }
+
     /// Any flag of `drover dev`.
     pub fn flag(mut self, name: &str, value: impl ToString) -> Self {
         self.flags.push(format!("--{name}={}", value.to_string()));
@@ -87,6 +93,8 @@ impl Shape {
         }
         let mut cluster = Cluster { api, journal: Journal::default(), dev: shape.spawn(), shape, data, ports };
         cluster.until_up();
+        let token = fs::read_to_string(cluster.data().join("acl-token")).ok();
+        cluster.api = cluster.api.bearing(token.as_deref().map(str::trim));
         cluster
     }
 
@@ -100,6 +108,7 @@ impl Cluster {
     /// The CLI, pointed at this cluster.
     pub fn cli(&self) -> Drover {
         let cli = self.shape.drover.clone().env("DROVER_ADDR", self.api.url());
+        let cli = cli.env("DROVER_TOKEN", self.api.token().unwrap_or_default());
         cli.env("DROVER_CACERT", self.data().join("tls/ca.pem").display())
     }
 

@@ -1,5 +1,6 @@
 //! Tests on real processes, a module for each topic. Each test has a cluster of its own.
 
+mod acl;
 mod blocked;
 mod commands;
 mod dev;

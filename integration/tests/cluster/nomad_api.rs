@@ -103,6 +103,8 @@ fn a_page_of_another_site_can_change_nothing_through_either_api() {
     assert_eq!(post("/v1/system/gc", "drover"), "HTTP/1.1 200 OK");
     assert_eq!(post("/v1/system/gc", "elsewhere"), "HTTP/1.1 403 Forbidden");
     assert_eq!(post("/drover.v1.ClusterService/CollectGarbage", "elsewhere"), "HTTP/1.1 403 Forbidden");
+    // Of two such headers, the first counts.
+    assert_eq!(status_of(&cluster, "GET /v1/jobs HTTP/1.1\r\nHost: rebound.example"), "HTTP/1.1 403 Forbidden");
 }
 
 #[test]

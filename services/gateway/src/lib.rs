@@ -3,6 +3,7 @@
 //! [`ops`] does what callers ask, and [`view`] joins the ledger's records into what they want to see. The two fronts,
 //! [`grpc`] and [`nomad`], only translate.
 
+mod access;
 mod cross_site;
 mod error;
 mod grpc;
@@ -19,7 +20,10 @@ use axum::middleware;
 use drover_link::{Backoff, StateLink};
 use drover_model::Role;
 use drover_serve::{Common, StateAddresses, host_and_port, port};
+use futures_util::future::OptionFuture;
 
+use crate::access::Bearers;
+pub use crate::nomad::routes;
 use crate::ops::Gateway;
 
 #[derive(Clone, Debug, clap::Args)]
@@ -37,16 +41,15 @@ pub struct Args {
     /// Where nodes can reach this very gateway, to send it logs and files [default: the address that it listens on]
     #[arg(long, value_name = "HOST:PORT", value_parser = host_and_port)]
     pub advertise: Option<String>,
+
+    #[command(flatten)]
+    pub access: access::Settings,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let Args { common, addresses, region, advertise } = args;
+    let Args { common, addresses, region, advertise, access } = args;
     drover_serve::run("gateway", &common, port::GATEWAY, async |mut service| {
-        ensure!(
-            common.allow_insecure || service.address.ip().is_loopback(),
-            "anyone who can reach {} could run anything on the cluster: pass --allow-insecure if the network is trusted",
-            service.address
-        );
+        access.check(&common, service.address)?;
         ensure!(
             advertise.is_some() || !service.address.ip().is_unspecified(),
             "nodes can't dial {}: pass --advertise with an address of this machine",
@@ -54,11 +57,17 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         );
         let advertise = advertise.unwrap_or_else(|| service.address.to_string());
         let link = StateLink::new(addresses.state, Role::Gateway);
-        let gateway = Arc::new(Gateway::new(link, region, advertise, service.shutdown.clone()));
+        let bearers = access.acl.then(|| Arc::new(Bearers::new(link.clone())));
+        let hosts = access.hosts(&common, &advertise);
+        let mut gateway = Gateway::new(link, region, advertise, service.shutdown.clone());
+        (gateway.bearers, gateway.acl_reset) = (bearers.clone(), access.acl_reset.map(drover_model::Index));
+        let gateway = Arc::new(gateway);
 
         service.listed = grpc::PUBLIC_SERVICES.to_vec();
         let router = grpc::add_services(nomad::router(gateway.clone()), &gateway);
+        let router = access::guard(router, bearers.clone(), hosts);
         tokio::select! {
+            Some(never) = OptionFuture::from(bearers.as_deref().map(Bearers::follow_changes)) => match never {},
             served = service.serve(router.layer(middleware::from_fn(cross_site::refuse))) => served,
             never = gateway.clone().relay_disks() => match never {},
             Err(mismatch) = confirm_region(&gateway) => Err(mismatch),

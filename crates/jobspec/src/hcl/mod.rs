@@ -10,6 +10,7 @@ mod dynamic;
 mod evaluate;
 mod functions;
 mod parse;
+pub(crate) mod plain;
 mod recovery;
 mod shorthand;
 mod syntax;

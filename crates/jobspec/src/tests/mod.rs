@@ -5,6 +5,7 @@ mod files;
 mod hostile;
 mod manual;
 mod mistakes;
+mod policies;
 mod specification;
 
 use drover_model::Job;

@@ -45,12 +45,8 @@ impl Tx<'_> {
     }
 
     fn bootstrap_access(&mut self, digest: Digest, reset: Option<Index>) -> Result<Effect, Refusal> {
-        if let Some(done) = self.tables.access.bootstrapped.filter(|&done| reset != Some(done)) {
-            // A script that runs at every boot offers the same secret again.
-            return match self.token_with(&digest).filter(|token| token.stamp.created == done) {
-                Some(token) => Ok(Effect::Token(token.clone())),
-                None => Err(Refusal::Invalid(format!("ACL bootstrap already done (reset index: {done})"))),
-            };
+        if let Some(token) = self.earlier_bootstrap(&digest, reset)? {
+            return Ok(Effect::Token(token.clone()));
         }
         let made = self.create_token(digest, "Bootstrap Token".to_owned(), TokenKind::Management, None)?;
         self.put(Record::Access(Access::Bootstrapped(self.index())));

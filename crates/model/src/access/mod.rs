@@ -3,6 +3,8 @@
 //! The ledger never sees a secret, only its [`Digest`].
 
 mod capability;
+mod needs;
+mod permissions;
 mod rules;
 
 use std::collections::BTreeSet;
@@ -12,11 +14,14 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub use self::capability::{Capability, Subject};
+pub use self::needs::Sight;
+pub use self::permissions::{Need, Permissions};
 pub use self::rules::{Grant, Grants, Rules};
 use crate::{Index, JobKey, Name, Span, Stamp, Timestamp, TokenId};
 
 /// The policy of callers that bring no token.
 pub const ANONYMOUS_POLICY: &str = "anonymous";
+pub const MAX_POLICY_BYTES: usize = 128 << 10;
 
 /// The SHA-256 of a secret.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

@@ -1,6 +1,7 @@
 //! `EventService`.
 
 use drover_link::FeedItem;
+use drover_model::access::{Capability, Need, Subject};
 use drover_model::{Change, Cursor, Index, JobKey, Name, Record};
 use drover_proto::v1::event_service_server::EventService;
 use drover_proto::v1::{Event, StreamEventsRequest, StreamEventsResponse, Topic, event};
@@ -21,7 +22,8 @@ impl EventService for Api {
 
     async fn stream_events(&self, request: Request<StreamEventsRequest>) -> Answer<Self::StreamEventsStream> {
         let subscription = Subscription::new(request.into_inner())?;
-        let feed = self.0.clone().events(subscription.cursor);
+        self.0.require(&subscription.need())?;
+        let feed = self.0.clone().events(subscription.cursor)?;
         let batches = stream::try_unfold((subscription, feed), async |(mut subscription, mut feed)| {
             let item = feed.next().await?;
             if subscription.needs_allocations(&item) {
@@ -56,6 +58,18 @@ impl Subscription {
             job_id,
             changes_only,
         })
+    }
+
+    /// What is asked for by name is refused, where the rest is only left out.
+    fn need(&self) -> Need {
+        let of_jobs = Need::within(self.namespace.as_ref(), Capability::ReadJob);
+        let of_nodes = Need::of(Subject::Node, Capability::Read);
+        if self.topics.is_empty() {
+            return Need::Any(vec![of_jobs, of_nodes]);
+        }
+        Need::All(
+            self.topics.iter().map(|&topic| if topic == Topic::Node { &of_nodes } else { &of_jobs }).cloned().collect(),
+        )
     }
 
     fn wants(&self, topic: Topic, job: Option<&JobKey>) -> bool {

@@ -1,5 +1,6 @@
 //! The public gRPC API, `drover.v1`, and the tunnel that nodes dial.
 
+mod acl;
 mod allocations;
 mod catalogue;
 mod cluster;
@@ -21,6 +22,7 @@ use drover_model::{Excerpt, OperatorCommand, Query, RequestId};
 use drover_proto::internal::tunnel_service_server::{TunnelService, TunnelServiceServer};
 use drover_proto::internal::{OpenRequest, OpenResponse};
 use drover_proto::v1;
+use drover_proto::v1::acl_service_server::AclServiceServer;
 use drover_proto::v1::allocation_service_server::AllocationServiceServer;
 use drover_proto::v1::catalogue_service_server::CatalogueServiceServer;
 use drover_proto::v1::cluster_service_server::ClusterServiceServer;
@@ -58,6 +60,7 @@ pub const PUBLIC_SERVICES: &[&str] = &[
     v1::usage_service_server::SERVICE_NAME,
     v1::evaluation_service_server::SERVICE_NAME,
     v1::node_service_server::SERVICE_NAME,
+    v1::acl_service_server::SERVICE_NAME,
     v1::join_token_service_server::SERVICE_NAME,
     v1::namespace_service_server::SERVICE_NAME,
     v1::variable_service_server::SERVICE_NAME,
@@ -76,6 +79,7 @@ pub fn add_services(router: Router, gateway: &Arc<Gateway>) -> Router {
         .add_service(UsageServiceServer::new(api()))
         .add_service(EvaluationServiceServer::new(api()))
         .add_service(NodeServiceServer::new(api()))
+        .add_service(AclServiceServer::new(api()))
         .add_service(JoinTokenServiceServer::new(api()))
         .add_service(NamespaceServiceServer::new(api()))
         .add_service(VariableServiceServer::new(api()))

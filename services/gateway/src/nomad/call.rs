@@ -7,6 +7,7 @@ use axum::body::HttpBody;
 use axum::extract::{FromRequestParts, Request, WebSocketUpgrade};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
+use drover_model::access::Sight;
 use drover_model::{Excerpt, Index, JobKey, Name, OperatorCommand, Query};
 use http::header::CONTENT_TYPE;
 use http::{HeaderName, HeaderValue};
@@ -41,6 +42,8 @@ pub struct Call {
     pub body: Bytes,
     /// If the request offers to become one.
     pub websocket: Option<WebSocketUpgrade>,
+    /// A route that shows little of what it reads may widen this.
+    pub sight: Sight,
     pretty: bool,
 }
 
@@ -53,7 +56,7 @@ impl Call {
         gateway.check_region(params.text("region"))?;
         let (namespace, pretty) = (params.text("namespace").to_owned(), params.switch("pretty")?);
         let websocket = WebSocketUpgrade::from_request_parts(&mut head, &()).await.ok();
-        Ok(Self { gateway, id, params, namespace, body, websocket, pretty })
+        Ok(Self { gateway, id, params, namespace, body, websocket, sight: Sight::USUAL, pretty })
     }
 
     pub fn job_key(&self) -> JobKey {
@@ -103,7 +106,7 @@ impl Call {
     }
 
     async fn read_and_render(self, query: Query, render: Render) -> Result<Response> {
-        let excerpt = self.gateway.read(query, self.params.read_options()?).await?;
+        let excerpt = self.gateway.read_with(self.sight, query, self.params.read_options()?).await?;
         let index = excerpt.index;
         let mut response = ops::translate(excerpt, move |excerpt| render(&self, excerpt)).await.into_response();
         let headers = response.headers_mut();

@@ -2,12 +2,13 @@
 
 use axum::response::{IntoResponse, Response};
 use drover_link::Member;
-use drover_model::{Name, Namespace, OperatorCommand, Query};
+use drover_model::access::{Capability, Need, Subject};
+use drover_model::{Namespace, OperatorCommand, Query};
 use serde_json::{Value, json};
 
 use super::call::{Call, with_index};
 use crate::error::Result;
-use crate::{ops, view};
+use crate::view;
 
 pub async fn list_namespaces(call: Call) -> Result<Response> {
     let query = Query::Namespaces { prefix: call.prefix() };
@@ -51,7 +52,8 @@ pub async fn collect_garbage(call: Call) -> Result<Response> {
 }
 
 /// Summaries are counted as they are read, so there is nothing that could have drifted.
-pub async fn reconcile_summaries(_: Call) -> Result<Response> {
+pub async fn reconcile_summaries(call: Call) -> Result<Response> {
+    call.gateway.require(&Need::Management)?;
     Ok(().into_response())
 }
 
@@ -62,8 +64,7 @@ async fn done(call: &Call, command: OperatorCommand) -> Result<Response> {
 /// Scripts take a 200 here for a cluster that is ready, so unless it is `stale` it waits for a leader that answers.
 pub async fn leader(call: Call) -> Result<Response> {
     if !call.params.switch("stale")? {
-        let prefix = Name::new_static(drover_model::DEFAULT_NAMESPACE);
-        call.gateway.read(Query::Namespaces { prefix }, ops::at_once(false)).await?;
+        call.gateway.await_leader().await?;
     }
     let leader = call.gateway.members().await?.members.into_iter().find(|member| member.leader);
     call.json(&Value::from(leader.map(|member| member.address).unwrap_or_default()))
@@ -78,6 +79,7 @@ pub async fn regions(call: Call) -> Result<Response> {
 }
 
 pub async fn raft_configuration(call: Call) -> Result<Response> {
+    call.gateway.require(&Need::of(Subject::Operator, Capability::Read))?;
     let cluster = call.gateway.members().await?;
     let server = |member: &Member| {
         json!({
@@ -93,6 +95,7 @@ pub async fn raft_configuration(call: Call) -> Result<Response> {
 }
 
 pub async fn members(call: Call) -> Result<Response> {
+    call.gateway.require(&Need::of(Subject::Node, Capability::Read))?;
     let cluster = call.gateway.members().await?;
     let member = |member: &Member| {
         let (host, port) = member.address.rsplit_once(':').unwrap_or_default();

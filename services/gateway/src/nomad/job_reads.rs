@@ -1,6 +1,7 @@
 //! Routes that read jobs.
 
 use axum::response::Response;
+use drover_model::access::Sight;
 use drover_model::{Excerpt, JobParts, Query};
 use serde_json::{Map, Value, json};
 
@@ -72,7 +73,8 @@ pub async fn versions(call: Call) -> Result<Response> {
     .await
 }
 
-pub async fn scale(call: Call) -> Result<Response> {
+pub async fn scale(mut call: Call) -> Result<Response> {
+    call.sight = Sight::OF_SCALING;
     of_job(call, SUMMARY, |call, excerpt| {
         let job = JobView::only(excerpt, &call.job_key())?;
         let groups = job.spec.groups.iter().map(|group| {

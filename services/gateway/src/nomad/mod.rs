@@ -1,5 +1,6 @@
 //! Nomad's HTTP API.
 
+mod acl;
 mod allocations;
 mod body;
 mod call;
@@ -27,6 +28,7 @@ use http::{HeaderValue, StatusCode};
 
 use self::call::Call;
 use self::routes::Miss;
+pub use self::routes::all as routes;
 use crate::error::Error;
 use crate::ops::Gateway;
 

@@ -6,7 +6,7 @@ use http::Method;
 use percent_encoding::percent_decode_str;
 
 use super::call::Call;
-use super::{allocations, cluster, exec, files, job_changes, job_reads, nodes, services, tasks, variables};
+use super::{acl, allocations, cluster, exec, files, job_changes, job_reads, nodes, services, tasks, variables};
 use crate::error::Result;
 
 pub struct Route {
@@ -103,6 +103,17 @@ static ROUTES: &[Route] = routes! {
     Put "/v1/node/:id/eligibility" => nodes::set_eligibility,
     Put "/v1/node/:id/purge" => nodes::purge,
 
+    Put "/v1/acl/bootstrap" => acl::bootstrap,
+    Get "/v1/acl/tokens" "prefix" => acl::list_tokens,
+    Put "/v1/acl/token" => acl::put_token,
+    Get "/v1/acl/token/:id" => acl::get_token,
+    Put "/v1/acl/token/:id" => acl::put_token,
+    Delete "/v1/acl/token/:id" => acl::delete_token,
+    Get "/v1/acl/policies" "prefix" => acl::list_policies,
+    Get "/v1/acl/policy/:id" => acl::get_policy,
+    Put "/v1/acl/policy/:id" => acl::put_policy,
+    Delete "/v1/acl/policy/:id" => acl::delete_policy,
+
     Get "/v1/namespaces" "prefix" => cluster::list_namespaces,
     Get "/v1/namespace/:id" => cluster::get_namespace,
     Put "/v1/namespace" => cluster::put_namespace,
@@ -120,6 +131,16 @@ static ROUTES: &[Route] = routes! {
     Put "/v1/system/gc" => cluster::collect_garbage,
     Put "/v1/system/reconcile/summaries" => cluster::reconcile_summaries,
 };
+
+/// The method and the pattern of every route.
+pub fn all() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let method = |verb| match verb {
+        Verb::Get => "GET",
+        Verb::Put => "PUT",
+        Verb::Delete => "DELETE",
+    };
+    ROUTES.iter().map(move |route| (method(route.verb), route.pattern))
+}
 
 /// The route, and what stands in the path for its `:id`.
 pub fn find(method: &Method, path: &str) -> Result<(&'static Route, String), Miss> {

@@ -60,7 +60,15 @@ fn expected(call: &Call) -> Result<Option<Index>> {
 /// The variable as it now is. One that does not exist has index zero.
 async fn conflict(call: &Call, key: VariableKey) -> Result<Response> {
     let query = Query::Variable { key: key.clone(), reader: None };
-    let current = call.gateway.read(query, ops::at_once(false)).await?.variables.pop();
+    let found = match call.gateway.read(query, ops::at_once(false)).await {
+        // A token that may write it but not read it is shown all but the items.
+        Err(error) if error.kind == Kind::Forbidden => {
+            let (namespace, prefix) = (Some(key.namespace.clone()), key.path.clone());
+            call.gateway.read(Query::Variables { namespace, prefix, reader: None }, ops::at_once(false)).await
+        }
+        found => found,
+    };
+    let current = found?.variables.into_iter().find(|entry| entry.key == key);
     let current = current.unwrap_or(VariableEntry { key, stamp: Stamp::default(), contents: None });
     Ok((StatusCode::CONFLICT, call.stored(current.stamp.modified, &shape(&current))?).into_response())
 }

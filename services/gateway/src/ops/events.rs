@@ -4,12 +4,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use drover_link::FeedItem;
+use drover_model::access::Capability::{Read, ReadJob};
+use drover_model::access::{Need, Permissions, Subject};
 use drover_model::{
     Allocation, Change, Cursor, Feed, Incarnation, Job, JobKey, NodeId, NodeLabel, Query, Record, Referenced, SpecId,
 };
 use futures_util::stream::{BoxStream, StreamExt};
 
 use super::{Gateway, at_once};
+use crate::access::Caller;
 use crate::error::{Kind, Result};
 
 /// Past either, a stream forgets them all and asks again as it needs to.
@@ -47,6 +50,19 @@ impl Directory {
             && (alloc.ports.is_empty() || self.specs.contains_key(&alloc.spec))
     }
 
+    /// What it takes to be told of a change. With `None`, only a management token is.
+    fn need_of(&self, change: &Change) -> Option<Need> {
+        let (Change::Put(record) | Change::Remove(record)) = change else { return None };
+        let job = match record {
+            Record::Node(_) => return Some(Need::of(Subject::Node, Read)),
+            Record::Job(job) => &job.key,
+            Record::Eval(eval) => &eval.key,
+            Record::Alloc(alloc) => self.jobs.get(&alloc.slot.job)?,
+            _ => return None,
+        };
+        Some(Need::within(Some(&job.namespace), ReadJob))
+    }
+
     fn trim(&mut self) {
         if self.jobs.len() + self.nodes.len() > MAX_NAMES_REMEMBERED {
             *self = Self::default();
@@ -60,12 +76,16 @@ pub struct EventFeed {
     /// It covers the allocations of the latest item, as far as the ledger still knows them.
     pub directory: Directory,
     gateway: Arc<Gateway>,
+    caller: Option<Arc<Caller>>,
     items: BoxStream<'static, FeedItem>,
 }
 
 impl Gateway {
-    pub fn events(self: Arc<Self>, after: Option<Cursor>) -> EventFeed {
-        EventFeed { directory: Directory::default(), items: self.link.follow(Feed::Events, after), gateway: self }
+    /// The changes that the caller may see.
+    pub fn events(self: Arc<Self>, after: Option<Cursor>) -> Result<EventFeed> {
+        self.require(&Need::Any(vec![Need::within(None, ReadJob), Need::of(Subject::Node, Read)]))?;
+        let (caller, items) = (self.caller()?, self.link.follow(Feed::Events, after));
+        Ok(EventFeed { directory: Directory::default(), caller, items, gateway: self })
     }
 }
 
@@ -73,7 +93,7 @@ impl EventFeed {
     pub async fn next(&mut self) -> Result<FeedItem> {
         let items = &mut self.items;
         let next = async { items.next().await.ok_or_else(|| Kind::Unavailable.because("the change stream ended")) };
-        let item = self.gateway.unless_shut_down(next).await?;
+        let mut item = self.gateway.unless_shut_down(next).await?;
         if matches!(item, FeedItem::Reset(_)) {
             // Another epoch gives the same numbers to other things.
             self.directory = Directory::default();
@@ -82,16 +102,31 @@ impl EventFeed {
         for change in changes(&item) {
             self.directory.note(change);
         }
+        if let Some(caller) = self.caller.clone().filter(|caller| *caller.permissions() != Permissions::Everything) {
+            // An allocation does not say which namespace it is in.
+            self.look_up_unless(&item, |known, alloc| known.jobs.contains_key(&alloc.slot.job)).await?;
+            let is_shown =
+                |change: &Change| self.directory.need_of(change).is_some_and(|it| caller.permissions().allow(&it));
+            match &mut item {
+                FeedItem::Reset(_) | FeedItem::Restored(_) => {}
+                FeedItem::Records(changes) => changes.retain(is_shown),
+                FeedItem::Commits { commits, .. } => commits.iter_mut().for_each(|it| it.changes.retain(is_shown)),
+            }
+        }
         Ok(item)
     }
 
     /// Asks the ledger about each allocation of `item` that the stream itself has not explained.
     pub async fn look_up(&mut self, item: &FeedItem) -> Result<()> {
+        self.look_up_unless(item, Directory::explains).await
+    }
+
+    async fn look_up_unless(&mut self, item: &FeedItem, is_known: fn(&Directory, &Allocation) -> bool) -> Result<()> {
         for change in changes(item) {
             if let Change::Put(Record::Alloc(alloc)) = change
-                && !self.directory.explains(alloc)
+                && !is_known(&self.directory, alloc)
             {
-                let found = self.gateway.read(Query::Alloc(alloc.id), at_once(false)).await?;
+                let found = self.gateway.read_unchecked(Query::Alloc(alloc.id), at_once(false)).await?;
                 // An update in place may have moved it to a later specification, which has the same ports.
                 let spec = found.allocs.first().and_then(|now| found.referenced.specs.get(&now.spec));
                 self.directory.specs.extend(spec.map(|spec| (alloc.spec, spec.job.clone())));

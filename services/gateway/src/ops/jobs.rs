@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use drover_jobspec::Diff;
+use drover_model::access::Capability::{ReadJob, SubmitJob};
+use drover_model::access::{Need, Sight};
 use drover_model::job::Schedule;
 use drover_model::{Job, JobKey, JobParts, Name, Node, OperatorCommand, Preview, Query, Removal, Timestamp};
 
@@ -32,6 +34,7 @@ pub enum Named {
 
 impl Gateway {
     pub async fn plan_job(&self, job: Job, mut warnings: Vec<String>) -> Result<Planned> {
+        self.admit(|| job.need()).await?;
         let preview = self.link.preview(&job).await?;
         warnings.extend(self.fleet_warnings(&job).await?);
         self.work_on_job(false, move || Planned {
@@ -46,7 +49,11 @@ impl Gateway {
 
     /// What is doubtful in a valid job, given the nodes that there are.
     pub async fn fleet_warnings(&self, job: &Job) -> Result<Vec<String>> {
-        Ok(missing_drivers(job, &self.read(Query::Nodes { prefix: Name::default() }, at_once(true)).await?.nodes))
+        self.require(&Need::Any([SubmitJob, ReadJob].map(|it| Need::within(Some(&job.namespace), it)).into()))?;
+        Ok(missing_drivers(
+            job,
+            &self.read_unchecked(Query::Nodes { prefix: Name::default() }, at_once(true)).await?.nodes,
+        ))
     }
 
     /// `group` may be empty if the job has only one.
@@ -69,7 +76,9 @@ impl Gateway {
     }
 
     async fn only_group(&self, key: &JobKey) -> Result<Name> {
-        let excerpt = self.read(Query::Job { key: key.clone(), with: JobParts::default() }, at_once(false)).await?;
+        let excerpt = self
+            .read_with(Sight::OF_SCALING, Query::Job { key: key.clone(), with: JobParts::default() }, at_once(false))
+            .await?;
         match &JobView::only(&excerpt, key)?.spec.groups[..] {
             [only] => Ok(only.name.clone()),
             groups => {
@@ -86,10 +95,14 @@ impl Gateway {
             Named::Either(text) => text,
         };
         if let Ok(id) = text.parse() {
-            let is_node = !self.read(Query::Node { id, with_allocs: false }, at_once(false)).await?.nodes.is_empty();
+            let is_node =
+                !self.read_unchecked(Query::Node { id, with_allocs: false }, at_once(false)).await?.nodes.is_empty();
             return Ok(if is_node { Removal::Node(id) } else { Removal::Alloc(drover_model::AllocId(id.0)) });
         }
-        match (self.find_alloc(text, Purpose::Change).await, self.find_node(text, Purpose::Change).await) {
+        // A caller that may not read nodes can still name an allocation.
+        let node = self.find_node(text, Purpose::Change).await;
+        let node = node.map_err(|error| if error.kind == Kind::Forbidden { Error::not_found("node") } else { error });
+        match (self.find_alloc(text, Purpose::Change).await, node) {
             (Ok(_), Ok(_)) => Err(Error::invalid(format!("{text:?} names both an allocation and a node"))),
             (_, Err(error)) | (Err(error), _) if ![Kind::NotFound, Kind::Invalid].contains(&error.kind) => Err(error),
             (Ok(alloc), Err(_)) => Ok(Removal::Alloc(alloc)),

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use drover_model::access::Sight;
 use drover_model::{AllocId, EvalId, Name, Node, NodeId, Query};
 
 use super::{Gateway, at_once};
@@ -31,7 +32,8 @@ impl Gateway {
         if let Ok(id) = required("an allocation", text)?.parse() {
             return Ok(id);
         }
-        let found = self.read(Query::Allocs { namespace: None, prefix: text.into() }, at_once(purpose.is_stale()));
+        let query = Query::Allocs { namespace: None, prefix: text.into() };
+        let found = self.read_with(Sight::TO_ACT, query, at_once(purpose.is_stale()));
         let ids = found.await?.allocs.iter().map(|alloc| alloc.id.0).collect::<Vec<_>>();
         by_prefix("allocation", text, &ids, purpose).map(AllocId)
     }

@@ -1,5 +1,7 @@
 //! What the gateway does for its callers, whichever API they speak.
 
+pub mod acl;
+mod checks;
 mod events;
 mod exec;
 mod files;
@@ -17,6 +19,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_link::{Members, ReadOptions, StateLink};
+use drover_model::access::Sight;
 use drover_model::{Cursor, Effect, EvalId, Excerpt, Index, Name, OperatorCommand, Query, RequestId, Span};
 use futures_util::stream::{self, BoxStream, StreamExt};
 use tokio_util::sync::CancellationToken;
@@ -43,6 +46,10 @@ const WATCH_PAUSE_PER_RECORD: Duration = Duration::from_micros(25);
 pub struct Gateway {
     pub region: String,
     pub tunnels: Tunnels,
+    /// `None` if ACLs are off.
+    pub bearers: Option<Arc<crate::access::Bearers>>,
+    pub acl_reset: Option<Index>,
+    /// What comes through this is not checked: see [`checks`].
     link: StateLink,
     readers: Readers,
     shutdown: CancellationToken,
@@ -91,16 +98,30 @@ pub fn drain_deadline(given: Span) -> Result<Span> {
 
 impl Gateway {
     pub fn new(link: StateLink, region: String, advertise: String, shutdown: CancellationToken) -> Self {
-        Self { region, tunnels: Tunnels::new(advertise), link, readers: Readers::default(), shutdown }
+        Self {
+            region,
+            tunnels: Tunnels::new(advertise),
+            bearers: None,
+            acl_reset: None,
+            link,
+            readers: Readers::default(),
+            shutdown,
+        }
     }
 
     pub async fn order(&self, request: RequestId, command: OperatorCommand) -> Result<Stored> {
+        self.admit(|| command.need()).await?;
+        let changes_access = matches!(command, OperatorCommand::Access(_));
         let reply = self.link.propose(request, command.into()).await?;
+        if let Some(bearers) = self.bearers.as_ref().filter(|_| changes_access && reply.result.is_ok()) {
+            bearers.forget();
+        }
         Ok(Stored { index: reply.cursor.index, effect: reply.result? })
     }
 
+    /// The part of the answer that the caller may see.
     pub async fn read(&self, query: Query, options: ReadOptions) -> Result<Excerpt> {
-        self.unless_shut_down(async { Ok(self.link.read(query, options).await?) }).await
+        self.read_with(Sight::USUAL, query, options).await
     }
 
     /// The answer to `query` now, and again whenever it has changed. The stream ends only with an error.

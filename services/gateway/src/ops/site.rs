@@ -1,5 +1,6 @@
 //! Where an allocation is, for the operations that go to its node.
 
+use drover_model::access::{Capability, Need, Sight, Subject};
 use drover_model::job::{Group, Task};
 use drover_model::{AllocId, Excerpt, Query};
 use drover_proto::internal::open_response::Wanted;
@@ -18,21 +19,44 @@ impl Gateway {
     /// Puts the whole ID in place of the start of one, as the node needs it.
     pub(super) async fn locate(&self, alloc: &mut String, purpose: Purpose) -> Result<Site> {
         let id = self.find_alloc(alloc, purpose).await?;
-        let site = Site { id, excerpt: self.read(Query::Alloc(id), at_once(false)).await? };
+        let site = Site { id, excerpt: self.read_with(Sight::TO_ACT, Query::Alloc(id), at_once(false)).await? };
         *alloc = site.view()?.alloc.id.to_string();
         Ok(site)
     }
 
     pub(super) async fn visit(&self, site: &Site, wanted: Wanted) -> Result<Tunnel> {
         let view = site.view()?;
+        self.require(&need(&wanted, Some(view)))?;
         let purged = || Error::not_found(format_args!("the node of allocation {}", site.id.short()));
         self.open_tunnel(view.alloc.node, &view.node.ok_or_else(purged)?.name, wanted).await
     }
 
     pub(super) async fn visit_node(&self, node: &str, purpose: Purpose, wanted: Wanted) -> Result<Tunnel> {
+        self.require(&need(&wanted, None))?;
         let id = self.find_node(node, purpose).await?;
         let excerpt = self.read(Query::Node { id, with_allocs: false }, at_once(false)).await?;
         self.open_tunnel(id, &view::only_node(&excerpt, id)?.info.name, wanted).await
+    }
+}
+
+/// What it takes to ask this about an allocation, or else about a whole node.
+fn need(wanted: &Wanted, of: Option<AllocView>) -> Need {
+    let here = |it| of.map_or(Need::Management, |view| Need::within(Some(&view.job.record.key.namespace), it));
+    match wanted {
+        Wanted::Log(_) => here(Capability::ReadLogs),
+        Wanted::List(_) | Wanted::Stat(_) | Wanted::Read(_) => here(Capability::ReadFs),
+        Wanted::Signal(_) | Wanted::Restart(_) => here(Capability::AllocLifecycle),
+        Wanted::AllocationUsage(_) => here(Capability::ReadJob),
+        Wanted::Exec(start) => {
+            let task = of.and_then(|view| view.group()?.task(&start.task));
+            let is_isolated = task.is_some_and(|task| ["exec", "docker"].contains(&task.driver.as_str()));
+            let on_host = (!is_isolated).then_some(Capability::AllocNodeExec);
+            Need::All(std::iter::once(Capability::AllocExec).chain(on_host).map(here).collect())
+        }
+        Wanted::Collect(_) if of.is_some() => here(Capability::SubmitJob),
+        Wanted::Collect(_) => Need::of(Subject::Node, Capability::Write),
+        Wanted::NodeUsage(_) => Need::of(Subject::Node, Capability::Read),
+        Wanted::SendDisk(_) | Wanted::ReceiveDisk(_) => Need::Management,
     }
 }
 

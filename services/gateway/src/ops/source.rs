@@ -5,6 +5,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use drover_jobspec::{Defaults, Document, Options, Problems, VarFile};
 use drover_model::Job;
+use drover_model::access::Capability::{ParseJob, ReadJob, SubmitJob};
+use drover_model::access::Need;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
@@ -129,6 +131,8 @@ impl Gateway {
 
     /// The job as Nomad's JSON, with no wrapper. With `canonicalize` it is checked, and has its defaults.
     pub async fn parse_job(&self, source: Source, namespace: &str, canonicalize: bool) -> Result<Verdict<Value>> {
+        let within = |capability| Need::within(Some(&super::namespace(namespace)), capability);
+        self.require(&Need::Any([ParseJob, SubmitJob].map(within).into()))?;
         let defaults = self.defaults(namespace);
         let finish = move |document: &Document| match canonicalize {
             true => Ok(drover_jobspec::to_nomad_json(&document.decode(&defaults)?)),
@@ -139,6 +143,8 @@ impl Gateway {
 
     /// The job, if this gateway would take it. `namespace` is for one that names none.
     pub async fn admit_job(&self, source: Source, namespace: &str) -> Result<Verdict<Job>> {
+        // The job's own namespace is not known until it is read, and is checked by whatever is then done with it.
+        self.require(&Need::Any([SubmitJob, ReadJob].map(|capability| Need::within(None, capability)).into()))?;
         let defaults = self.defaults(namespace);
         let admit = move |document: &Document| document.admit(&defaults);
         let Verdict { outcome, warnings } = self.work_on_job(source.is_quick(), || source.judge(admit)).await?;

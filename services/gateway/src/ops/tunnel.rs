@@ -10,6 +10,7 @@ use drover_proto::internal::open_request::Item;
 use drover_proto::internal::open_response::{Input, Wanted};
 use drover_proto::internal::{OpenRequest, OpenResponse, TunnelError};
 use drover_serve::wire;
+use futures_util::future::{BoxFuture, FutureExt, Shared};
 use futures_util::stream::{self, BoxStream, StreamExt};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
@@ -18,6 +19,7 @@ use tonic::{Code, Status, Streaming};
 use uuid::Uuid;
 
 use super::{Gateway, shutting_down};
+use crate::access::Caller;
 use crate::error::{Error, Kind, Result};
 
 /// How long a node has to dial once it is summoned, and to show its ticket once it has dialled.
@@ -45,6 +47,8 @@ pub struct Tunnel {
     call: Call,
     window: Arc<Semaphore>,
     shutdown: CancellationToken,
+    /// A WebSocket outlives its request, and must still end with its caller's token.
+    lapse: Shared<BoxFuture<'static, Error>>,
     _place: OwnedSemaphorePermit,
 }
 
@@ -110,7 +114,7 @@ impl Tunnels {
 }
 
 impl Gateway {
-    /// `name` is what messages call the node.
+    /// `name` is what messages call the node. For a user's request, go through [`Gateway::visit`], which checks it.
     pub(super) async fn open_tunnel(&self, node: NodeId, name: &str, wanted: Wanted) -> Result<Tunnel> {
         let busy = |_| Kind::Busy.because("too many requests are under way to nodes; try again later");
         let place = self.tunnels.places.clone().try_acquire_owned().map_err(busy)?;
@@ -129,7 +133,8 @@ impl Gateway {
         })?;
         call.to_node.send(OpenResponse { wanted: Some(wanted), input: None }).await.map_err(|_| hung_up())?;
         let window = Arc::new(Semaphore::new(MAX_INPUTS_UNTAKEN));
-        Ok(Tunnel { call, window, shutdown: self.shutdown.clone(), _place: place })
+        let lapse = Caller::current().map_or(std::future::pending().boxed(), |caller| caller.lapsed().boxed()).shared();
+        Ok(Tunnel { call, window, lapse, shutdown: self.shutdown.clone(), _place: place })
     }
 }
 
@@ -141,7 +146,11 @@ impl Tunnel {
     /// `None` once the node has done all that was asked. Nothing is lost if this is cancelled.
     pub async fn next<T>(&mut self, pick: Pick<T>) -> Result<Option<T>> {
         loop {
-            let message = self.shutdown.run_until_cancelled(self.call.from_node.message()).await;
+            let message = tokio::select! {
+                biased;
+                error = self.lapse.clone() => return Err(error),
+                message = self.shutdown.run_until_cancelled(self.call.from_node.message()) => message,
+            };
             match message.ok_or_else(shutting_down)?.ok().flatten().and_then(|request| request.item) {
                 Some(Item::Taken(_)) => self.window.add_permits(1),
                 Some(Item::Done(_)) => return Ok(None),
