@@ -15,7 +15,7 @@ use anyhow::Result;
 use clap::{CommandFactory, FromArgMatches, Parser};
 use drover_jobspec::Problems;
 
-use crate::commands::{alloc, cluster, eval, job, namespace, node, service, simulate, var};
+use crate::commands::{alloc, cluster, eval, history, job, namespace, node, service, simulate, var};
 use crate::exit::Exit;
 use crate::spelling::Line;
 
@@ -40,6 +40,8 @@ enum Drover {
     /// Look at the schedulers' evaluations
     #[command(subcommand)]
     Eval(eval::Command),
+    /// Look at finished work, and at who did what
+    History(history::Args),
     /// List, make and delete namespaces
     #[command(subcommand)]
     Namespace(namespace::Command),
@@ -77,6 +79,8 @@ enum Drover {
     Scheduler(drover_scheduler::Args),
     /// Service: the public gRPC and HTTP APIs
     Gateway(drover_gateway::Args),
+    /// Service: keeps finished work and the audit trail in a database
+    HistoryService(drover_history::Args),
     /// Service: runs one machine's tasks
     Client(Box<drover_client::Args>),
 }
@@ -107,6 +111,7 @@ impl Drover {
             Self::Service(command) => block_on(command.run()).map(Exit::from),
             Self::Node(command) => block_on(command.run()),
             Self::Eval(command) => block_on(command.run()).map(Exit::from),
+            Self::History(args) => block_on(args.run()).map(Exit::from),
             Self::Namespace(command) => block_on(command.run()).map(Exit::from),
             Self::Var(command) => block_on(command.run()).map(Exit::from),
             Self::Keyring(command) => command.run().map(Exit::from),
@@ -121,6 +126,7 @@ impl Drover {
             Self::Broker(args) => drover_broker::run(args).map(Exit::from),
             Self::Scheduler(args) => drover_scheduler::run(args).map(Exit::from),
             Self::Gateway(args) => drover_gateway::run(args).map(Exit::from),
+            Self::HistoryService(args) => drover_history::run(args).map(Exit::from),
             Self::Client(args) => drover_client::run(*args).map(Exit::from),
         }
     }

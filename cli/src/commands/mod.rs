@@ -5,6 +5,7 @@ pub mod alloc;
 pub mod cluster;
 pub mod eval;
 pub mod health;
+pub mod history;
 pub mod job;
 pub mod namespace;
 pub mod node;

@@ -18,6 +18,7 @@ pub const KEYRING: &str = "keyring";
 const STATE_OFFSET: u16 = 1;
 const BROKER_OFFSET: u16 = 10;
 const SCHEDULER_OFFSET: u16 = 20;
+const HISTORY_OFFSET: u16 = 60;
 const NODE_OFFSET: u16 = 100;
 
 /// What the nodes share out among them, since they are on one host.
@@ -57,7 +58,7 @@ impl Member {
         self
     }
 
-    fn with_some(self, flag: &str, value: Option<u64>) -> Self {
+    fn with_some(self, flag: &str, value: Option<impl ToString>) -> Self {
         value.into_iter().fold(self, |member, value| member.with(flag, value.to_string()))
     }
 }
@@ -76,18 +77,28 @@ pub fn members(args: &Args, data: &Path) -> Vec<Member> {
     let peers = replicas.clone().map(|(name, port)| format!("{name}={}", loopback(port))).collect::<Vec<_>>().join(",");
     let state = replicas.clone().map(|(_, port)| loopback(port).to_string()).collect::<Vec<_>>().join(",");
     let follower = |subcommand, name, port| Member::new(subcommand, name, port).with("state", &state);
-    let broker = args.port + BROKER_OFFSET;
+    let brokers = (0..args.stores.brokers).map(|n| (name("broker", n), args.port + BROKER_OFFSET + n));
+    let broker = brokers.clone().map(|(_, port)| loopback(port).to_string()).collect::<Vec<_>>().join(",");
+    let history = follower("history-service", name("history", 0), args.port + HISTORY_OFFSET)
+        .with("data-dir", data.join(name("history", 0)))
+        .with_some("database", args.stores.database.as_ref());
 
     let mut members = Vec::from_iter(replicas.map(|(name, port)| {
         let replica = Member::new("state", name.clone(), port).with("data-dir", data.join(&name));
         let replica = replica.with("keyring", data.join(KEYRING));
         replica.with("name", name).with("region", &args.region).with("peers", &peers)
     }));
-    members.push(follower("broker", name("broker", 0), broker));
-    members.push(follower("gateway", name("gateway", 0), args.port).with("region", &args.region));
+    members.extend(
+        brokers.map(|(name, port)| follower("broker", name, port).with_some("redis", args.stores.redis.as_ref())),
+    );
+    members.push(
+        follower("gateway", name("gateway", 0), args.port)
+            .with("region", &args.region)
+            .with("history", history.address.to_string()),
+    );
+    members.push(history);
     members.extend((0..args.schedulers).map(|n| {
-        follower("scheduler", name("scheduler", n), args.port + SCHEDULER_OFFSET + n)
-            .with("broker", loopback(broker).to_string())
+        follower("scheduler", name("scheduler", n), args.port + SCHEDULER_OFFSET + n).with("broker", &broker)
     }));
     members.extend((0..).zip(node_names(args)).map(|(n, name)| {
         let ports = dynamic_ports(args.port, n, args.nodes);

@@ -7,6 +7,7 @@ mod host;
 mod keeper;
 mod layout;
 mod secure;
+mod stores;
 
 use std::io::IsTerminal;
 use std::net::TcpListener;
@@ -55,6 +56,8 @@ pub struct Args {
     /// How many schedulers
     #[arg(long, default_value_t = 1, value_parser = value_parser!(u16).range(1..=i64::from(MAX_SCHEDULERS)))]
     schedulers: u16,
+    #[command(flatten)]
+    stores: stores::Stores,
     /// The CPU of each node [default: this machine's]
     #[arg(long, value_name = "MHZ", value_parser = value_parser!(u64).range(1..))]
     node_cpu: Option<u64>,
@@ -87,6 +90,7 @@ pub async fn run(args: Args) -> Result<Exit> {
     for node in args.client_flag.iter().filter_map(|flag| flag.node.as_ref()) {
         ensure!(layout::node_names(&args).any(|name| name == *node), "--client-flag: there is no node {node:?}");
     }
+    args.stores.check()?;
     let mut target = Target {
         address: Some(args.address()),
         namespace: Some(drover_model::DEFAULT_NAMESPACE.to_owned()),

@@ -56,6 +56,10 @@ pub struct Unreachable {
 #[error("{}", .0.message())]
 pub struct Refused(Status);
 
+pub fn not_found(message: String) -> anyhow::Error {
+    anyhow!(Refused(Status::not_found(message)))
+}
+
 pub fn is_not_found(error: &anyhow::Error) -> bool {
     error.downcast_ref().is_some_and(|Refused(status)| status.code() == Code::NotFound)
 }
@@ -206,6 +210,7 @@ services! {
     Evaluations = evaluation_service_client::EvaluationServiceClient;
     Events = event_service_client::EventServiceClient;
     Files = file_service_client::FileServiceClient;
+    History = history_service_client::HistoryServiceClient;
     Jobs = job_service_client::JobServiceClient;
     JoinTokens = join_token_service_client::JoinTokenServiceClient;
     Namespaces = namespace_service_client::NamespaceServiceClient;

@@ -56,6 +56,7 @@ impl Tx<'_> {
             Command::Plan(plan) => Ok(Effect::Plan(self.apply_plan(&plan, &findings))),
             Command::Node(NodeCommand::Register { info, reports, after }) => self.register_node(info, reports, after),
             Command::Node(NodeCommand::Report { node, reports }) => self.report(node, reports),
+            Command::History(acknowledgement) => Ok(self.acknowledge(acknowledgement)),
             Command::Leader(command) => Ok(self.lead(command, &findings)),
         };
         Reply { cursor: self.cursor(), result }
@@ -69,7 +70,10 @@ impl Tx<'_> {
                 Reply { cursor: self.cursor(), result: Err(refusal) }
             }
             None => {
+                let deed = self.begin_deed(&command, &findings.actor);
+                self.news.spec_bytes = findings.spec_bytes;
                 let reply = Reply { result: self.operate(command, findings), cursor: self.cursor() };
+                self.note_deed(deed, &reply.result);
                 self.put(Record::Receipt(Arc::new(Receipt { request, digest, at: self.now, reply: reply.clone() })));
                 reply
             }

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::access::{Access, Digest, TokenKind};
 use drover_model::{
-    AllocId, Allocation, EvalId, Evaluation, Incarnation, Index, JobKey, JobRecord, JobStatus, KeyId, Node, NodeId,
-    NodeStatus, Record, RequestId, Span, SpecId, Tenancy, Timestamp, Variable,
+    AllocId, Allocation, Chronicle, EvalId, Evaluation, Incarnation, Index, JobKey, JobRecord, JobStatus, KeyId, Node,
+    NodeId, NodeStatus, Record, RequestId, Span, SpecId, Tenancy, Timestamp, Variable,
 };
 
 use crate::Usage;
@@ -32,8 +32,9 @@ pub(crate) struct Indexes {
     pub job_evals: BTreeSet<(Incarnation, EvalId)>,
     pub open_evals: BTreeSet<EvalId>,
     pub variables: VariableTotals,
-    /// How many versions and allocations point at each specification.
+    /// How many versions, allocations and chronicles point at each specification.
     pub spec_users: BTreeMap<SpecId, u64>,
+    pub outbox_weight: u64,
     pub deadlines: BTreeSet<(Timestamp, Deadline)>,
     pub ticks: BTreeSet<(Timestamp, Incarnation)>,
     pub finished: BTreeSet<(Timestamp, Finished)>,
@@ -181,6 +182,7 @@ impl Indexes {
             Record::Node(node) => self.edit_node(edit, node),
             Record::Job(job) => self.edit_job(edit, job, at),
             Record::Alloc(alloc) => self.edit_alloc(edit, alloc),
+            Record::Chronicle(chronicle) => self.edit_chronicle(edit, chronicle),
             Record::Eval(eval) => self.edit_eval(edit, eval),
             Record::Receipt(receipt) => edit.set(&mut self.receipts, (receipt.at, receipt.request)),
         }
@@ -287,6 +289,14 @@ impl Indexes {
         }
     }
 
+    fn edit_chronicle(&mut self, edit: Edit, chronicle: &Chronicle) {
+        chronicle.specs().for_each(|spec| self.edit_spec_users(edit, spec));
+        self.outbox_weight = match edit {
+            Edit::Add => self.outbox_weight.saturating_add(chronicle.weight),
+            Edit::Drop => self.outbox_weight.saturating_sub(chronicle.weight),
+        };
+    }
+
     fn edit_spec_users(&mut self, edit: Edit, spec: SpecId) {
         let users = self.spec_users.entry(spec).or_default();
         *users = if edit == Edit::Add { *users + 1 } else { users.saturating_sub(1) };
@@ -320,6 +330,7 @@ impl Changed {
                 self.jobs = at;
                 edit.map(&mut self.job, job.incarnation, at);
             }
+            Record::Chronicle(_) => {}
             Record::Slot(slot) => self.note_within(slot.key.job, at),
             Record::Alloc(alloc) => {
                 self.allocs = at;

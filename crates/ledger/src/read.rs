@@ -43,6 +43,7 @@ impl Ledger {
             Query::Alloc(id) => out.allocs.extend(self.alloc(*id).cloned()),
             Query::Services { namespace } => out.services = self.service_summaries(namespace.as_ref()),
             Query::Service { namespace, name } => out.instances = self.listings(namespace.as_ref(), name),
+            Query::Outbox { weight } => out.chronicles.extend(self.oldest_chronicles(*weight).cloned()),
             Query::Evals { namespace, prefix, job, status } => {
                 let listed = |eval: &&Arc<Evaluation>| {
                     within(namespace, &eval.key)
@@ -90,6 +91,7 @@ impl Ledger {
             Query::Alloc(id) => self.alloc(*id).map_or(changed.allocs, |alloc| alloc.stamp.modified),
             Query::Services { .. } => self.indexes.catalogue.changed_at(None),
             Query::Service { name, .. } => self.indexes.catalogue.changed_at(Some(name)),
+            Query::Outbox { .. } => self.tables.chronicles.get_max().map_or(Index(0), |&(index, _)| index),
             Query::Evals { .. } => changed.evals,
             Query::Eval { id, with_allocs } => match self.eval(*id) {
                 Some(eval) if *with_allocs => of_job(eval.job).unwrap_or(changed.jobs).max(eval.stamp.modified),
@@ -173,7 +175,7 @@ impl Ledger {
         if by_id.is_empty() { self.nodes().filter(|node| node.info.name == prefix).cloned().collect() } else { by_id }
     }
 
-    fn summary(&self, job: &JobRecord) -> JobSummary {
+    pub(crate) fn summary(&self, job: &JobRecord) -> JobSummary {
         let mut groups = BTreeMap::<Name, GroupSummary>::new();
         if let Some(spec) = self.spec(job.version.spec) {
             let has_work = !job.is_stopped() && !job.is_parent(spec);
@@ -217,8 +219,9 @@ impl Ledger {
         let versions =
             excerpt.jobs.iter().flat_map(|job| job.versions().take(if all_versions { usize::MAX } else { 1 }));
         let label = |node: &Arc<Node>| (node.id(), node.label());
+        let specs = versions.map(|version| version.spec).chain(allocs().map(|alloc| alloc.spec));
         Referenced {
-            specs: self.specs_named(versions.map(|version| version.spec).chain(allocs().map(|alloc| alloc.spec))),
+            specs: self.specs_named(specs.chain(excerpt.chronicles.iter().flat_map(|chronicle| chronicle.specs()))),
             jobs: allocs()
                 .filter_map(|alloc| self.job(alloc.slot.job))
                 .map(|job| (job.incarnation, job.clone()))

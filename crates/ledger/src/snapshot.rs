@@ -19,6 +19,9 @@ pub struct Header {
     pub cluster_version: u32,
     /// A forced collection covers the work that had finished by then, even if that takes many commands.
     pub collect_until: Option<Timestamp>,
+    /// As a history service last set it.
+    #[serde(default)]
+    pub outbox_capacity: Option<u64>,
     /// Fences the registrations of nodes that have no record, since a purge may have taken it.
     pub last_node_purge: Index,
 }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use drover_model::{
-    AllocId, Allocation, EvalId, Evaluation, Incarnation, JobRecord, Name, Namespace, Node, NodeId, Receipt, Record,
-    RequestId, Slot, SlotKey, Spec, SpecId, Variable, VariableKey,
+    AllocId, Allocation, Chronicle, EvalId, Evaluation, Incarnation, Index, JobRecord, Name, Namespace, Node, NodeId,
+    Receipt, Record, RequestId, Slot, SlotKey, Spec, SpecId, Variable, VariableKey,
 };
 use imbl::OrdMap;
 
@@ -20,6 +20,7 @@ pub(crate) struct Tables {
     pub jobs: OrdMap<Incarnation, Arc<JobRecord>>,
     pub slots: OrdMap<SlotKey, Arc<Slot>>,
     pub allocs: OrdMap<AllocId, Arc<Allocation>>,
+    pub chronicles: OrdMap<Index, Arc<Chronicle>>,
     pub evals: OrdMap<EvalId, Arc<Evaluation>>,
     pub receipts: OrdMap<RequestId, Arc<Receipt>>,
 }
@@ -36,6 +37,7 @@ impl Tables {
             Record::Job(new) => self.jobs.insert(new.incarnation, new).map(Record::Job),
             Record::Slot(new) => self.slots.insert(new.key.clone(), new).map(Record::Slot),
             Record::Alloc(new) => self.allocs.insert(new.id, new).map(Record::Alloc),
+            Record::Chronicle(new) => self.chronicles.insert(new.cursor.index, new).map(Record::Chronicle),
             Record::Eval(new) => self.evals.insert(new.id, new).map(Record::Eval),
             Record::Receipt(new) => self.receipts.insert(new.request, new).map(Record::Receipt),
         }
@@ -52,6 +54,7 @@ impl Tables {
             Record::Job(old) => self.jobs.remove(&old.incarnation).map(Record::Job),
             Record::Slot(old) => self.slots.remove(&old.key).map(Record::Slot),
             Record::Alloc(old) => self.allocs.remove(&old.id).map(Record::Alloc),
+            Record::Chronicle(old) => self.chronicles.remove(&old.cursor.index).map(Record::Chronicle),
             Record::Eval(old) => self.evals.remove(&old.id).map(Record::Eval),
             Record::Receipt(old) => self.receipts.remove(&old.request).map(Record::Receipt),
         }
@@ -59,7 +62,8 @@ impl Tables {
 
     /// Every record, each after those that it points at.
     pub fn records(&self) -> impl Iterator<Item = Record> {
-        let Self { namespaces, access, variables, nodes, specs, jobs, slots, allocs, evals, receipts } = self;
+        let Self { namespaces, access, variables, nodes, specs, jobs, slots, allocs, chronicles, evals, receipts } =
+            self;
         (namespaces.values().cloned().map(Record::Namespace))
             .chain(access.records().map(Record::Access))
             .chain(variables.values().cloned().map(Record::Variable))
@@ -68,6 +72,7 @@ impl Tables {
             .chain(jobs.values().cloned().map(Record::Job))
             .chain(allocs.values().cloned().map(Record::Alloc))
             .chain(slots.values().cloned().map(Record::Slot))
+            .chain(chronicles.values().cloned().map(Record::Chronicle))
             .chain(evals.values().cloned().map(Record::Eval))
             .chain(receipts.values().cloned().map(Record::Receipt))
     }

@@ -11,6 +11,7 @@ use drover_model::{
 use uuid::Uuid;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
+use crate::rules::News;
 use crate::{Header, Ledger};
 
 const NODE_EVENTS_KEPT: usize = 10;
@@ -25,6 +26,7 @@ pub(crate) struct Tx<'a> {
     job_changes: BTreeMap<Incarnation, usize>,
     pub reassigned: Vec<(NodeId, AllocId)>,
     pub unsettled: Unsettled,
+    pub news: News,
 }
 
 /// What must be looked at again before the command ends.
@@ -59,6 +61,7 @@ impl<'a> Tx<'a> {
             job_changes: BTreeMap::new(),
             reassigned: Vec::new(),
             unsettled: Unsettled::default(),
+            news: News::default(),
         }
     }
 
@@ -109,13 +112,18 @@ impl<'a> Tx<'a> {
     pub fn put_job(&mut self, mut job: JobRecord) {
         job.stamp.touch(self.index(), self.now);
         self.unsettled.jobs.insert(job.incarnation);
+        if job.version.index == self.index() && !job.purged {
+            self.note_version(&job);
+        }
         self.put(Record::Job(Arc::new(job)));
     }
 
     pub fn put_alloc(&mut self, mut alloc: Allocation) {
         alloc.stamp.touch(self.index(), self.now);
         self.unsettled.jobs.insert(alloc.slot.job);
-        self.put(Record::Alloc(Arc::new(alloc)));
+        let alloc = Arc::new(alloc);
+        self.note_alloc(&alloc);
+        self.put(Record::Alloc(alloc));
     }
 
     pub fn put_slot(&mut self, slot: Slot) {

@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::access::AccessCommand;
+use drover_model::codec::Wire;
 use drover_model::job::Schedule;
 use drover_model::{
     AllocReport, Command, Contents, Index, Job, Name, NodeCommand, NodeId, NodeInfo, OperatorCommand, Plan, Refusal,
@@ -34,6 +35,16 @@ pub struct Findings {
     /// For a periodic job: its first tick.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub next_tick: Option<Timestamp>,
+    /// For a command that brings a specification: its encoded size.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub spec_bytes: u64,
+    /// For an operator's command: who gave it, as the gateway said.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub actor: String,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 impl Findings {
@@ -45,7 +56,7 @@ impl Findings {
 impl Ledger {
     /// A refusal here follows from the command alone, so it needs no place in the log.
     pub fn vet(&self, command: &Command, now: Timestamp) -> Result<Findings, Refusal> {
-        let mut findings = Findings { at: self.index(), ..Findings::default() };
+        let mut findings = Findings { at: self.index(), spec_bytes: self.spec_bytes(command), ..Findings::default() };
         match command {
             Command::Operator(OperatorCommand::RegisterJob { job, .. }) => {
                 findings.next_tick = first_tick(job, now.max(self.time()))?;
@@ -64,9 +75,20 @@ impl Ledger {
                 check_reports(reports)?;
             }
             Command::Node(NodeCommand::Report { reports, .. }) => check_reports(reports)?,
-            Command::Leader(_) => {}
+            Command::History(_) | Command::Leader(_) => {}
         }
         Ok(findings)
+    }
+
+    fn spec_bytes(&self, command: &Command) -> u64 {
+        let spec = match command {
+            Command::Operator(OperatorCommand::RegisterJob { job, .. }) => Some(job),
+            Command::Operator(OperatorCommand::ScaleJob { job, .. }) => {
+                self.job_named(job).and_then(|job| self.spec(job.version.spec))
+            }
+            _ => None,
+        };
+        spec.map_or(0, |spec| spec.encode().len() as u64)
     }
 
     fn judge_nodes(&self, plan: &Plan, findings: &mut Findings) {

@@ -43,9 +43,14 @@ struct Waiting {
 impl StateLink {
     /// Returns once the command is durable on a majority and applied. Concurrent calls may apply in any order.
     pub async fn propose(&self, request: RequestId, command: Command) -> Result<Reply, LinkError> {
+        self.propose_as("", request, command).await
+    }
+
+    /// As [`StateLink::propose`], and the audit trail says that `actor` gave the command.
+    pub async fn propose_as(&self, actor: &str, request: RequestId, command: Command) -> Result<Reply, LinkError> {
         let (answer, answered) = oneshot::channel();
-        let waiting =
-            Waiting { proposal: proposal(request, &command)?, deadline: Instant::now() + self.patience, answer };
+        let proposal = Proposal { actor: actor.to_owned(), ..proposal(request, &command)? };
+        let waiting = Waiting { proposal, deadline: Instant::now() + self.patience, answer };
         if self.outbox.push(waiting)? {
             tokio::spawn(self.clone().send_waiting());
         }
@@ -140,7 +145,7 @@ fn proposal(request: RequestId, command: &Command) -> Result<Proposal, Status> {
             "the command takes {size} bytes; the limit is {MAX_COMMAND_BYTES}"
         )));
     }
-    Ok(Proposal { request_id: wire::uuid_to_bytes(request.0), command })
+    Ok(Proposal { request_id: wire::uuid_to_bytes(request.0), command, actor: String::new() })
 }
 
 /// How many of the first `proposals` go in one call.
@@ -148,7 +153,7 @@ fn batch_length<'a>(proposals: impl IntoIterator<Item = &'a Proposal>) -> usize 
     let mut bytes = 0;
     let has_room = |proposal: &&Proposal| {
         let before = bytes;
-        bytes += proposal.command.len();
+        bytes += proposal.command.len() + proposal.actor.len();
         before < MAX_BATCH_BYTES
     };
     proposals.into_iter().take(MAX_BATCH_COMMANDS).take_while(has_room).count()

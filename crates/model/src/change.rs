@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Allocation, Evaluation, Index, JobRecord, Namespace, Node, NodeId, Reply, RequestId, Resources, Slot, Spec,
-    Timestamp,
+    Allocation, Chronicle, Evaluation, Index, JobRecord, Namespace, Node, NodeId, Reply, RequestId, Resources, Slot,
+    Spec, Timestamp,
 };
 
 /// A record as it now stands, or as it stood when it was removed.
@@ -27,6 +27,7 @@ pub enum Record {
     Spec(Arc<Spec>),
     Job(Arc<JobRecord>),
     Slot(Arc<Slot>),
+    Chronicle(Arc<Chronicle>),
     Alloc(Arc<Allocation>),
     Eval(Arc<Evaluation>),
     Receipt(Arc<Receipt>),
@@ -84,6 +85,7 @@ impl Feed {
         let (Change::Put(record) | Change::Remove(record)) = change else { return self == Self::Queue };
         match record {
             Record::Access(_) => false,
+            Record::Chronicle(_) => false,
             Record::Eval(_) => true,
             Record::Variable(_) => false,
             Record::Node(_) | Record::Job(_) | Record::Alloc(_) => self != Self::Queue,

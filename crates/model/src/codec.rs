@@ -46,9 +46,11 @@ macro_rules! wire {
 }
 
 wire!(
+    crate::Archived,
     crate::Assignments,
     crate::Command,
     crate::Excerpt,
+    crate::Inquiry,
     crate::Job,
     crate::Preview,
     crate::Query,

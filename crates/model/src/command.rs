@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AllocId, AllocReport, Contents, Cursor, DispatchInput, Epoch, EvalId, Incarnation, Index, Job, JobKey, Name,
-    NodeId, NodeInfo, Plan, PlanResult, Span, SpecId, Stamp, Timestamp, VariableKey,
+    Acknowledgement, AllocId, AllocReport, Contents, Cursor, DispatchInput, Epoch, EvalId, Incarnation, Index, Job,
+    JobKey, Name, NodeId, NodeInfo, Plan, PlanResult, Span, SpecId, Stamp, Timestamp, VariableKey,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -15,6 +15,7 @@ pub enum Command {
     Operator(OperatorCommand),
     Plan(Plan),
     Node(NodeCommand),
+    History(Acknowledgement),
     Leader(LeaderCommand),
 }
 

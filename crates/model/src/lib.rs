@@ -4,9 +4,12 @@
 
 pub mod access;
 mod allocation;
+mod archive;
 mod assignment;
+mod audit;
 mod catalogue;
 mod change;
+mod chronicle;
 pub mod codec;
 mod command;
 mod evaluation;
@@ -25,9 +28,12 @@ mod time;
 mod variable;
 
 pub use allocation::*;
+pub use archive::*;
 pub use assignment::*;
+pub use audit::*;
 pub use catalogue::*;
 pub use change::*;
+pub use chronicle::*;
 pub use command::*;
 pub use evaluation::*;
 pub use feasibility::*;

@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::job::Port;
 use crate::{
-    AllocId, Allocation, Epoch, EvalId, Evaluation, Incarnation, Index, JobKey, JobRecord, Listing, Name, Namespace,
-    Node, NodeId, Resources, ServiceSummary, Slot, Spec, SpecId, TaskRef, VariableEntry, VariableKey,
+    AllocId, Allocation, Chronicle, Epoch, EvalId, Evaluation, Incarnation, Index, JobKey, JobRecord, Listing, Name,
+    Namespace, Node, NodeId, Resources, ServiceSummary, Slot, Spec, SpecId, TaskRef, VariableEntry, VariableKey,
 };
 
 /// A `namespace` of `None` means all of them. An ID's `prefix` may be the whole ID, or empty.
@@ -53,6 +53,10 @@ pub enum Query {
     Service {
         namespace: Option<Name>,
         name: Name,
+    },
+    /// The oldest chronicles, as many as make up `weight`. Its index is above 1 while there are any.
+    Outbox {
+        weight: u64,
     },
     /// `status` is one of [`EvalStatus::name`](crate::EvalStatus::name).
     Evals {
@@ -102,6 +106,8 @@ pub struct Excerpt {
     pub jobs: Vec<Arc<JobRecord>>,
     pub summaries: BTreeMap<Incarnation, JobSummary>,
     pub slots: Vec<Arc<Slot>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub chronicles: Vec<Arc<Chronicle>>,
     pub allocs: Vec<Arc<Allocation>>,
     pub services: Vec<ServiceSummary>,
     pub instances: Vec<Listing>,

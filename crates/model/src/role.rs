@@ -11,17 +11,19 @@ pub enum Role {
     Broker,
     Scheduler,
     Gateway,
+    History,
     Node(NodeId),
 }
 
 impl Role {
     /// Every role but a node's.
-    pub const SERVICES: &[Self] = &[Self::State, Self::Broker, Self::Scheduler, Self::Gateway];
+    pub const SERVICES: &[Self] = &[Self::State, Self::Broker, Self::Scheduler, Self::Gateway, Self::History];
 
     pub fn may_propose(self, command: &Command) -> bool {
         match command {
             Command::Operator(_) => self == Self::Gateway,
             Command::Plan(_) => self == Self::Scheduler,
+            Command::History(_) => self == Self::History,
             Command::Node(command) => self == Self::Node(command.node()),
             // These never come over the network: the leader proposes them to itself.
             Command::Leader(_) => false,
@@ -39,6 +41,7 @@ impl Role {
             Query::Services { .. } | Query::Service { .. } => true,
             // The ledger checks that the node holds the reader.
             Query::Variable { .. } | Query::Variables { .. } => self == Self::Gateway || matches!(self, Self::Node(_)),
+            Query::Outbox { .. } => self == Self::History,
             _ => self.may_read_ledger(),
         }
     }
@@ -51,6 +54,7 @@ impl fmt::Display for Role {
             Self::Broker => f.write_str("broker"),
             Self::Scheduler => f.write_str("scheduler"),
             Self::Gateway => f.write_str("gateway"),
+            Self::History => f.write_str("history"),
             Self::Node(id) => write!(f, "node/{id}"),
         }
     }
@@ -69,6 +73,7 @@ impl FromStr for Role {
             "broker" => Ok(Self::Broker),
             "scheduler" => Ok(Self::Scheduler),
             "gateway" => Ok(Self::Gateway),
+            "history" => Ok(Self::History),
             _ => match text.strip_prefix("node/").and_then(|id| id.parse().ok()) {
                 Some(id) => Ok(Self::Node(id)),
                 None => Err(UnknownRole(text.to_owned())),

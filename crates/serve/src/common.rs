@@ -13,6 +13,7 @@ pub mod port {
     pub const BROKER: u16 = 4648;
     pub const SCHEDULER: u16 = 4649;
     pub const CLIENT: u16 = 4650;
+    pub const HISTORY: u16 = 4651;
 }
 
 #[derive(Clone, Debug, clap::Args)]

@@ -11,6 +11,7 @@ mod journal;
 pub mod needs;
 mod ports;
 mod raw_grpc;
+mod stores;
 mod wait;
 
 pub use api::{Answer, Api, text};
@@ -18,6 +19,7 @@ pub use cluster::{Cluster, Shape};
 pub use drover::{Drover, Outcome, Process};
 pub use job::Job;
 pub use journal::{Journal, Run};
-pub use ports::Ports;
+pub use ports::{Port, Ports};
 pub use raw_grpc::methods;
+pub use stores::{Postgres, Redis};
 pub use wait::{PATIENCE, until, until_equal, until_some};

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 /// Below the dynamic ports of tasks, and below those that the kernel gives to outgoing connections.
 const RANGE: Range<u16> = 10_000..14_000;
+const SINGLES: Range<u16> = 9_700..10_000;
 /// What `drover dev` may use.
 const BLOCK: u16 = 500;
 /// On a machine with many cores there are more tests than blocks, and they queue here.
@@ -44,5 +45,21 @@ impl Ports {
     pub fn are_free(&self) -> bool {
         // Binding would tell too, but a process that another thread is starting could inherit the port for a moment.
         (self.first..self.first + BLOCK).all(|port| TcpStream::connect((Ipv4Addr::LOCALHOST, port)).is_err())
+    }
+}
+
+/// One TCP port, for a server that needs no block. It is held in the same way.
+pub struct Port {
+    pub number: u16,
+    _claim: UdpSocket,
+}
+
+impl Port {
+    pub fn claim() -> Self {
+        let try_claim = |number| {
+            let port = Self { number, _claim: UdpSocket::bind((Ipv4Addr::LOCALHOST, number)).ok()? };
+            TcpStream::connect((Ipv4Addr::LOCALHOST, number)).is_err().then_some(port)
+        };
+        SINGLES.into_iter().find_map(try_claim).expect("a free port")
     }
 }

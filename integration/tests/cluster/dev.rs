@@ -18,7 +18,7 @@ fn dev(ports: &Ports, data: &Path, more: &[&str]) -> Outcome {
 fn every_process_has_its_name_and_serves_metrics() {
     let cluster = redundant_cluster().nodes(2).flag("region", "west").start();
     let names = Vec::from_iter(cluster.processes().into_keys());
-    let wanted = "broker-1 gateway-1 node-1 node-2 scheduler-1 scheduler-2 state-1 state-2 state-3";
+    let wanted = "broker-1 gateway-1 history-1 node-1 node-2 scheduler-1 scheduler-2 state-1 state-2 state-3";
     assert_eq!(names.join(" "), wanted);
     for name in &names {
         let metrics = cluster.api_of(name).send("GET", "/metrics", "");

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-const SERVICES: [&str; 5] = ["state", "broker", "scheduler", "client", "gateway"];
+const SERVICES: [&str; 6] = ["state", "broker", "scheduler", "client", "gateway", "history"];
 
 fn dependencies(package: &str) -> Vec<String> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();

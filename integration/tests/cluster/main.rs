@@ -2,6 +2,7 @@
 
 mod acl;
 mod blocked;
+mod brokers;
 mod commands;
 mod dev;
 mod disks;
@@ -10,6 +11,7 @@ mod examples;
 mod exec;
 mod groups;
 mod grpc_api;
+mod history;
 mod inside;
 mod job_files;
 mod layout;

@@ -58,14 +58,15 @@ fn a_cluster_with_tls_works_through_renewals_of_every_certificate() {
 /// The process that serves an internal method, and the roles that it lets in. `Propose` and `Read` go on to judge each
 /// command and query.
 fn rule(method: &str) -> (&'static str, &'static [&'static str]) {
-    const SERVICES: &[&str] = &["state", "broker", "scheduler", "gateway"];
-    const ALL: &[&str] = &["state", "broker", "scheduler", "gateway", "node"];
+    const SERVICES: &[&str] = &["state", "broker", "scheduler", "gateway", "history"];
+    const ALL: &[&str] = &["state", "broker", "scheduler", "gateway", "history", "node"];
     match method.strip_prefix("/drover.internal.v1.").unwrap().split_once('/').unwrap() {
         ("StateService", "Propose" | "Read" | "Members" | "WatchLeader") => ("state", ALL),
         ("StateService", "Preview" | "Subscribe") => ("state", SERVICES),
         ("StateService", "Heartbeat" | "Attend" | "Certify" | "RequestDisk") => ("state", &["node"]),
         ("StateService", _) => ("state", &["gateway"]),
         ("RaftService", _) => ("state", &["state"]),
+        ("ArchiveService", _) => ("history", &["gateway"]),
         ("BrokerService", _) => ("broker", &["scheduler"]),
         ("TunnelService", _) => ("gateway", &["node"]),
         _ => panic!("say here who may call {method}"),
@@ -92,7 +93,7 @@ fn every_internal_call_needs_the_right_certificate() {
         let service = allowed.iter().find(|&&role| role != "node").unwrap_or(&"gateway");
         assert_eq!(call(of_service(stranger.join(service))), Code::Unavailable, "{method} of another authority");
         assert_eq!(call(of_service(abroad.join(service))), Code::PermissionDenied, "{method} of another region");
-        for role in ["state", "broker", "scheduler", "gateway", "node"] {
+        for role in ["state", "broker", "scheduler", "gateway", "history", "node"] {
             // With its one message taken, a session waits for work.
             if !(server == "broker" && allowed.contains(&role)) {
                 let code = call(of_role(role));

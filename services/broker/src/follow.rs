@@ -2,9 +2,10 @@
 
 use anyhow::{Context, Result};
 use drover_link::{FeedItem, StateLink};
-use drover_model::{Feed, Index, Span};
+use drover_model::{Cursor, Feed, Span};
 use drover_serve::now;
 use futures_util::StreamExt;
+use tokio::time::Instant;
 
 use crate::core::{Edit, Tracker};
 use crate::metrics::Metrics;
@@ -13,37 +14,91 @@ use crate::queue::Queue;
 /// Delays are by the wall clock, which can step while this sleeps.
 const LONGEST_SLEEP: Span = Span::seconds(5);
 
-/// Returns only if the queue fails.
-pub async fn feed(link: &StateLink, queue: &impl Queue, metrics: &Metrics) -> Result<()> {
+/// Every broker tracks the ledger, so that any can take over the feeding of the queue at once.
+pub async fn feed<Q: Queue>(link: &StateLink, queue: &Q, metrics: &Metrics) -> Result<()> {
     let mut feed = link.follow(Feed::Queue, None);
-    let mut tracker = Tracker::default();
+    let (mut tracker, mut seen) = (Tracker::default(), Cursor::default());
+    let mut feeder = Feeder { queue, standing: Standing::Waiting, called: None };
     // Half a ledger would wake work out of order.
-    let mut restoring = Some(Index::default());
+    let mut is_whole = false;
+    metrics.queue_up.set(1);
     loop {
-        let patience = restoring.map_or(tracker.next_due().since(now()).min(LONGEST_SLEEP), |_| LONGEST_SLEEP);
-        if let Ok(item) = tokio::time::timeout(patience.into(), feed.next()).await {
+        let patience = if is_whole { tracker.next_due().since(now()).min(feeder.next_pulse()) } else { LONGEST_SLEEP };
+        if let Ok(item) = tokio::time::timeout(patience.min(LONGEST_SLEEP).into(), feed.next()).await {
             match item.context("the change stream ended")? {
                 FeedItem::Reset(cursor) => {
-                    (tracker, restoring) = (Tracker::default(), Some(cursor.index));
-                    queue.edit(vec![Edit::Clear]).await?;
+                    (tracker, seen, is_whole) = (Tracker::default(), cursor, false);
+                    (feeder.standing, feeder.called) = (Standing::Waiting, None);
                 }
-                FeedItem::Records(records) => {
-                    records.iter().for_each(|record| tracker.observe(restoring.unwrap_or_default(), record));
-                }
-                FeedItem::Restored(cursor) => {
-                    tracing::info!("rebuilt the queue from index {}", cursor.index);
-                    restoring = None;
-                }
-                FeedItem::Commits { commits, .. } => {
+                FeedItem::Records(records) => records.iter().for_each(|record| tracker.observe(seen.index, record)),
+                FeedItem::Restored(_) => is_whole = true,
+                FeedItem::Commits { commits, through } => {
                     for commit in &commits {
                         commit.changes.iter().for_each(|change| tracker.observe(commit.index, change));
                     }
+                    seen.index = through;
                 }
             }
         }
-        if restoring.is_none() {
-            queue.edit(tracker.edits(now())).await?;
+        if is_whole {
+            let edits = tracker.edits(now());
+            feeder.tell(edits, &tracker, seen).await;
             metrics.count(tracker.census());
         }
+        metrics.feeding.set((feeder.standing == Standing::Feeding).into());
+        metrics.queue_up.set((feeder.standing != Standing::CutOff).into());
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Standing {
+    Feeding,
+    Waiting,
+    CutOff,
+}
+
+struct Feeder<'a, Q> {
+    queue: &'a Q,
+    standing: Standing,
+    called: Option<Instant>,
+}
+
+impl<Q: Queue> Feeder<'_, Q> {
+    fn next_pulse(&self) -> Span {
+        self.called.map_or(Span::ZERO, |called| Span(Q::PULSE.0.saturating_sub(Span::from(called.elapsed()).0)))
+    }
+
+    async fn tell(&mut self, edits: Vec<Edit>, tracker: &Tracker, seen: Cursor) {
+        let is_urgent = self.standing == Standing::Feeding && !edits.is_empty();
+        if !is_urgent && self.next_pulse() > Span::ZERO {
+            return;
+        }
+        let standing = match self.try_to_feed(edits, tracker, seen).await {
+            Ok(true) => Standing::Feeding,
+            Ok(false) => Standing::Waiting,
+            Err(error) if self.standing == Standing::CutOff => {
+                tracing::debug!("{error:#}");
+                Standing::CutOff
+            }
+            Err(error) => {
+                tracing::warn!("can't reach the queue: {error:#}");
+                Standing::CutOff
+            }
+        };
+        if standing == Standing::Waiting && self.standing != standing {
+            tracing::info!("another broker feeds the queue");
+        }
+        (self.standing, self.called) = (standing, Some(Instant::now()));
+    }
+
+    async fn try_to_feed(&self, edits: Vec<Edit>, tracker: &Tracker, seen: Cursor) -> Result<bool> {
+        if self.standing == Standing::Feeding && self.queue.edit(edits, seen).await? {
+            return Ok(true);
+        }
+        let is_rebuilt = self.queue.claim(seen).await? && self.queue.edit(tracker.all_offers(), seen).await?;
+        if is_rebuilt {
+            tracing::info!("rebuilt the queue from index {}", seen.index);
+        }
+        Ok(is_rebuilt)
     }
 }

@@ -12,6 +12,8 @@ pub struct Metrics {
     blocked: IntGauge,
     pub schedulers: IntGauge,
     pub leases: IntCounter,
+    pub feeding: IntGauge,
+    pub queue_up: IntGauge,
 }
 
 impl Metrics {
@@ -23,6 +25,8 @@ impl Metrics {
             delayed: jobs.with_label_values(&["delayed"]),
             blocked: jobs.with_label_values(&["blocked"]),
             schedulers: register(registry, IntGauge::new("drover_broker_schedulers", "Schedulers that are connected")),
+            feeding: register(registry, IntGauge::new("drover_broker_feeding", "1 if this broker feeds the queue")),
+            queue_up: register(registry, IntGauge::new("drover_broker_queue_up", "0 while Redis can't be reached")),
             leases: register(registry, IntCounter::new("drover_broker_leases_total", "Leases given to schedulers")),
         }
     }

@@ -24,7 +24,7 @@ use futures_util::future::OptionFuture;
 
 use crate::access::Bearers;
 pub use crate::nomad::routes;
-use crate::ops::Gateway;
+use crate::ops::{Archives, Gateway};
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Args {
@@ -33,6 +33,11 @@ pub struct Args {
 
     #[command(flatten)]
     pub addresses: StateAddresses,
+
+    /// The history services. The next is tried when one fails
+    #[arg(long, value_name = "HOST:PORT,...", value_delimiter = ',', value_parser = host_and_port)]
+    #[arg(default_value = "127.0.0.1:4651")]
+    pub history: Vec<String>,
 
     /// The region that this gateway serves
     #[arg(long, default_value = "global", value_parser = clap::builder::NonEmptyStringValueParser::new())]
@@ -47,7 +52,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let Args { common, addresses, region, advertise, access } = args;
+    let Args { common, addresses, history, region, advertise, access } = args;
     drover_serve::run("gateway", &common, port::GATEWAY, async |mut service| {
         access.check(&common, service.address)?;
         ensure!(
@@ -59,7 +64,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         let link = StateLink::new(addresses.state, Role::Gateway);
         let bearers = access.acl.then(|| Arc::new(Bearers::new(link.clone())));
         let hosts = access.hosts(&common, &advertise);
-        let mut gateway = Gateway::new(link, region, advertise, service.shutdown.clone());
+        let mut gateway = Gateway::new(link, Archives::new(history), region, advertise, service.shutdown.clone());
         (gateway.bearers, gateway.acl_reset) = (bearers.clone(), access.acl_reset.map(drover_model::Index));
         let gateway = Arc::new(gateway);
 

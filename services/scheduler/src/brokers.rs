@@ -19,17 +19,19 @@ pub struct Brokers {
 }
 
 impl Brokers {
-    pub fn new(addresses: Vec<String>) -> Self {
+    /// Schedulers that are given the same list begin at different places in it.
+    pub fn new(mut addresses: Vec<String>) -> Self {
+        fastrand::shuffle(&mut addresses);
         Self { addresses, session: None }
     }
 
     /// Gives back the last leases, and waits for more.
-    pub async fn exchange(&mut self, mut releases: Vec<Release>) -> Vec<Lease> {
+    pub async fn exchange(&mut self, releases: Vec<Release>) -> Vec<Lease> {
         let mut backoff = Backoff::default();
         loop {
             let was_open = self.session.is_some();
-            // A session that ends releases its leases by itself.
-            match self.try_exchange(std::mem::take(&mut releases)).await {
+            // A broker that was killed has released nothing, and the next may share its queue.
+            match self.try_exchange(releases.clone()).await {
                 Ok(leases) => return leases,
                 Err(status) if was_open => tracing::warn!("lost broker {}: {}", self.addresses[0], status.message()),
                 Err(status) => tracing::debug!("can't reach broker {}: {}", self.addresses[0], status.message()),

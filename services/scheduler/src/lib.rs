@@ -24,7 +24,7 @@ pub struct Args {
     #[command(flatten)]
     state: StateAddresses,
 
-    /// The brokers to take work from. The next is tried when one fails
+    /// The brokers to take work from. One is picked at random, and another when it fails
     #[arg(
         long,
         value_name = "HOST:PORT,...",

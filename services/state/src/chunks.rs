@@ -12,7 +12,11 @@ pub fn chunks(mut records: impl Iterator<Item = Change>) -> impl Iterator<Item =
         while weight < CHUNK_WEIGHT
             && let Some(record) = records.next()
         {
-            weight += if matches!(record, Change::Put(Record::Spec(_))) { SPEC_WEIGHT } else { 1 };
+            weight += match &record {
+                Change::Put(Record::Spec(_)) => SPEC_WEIGHT,
+                Change::Put(Record::Chronicle(chronicle)) => chronicle.facts.len(),
+                _ => 1,
+            };
             chunk.push(record);
         }
         (!chunk.is_empty()).then_some(chunk)

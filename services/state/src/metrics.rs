@@ -22,6 +22,8 @@ pub struct Metrics {
     pub attending: IntGauge,
     pub blocking_queries: IntGauge,
     pub ledger_index: IntGauge,
+    pub outbox_bytes: IntGauge,
+    pub outbox_limit_bytes: IntGauge,
     pub ledger_records: IntGaugeVec,
 }
 
@@ -49,6 +51,8 @@ impl Metrics {
             attending: gauge("drover_state_attending_nodes", "Nodes that wait for assignments"),
             blocking_queries: gauge("drover_state_blocking_queries", "Distinct queries that reads are waiting on"),
             ledger_index: gauge("drover_ledger_index", "The index of the last command applied"),
+            outbox_bytes: gauge("drover_ledger_outbox_bytes", "Roughly the memory of what waits for history"),
+            outbox_limit_bytes: gauge("drover_ledger_outbox_limit_bytes", "Past this, history gets a gap"),
             ledger_records: register(registry, IntGaugeVec::new(records, &["kind"])),
         }
     }

@@ -4,6 +4,7 @@ use anyhow::Result;
 use drover_proto::v1::{Allocation, ListAllocationsRequest, Task, TaskUsage};
 
 use super::{TITLES, find, row, sort};
+use crate::commands::history::fallback;
 use crate::commands::{Showing, usage};
 use crate::output::{Page, json, words};
 use crate::progress;
@@ -29,7 +30,10 @@ impl Status {
     pub async fn run(self) -> Result<()> {
         let session = self.target.connect().await?;
         let Some(id) = &self.allocation else { return self.list(&session).await };
-        let alloc = find(&session, id).await?;
+        let alloc = match find(&session, id).await {
+            Ok(alloc) => alloc,
+            Err(missing) => fallback::alloc(&session, id, missing).await?,
+        };
         if self.showing.json && self.stats {
             return json::print(&json::of(&usage::of_alloc(&session, &alloc.id).await?)?);
         } else if self.showing.json {

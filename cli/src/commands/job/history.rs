@@ -5,6 +5,7 @@ use drover_proto::v1::{Job, JobVersion, ListJobVersionsRequest};
 use serde_json::{Value, json};
 
 use super::{diff, find};
+use crate::commands::history::fallback;
 use crate::output::{Page, json, words};
 use crate::session::{Session, Target};
 
@@ -25,10 +26,12 @@ pub struct Inspect {
 impl Inspect {
     pub async fn run(self) -> Result<()> {
         let session = self.target.connect().await?;
-        let job = find(&session, &self.job).await?;
         let definition = match self.version {
-            None => job.definition_json,
-            wanted => versions(&session, &job, wanted).await?.remove(0).definition_json,
+            None => match find(&session, &self.job).await {
+                Ok(job) => job.definition_json,
+                Err(missing) => fallback::job(&session, &self.job, missing).await?.0.definition_json,
+            },
+            wanted => versions(&session, &self.job, wanted).await?.remove(0).definition_json,
         };
         let definition: Value = serde_json::from_str(&definition)?;
         json::print(&if self.json { definition } else { json!({ "Job": definition }) })
@@ -55,7 +58,7 @@ pub struct History {
 impl History {
     pub async fn run(self) -> Result<()> {
         let session = self.target.connect().await?;
-        let versions = versions(&session, &find(&session, &self.job).await?, self.version).await?;
+        let versions = versions(&session, &self.job, self.version).await?;
         if self.json {
             return json::print(&json::of_all(&versions)?);
         }
@@ -80,14 +83,25 @@ impl History {
 }
 
 /// Newest first. With `wanted`, exactly that one.
-async fn versions(session: &Session, job: &Job, wanted: Option<u64>) -> Result<Vec<JobVersion>> {
-    let request =
-        ListJobVersionsRequest { namespace: job.namespace.clone(), job_id: job.id.clone(), ..Default::default() };
-    let mut versions = session.list_job_versions(request).await?;
+async fn versions(session: &Session, id: &str, wanted: Option<u64>) -> Result<Vec<JobVersion>> {
+    let (id, mut versions) = match find(session, id).await {
+        Ok(job) => (job.id.clone(), versions_of_live(session, &job, wanted).await?),
+        Err(missing) => (id.to_owned(), fallback::versions(session, id, missing).await?),
+    };
     if let Some(wanted) = wanted {
         let kept = words::listed(versions.iter().map(|version| version.version));
         versions.retain(|version| version.version == wanted);
-        ensure!(!versions.is_empty(), "job {:?} has no version {wanted}; those kept are {kept}", job.id);
+        ensure!(!versions.is_empty(), "job {id:?} has no version {wanted}; those kept are {kept}");
+    }
+    Ok(versions)
+}
+
+async fn versions_of_live(session: &Session, job: &Job, wanted: Option<u64>) -> Result<Vec<JobVersion>> {
+    let request =
+        ListJobVersionsRequest { namespace: job.namespace.clone(), job_id: job.id.clone(), ..Default::default() };
+    let mut versions = session.list_job_versions(request).await?;
+    if wanted <= versions.last().map(|oldest| oldest.version) {
+        fallback::add_older_versions(session, job, &mut versions).await;
     }
     Ok(versions)
 }

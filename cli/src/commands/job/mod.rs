@@ -16,7 +16,7 @@ use drover_proto::v1::{GetJobRequest, Job, ListJobsRequest};
 
 use crate::exit::Exit;
 use crate::output::words;
-use crate::session::{Jobs, Session, is_not_found, required};
+use crate::session::{Jobs, Session, is_not_found, not_found, required};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -93,7 +93,7 @@ pub async fn find(session: &Session, id: &str) -> Result<Job> {
         jobs.retain(|job| job.parent_id.is_empty());
     }
     match jobs.as_slice() {
-        [] => bail!("no job in namespace {:?} has an ID that starts with {id:?}", session.namespace),
+        [] => Err(not_found(format!("no job in namespace {:?} has an ID that starts with {id:?}", session.namespace))),
         [only] => get(session, &only.namespace, &only.id).await,
         several => {
             let place = |job: &Job| words::when(session.spans_namespaces(), format_args!(" in {}", job.namespace));

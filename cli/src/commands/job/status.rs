@@ -3,10 +3,13 @@
 use std::cmp::Reverse;
 
 use anyhow::Result;
-use drover_proto::v1::{Children, Job, ListAllocationsRequest, ListEvaluationsRequest, ListJobsRequest};
+use drover_proto::v1::{
+    Allocation, Children, Evaluation, Job, ListAllocationsRequest, ListEvaluationsRequest, ListJobsRequest,
+};
 use serde_json::json;
 
 use super::find;
+use crate::commands::history::fallback;
 use crate::commands::{Showing, alloc, eval};
 use crate::output::{Page, json, words};
 use crate::session::{Session, Target};
@@ -31,7 +34,13 @@ impl Status {
     pub async fn run(self) -> Result<()> {
         let session = self.target.connect().await?;
         match &self.job {
-            Some(id) => self.show(&session, find(&session, id).await?).await,
+            Some(id) => match find(&session, id).await {
+                Ok(job) => self.show(&session, job).await,
+                Err(missing) => {
+                    let (job, allocations) = fallback::job(&session, id, missing).await?;
+                    self.print(&job, if self.short { Vec::new() } else { allocations }, Vec::new(), &[])
+                }
+            },
             None => self.list(&session).await,
         }
     }
@@ -71,17 +80,27 @@ impl Status {
             evaluations = session.list_evaluations(request).await?;
             eval::newest_first(&mut evaluations);
         }
+        self.print(&job, allocations, children, &evaluations)
+    }
+
+    fn print(
+        &self,
+        job: &Job,
+        allocations: Vec<Allocation>,
+        children: Vec<Job>,
+        evaluations: &[Evaluation],
+    ) -> Result<()> {
         if self.showing.json {
             return json::print(&json!({
-                "job": json::of(&job)?,
+                "job": json::of(job)?,
                 "allocations": json::of_all(&allocations)?,
                 "children": json::of_all(&children)?,
-                "evaluations": json::of_all(&evaluations)?,
+                "evaluations": json::of_all(evaluations)?,
             }));
         }
 
         let mut page = Page::new();
-        describe(&mut page, &job);
+        describe(&mut page, job);
         let rows = children.into_iter().map(|child| [child.id, words::from_now(child.submit_time), child.reason]);
         self.showing.section(&mut page, "Children", ["ID", "Launched", "Status"], rows);
         let rows = evaluations.iter().map(|evaluation| eval::row(evaluation, &self.showing, false));

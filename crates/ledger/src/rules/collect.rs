@@ -54,7 +54,11 @@ impl Tx<'_> {
 
     fn discard(&mut self, finished: Finished) {
         let record = match finished {
-            Finished::Job(job) => return self.purge_job(job),
+            Finished::Job(job) => {
+                self.purge_job(job);
+                // The version that a purge adds is nobody's doing here.
+                return self.news.forget_version(job);
+            }
             Finished::Alloc(id) => self.alloc(id).cloned().map(Record::Alloc),
             Finished::Eval(id) => self.eval(id).cloned().map(Record::Eval),
         };

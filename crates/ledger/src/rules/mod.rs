@@ -1,6 +1,7 @@
 //! What each command does. Every module adds methods to [`Tx`](crate::tx::Tx).
 
 mod access;
+mod chronicle;
 mod collect;
 mod disconnect;
 mod drain;
@@ -9,8 +10,11 @@ mod jobs;
 mod launch;
 mod namespaces;
 mod nodes;
+mod outbox;
 mod plan;
 mod retry;
 mod services;
 mod settle;
 mod slots;
+
+pub(crate) use chronicle::News;

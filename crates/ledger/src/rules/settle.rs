@@ -19,6 +19,7 @@ impl Tx<'_> {
             take(&mut self.unsettled.parents).iter().for_each(|parent| self.admit_children(parent));
         }
         take(&mut self.unsettled.nodes).into_iter().for_each(|(node, growth)| self.settle_node(node, growth));
+        self.chronicle();
         for id in take(&mut self.unsettled.specs) {
             if let Some(unused) = self.tables.specs.get(&id).filter(|_| !self.indexes.spec_users.contains_key(&id)) {
                 self.remove(Record::Spec(unused.clone()));
@@ -32,6 +33,9 @@ impl Tx<'_> {
         if status != job.status {
             self.unsettled.parents.extend(job.parent());
             self.edit_job(id, |job| job.status = status);
+            if status == JobStatus::Dead {
+                self.note_finished_job(id);
+            }
         } else if job.purged && self.unreleased(id).next().is_none() {
             let allocs: Vec<_> = self.job_allocs(id, ALL).cloned().collect();
             allocs.into_iter().for_each(|alloc| self.remove(Record::Alloc(alloc)));

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Capability::{self, *};
 use super::{AccessCommand, AccessQuery, Need, Permissions, Subject};
 use crate::job::VolumeKind;
-use crate::{Excerpt, Job, JobKey, Name, OperatorCommand, Query, Referenced};
+use crate::{Excerpt, Inquiry, Job, JobKey, Name, OperatorCommand, Query, Referenced};
 
 /// Any one of these lets a caller see a namespace's jobs, allocations and evaluations.
 #[derive(Clone, Copy, Debug)]
@@ -36,7 +36,22 @@ impl Query {
             Self::Alloc(_) | Self::Eval { .. } => sight.within(None),
             Self::Variable { key, .. } => Need::OnVariable(key.clone(), Read),
             Self::Variables { namespace, .. } => Need::OnVariables(namespace.clone()),
+            Self::Outbox { .. } => Need::Management,
             Self::Nodes { .. } | Self::Node { .. } => Need::of(Subject::Node, Read),
+        }
+    }
+}
+
+impl Inquiry {
+    pub fn need(&self) -> Need {
+        match self {
+            // Totals and pages are made in the database, so they can't be redacted afterwards.
+            Self::Jobs(sieve, _) | Self::Allocs(sieve, _) | Self::Totals(sieve) => {
+                sieve.namespace.as_ref().map_or(Need::Management, |namespace| Need::within(Some(namespace), ReadJob))
+            }
+            Self::Job(key) | Self::Versions(key, _) => Need::within(Some(&key.namespace), ReadJob),
+            Self::Alloc { .. } => Need::within(None, ReadJob),
+            Self::Deeds { .. } => Need::Management,
         }
     }
 }
@@ -106,6 +121,7 @@ impl Permissions {
             jobs,
             summaries,
             slots,
+            chronicles,
             allocs,
             services,
             instances,
@@ -119,6 +135,7 @@ impl Permissions {
         let sees_in = |namespace: &str| sight.0.iter().any(|&it| rules.allows(Subject::Namespace, namespace, it));
         let sees = |key: &JobKey| sees_in(&key.namespace);
 
+        chronicles.clear();
         namespaces.retain(|namespace| rules.opens_namespace(&namespace.name));
         tokens.retain(|listed| Some(listed.id) == *token);
         policies.retain(|policy| own_policies.contains(&policy.name));

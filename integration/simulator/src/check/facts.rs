@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use drover_model::job::{Constraint, Group, Operator};
 use drover_model::{
-    AllocId, Allocation, Change, EvalId, EvalStatus, Evaluation, Incarnation, Job, JobRecord, Node, NodeId, NodeInfo,
-    Record, Slot, SlotKey, SlotState, SpecId, Tenancy,
+    AllocId, Allocation, Change, Chronicle, EvalId, EvalStatus, Evaluation, Incarnation, Index, Job, JobRecord, Node,
+    NodeId, NodeInfo, Record, Slot, SlotKey, SlotState, SpecId, Tenancy,
 };
 
 #[derive(Default)]
@@ -16,6 +16,7 @@ pub struct Facts {
     pub slots: BTreeMap<SlotKey, Arc<Slot>>,
     pub allocs: BTreeMap<AllocId, Arc<Allocation>>,
     pub specs: BTreeMap<SpecId, Arc<Job>>,
+    pub outbox: BTreeMap<Index, Arc<Chronicle>>,
     pub open_evals: BTreeMap<EvalId, Arc<Evaluation>>,
 }
 
@@ -37,6 +38,7 @@ impl Facts {
             Record::Slot(slot) => store(&mut self.slots, slot.key.clone(), slot, is_put),
             Record::Alloc(alloc) => store(&mut self.allocs, alloc.id, alloc, is_put),
             Record::Spec(spec) => store(&mut self.specs, spec.id, &spec.job, is_put),
+            Record::Chronicle(told) => store(&mut self.outbox, told.cursor.index, told, is_put),
             Record::Eval(eval) => store(&mut self.open_evals, eval.id, eval, is_put && eval.status.is_open()),
             Record::Namespace(_) | Record::Access(_) | Record::Receipt(_) => {}
             Record::Variable(_) => {}

@@ -6,6 +6,7 @@
 mod blocked;
 mod drain;
 mod facts;
+mod history;
 mod launch;
 mod processes;
 mod reschedule;
@@ -107,6 +108,7 @@ impl Checker {
         self.drain.check(&step, &self.processes).context("drain")?;
         self.reschedule.check(&step).context("reschedule")?;
         self.launch.check(&step).context("periodic")?;
+        history::check(&step, applied.commit.index).context("history")?;
         summary::check(&step, ledger).context("summary")?;
         blocked::check(&step).context("blocked")
     }

@@ -39,7 +39,9 @@ pub(super) fn check(facts: &Facts, truth: &Processes) -> Result<()> {
     }
     for id in facts.specs.keys() {
         let is_version = facts.jobs.values().any(|job| job.versions().any(|version| version.spec == *id));
-        ensure!(is_version || facts.allocs.values().any(|alloc| alloc.spec == *id), "specification {id} is leaked");
+        let is_run = facts.allocs.values().any(|alloc| alloc.spec == *id);
+        let is_told_of = || facts.outbox.values().flat_map(|told| told.specs()).any(|spec| spec == *id);
+        ensure!(is_version || is_run || is_told_of(), "specification {id} is leaked");
     }
     facts.jobs.values().try_for_each(|job| check_job(facts, job))
 }

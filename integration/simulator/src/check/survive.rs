@@ -72,7 +72,12 @@ impl Survive {
         let is_receipt =
             |change: &Change| matches!(change, Change::Put(Record::Receipt(_)) | Change::Remove(Record::Receipt(_)));
         let changed_nothing = applied.commit.changes.iter().all(is_receipt);
-        ensure!(applied.reply.result.is_ok() || changed_nothing, "a refused command changed the ledger");
+        // The audit trail has refusals too, and making room for one may free a specification.
+        let is_audit = |change: &Change| {
+            matches!(change, Change::Put(Record::Chronicle(_)) | Change::Remove(Record::Chronicle(_) | Record::Spec(_)))
+        };
+        let is_harmless = applied.commit.changes.iter().all(|change| is_receipt(change) || is_audit(change));
+        ensure!(applied.reply.result.is_ok() || is_harmless, "a refused command changed the ledger");
         if let Command::Operator(_) = order.command
             && let Some(first) = self.replies.insert(order.request, applied.reply.clone())
         {

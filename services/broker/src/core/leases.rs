@@ -1,6 +1,7 @@
 //! The ready queue: priority, then a turn for each namespace, then age. A job has one lease at a time.
 //!
 //! Only the change stream takes work off the queue. Work that is released and still there is delivered again.
+//! `queue/queue.lua` has the same rules for Redis, and a test holds the two together.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,8 +12,8 @@ use drover_model::{Incarnation, Index, Name, Span, Timestamp};
 use super::{Edit, Lease, Release, Work};
 
 /// How long released work rests, which is normally time enough to hear that its evaluation has ended. It doubles.
-const FIRST_REST: Span = Span::millis(100);
-const LONGEST_REST: Span = Span::seconds(2);
+pub(crate) const FIRST_REST: Span = Span::millis(100);
+pub(crate) const LONGEST_REST: Span = Span::seconds(2);
 
 /// One priority's ready work, by namespace.
 type Level = BTreeMap<Name, BTreeSet<(Index, Incarnation)>>;
@@ -53,9 +54,13 @@ impl LeaseQueue {
         }
     }
 
+    /// Forgets all work. Leases stand.
+    pub fn clear(&mut self) {
+        self.work.keys().copied().collect::<Vec<_>>().into_iter().for_each(|job| self.withdraw(job));
+    }
+
     pub fn edit(&mut self, edit: Edit) {
         match edit {
-            Edit::Clear => self.work.keys().copied().collect::<Vec<_>>().into_iter().for_each(|job| self.withdraw(job)),
             Edit::Withdraw(job) => self.withdraw(job),
             Edit::Offer(work) => {
                 let job = work.job;

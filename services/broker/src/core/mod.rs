@@ -9,6 +9,7 @@ mod waitlist;
 use drover_model::{Incarnation, Index, Name};
 
 pub use leases::LeaseQueue;
+pub(crate) use leases::{FIRST_REST, LONGEST_REST};
 pub use tracker::{Census, Tracker};
 
 /// A job that is ready to be planned.
@@ -26,8 +27,6 @@ pub struct Work {
 /// What the change stream means for the queue. Each is safe to repeat.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Edit {
-    /// Forget all work. Leases stand.
-    Clear,
     Offer(Work),
     Withdraw(Incarnation),
 }

@@ -92,6 +92,11 @@ impl Tracker {
         edits
     }
 
+    /// What an empty queue must be told, to be as all the edits so far would have left it.
+    pub fn all_offers(&self) -> Vec<Edit> {
+        self.offered.values().cloned().map(Edit::Offer).collect()
+    }
+
     /// When [`Tracker::edits`] may next have something, unless a change comes first.
     pub fn next_due(&self) -> Timestamp {
         let retry = self.blocked_retried + RETRY_BLOCKED_EVERY;

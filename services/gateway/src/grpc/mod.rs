@@ -7,6 +7,7 @@ mod cluster;
 mod convert;
 mod evaluations;
 mod events;
+mod history;
 mod inside;
 mod jobs;
 mod join_tokens;
@@ -29,6 +30,7 @@ use drover_proto::v1::cluster_service_server::ClusterServiceServer;
 use drover_proto::v1::evaluation_service_server::EvaluationServiceServer;
 use drover_proto::v1::event_service_server::EventServiceServer;
 use drover_proto::v1::file_service_server::FileServiceServer;
+use drover_proto::v1::history_service_server::HistoryServiceServer;
 use drover_proto::v1::job_service_server::JobServiceServer;
 use drover_proto::v1::join_token_service_server::JoinTokenServiceServer;
 use drover_proto::v1::namespace_service_server::NamespaceServiceServer;
@@ -59,6 +61,7 @@ pub const PUBLIC_SERVICES: &[&str] = &[
     v1::task_service_server::SERVICE_NAME,
     v1::usage_service_server::SERVICE_NAME,
     v1::evaluation_service_server::SERVICE_NAME,
+    v1::history_service_server::SERVICE_NAME,
     v1::node_service_server::SERVICE_NAME,
     v1::acl_service_server::SERVICE_NAME,
     v1::join_token_service_server::SERVICE_NAME,
@@ -78,6 +81,7 @@ pub fn add_services(router: Router, gateway: &Arc<Gateway>) -> Router {
         .add_service(TaskServiceServer::new(api()))
         .add_service(UsageServiceServer::new(api()))
         .add_service(EvaluationServiceServer::new(api()))
+        .add_service(HistoryServiceServer::new(api()))
         .add_service(NodeServiceServer::new(api()))
         .add_service(AclServiceServer::new(api()))
         .add_service(JoinTokenServiceServer::new(api()))

@@ -28,7 +28,6 @@ impl Gateway {
     }
 
     /// For the audit trail. It is empty if ACLs are off.
-    #[allow(dead_code, reason = "for the audit trail")]
     pub(super) fn actor(&self) -> String {
         match (&self.bearers, Caller::current().as_ref().and_then(|caller| caller.token())) {
             (None, _) => String::new(),

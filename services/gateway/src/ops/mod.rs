@@ -5,6 +5,7 @@ mod checks;
 mod events;
 mod exec;
 mod files;
+mod history;
 mod jobs;
 mod lookup;
 mod relay;
@@ -26,6 +27,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::events::Directory;
 pub use self::exec::Session;
+pub use self::history::Archives;
 pub use self::jobs::{Named, Planned};
 pub use self::lookup::Purpose;
 use self::source::Readers;
@@ -46,6 +48,7 @@ const WATCH_PAUSE_PER_RECORD: Duration = Duration::from_micros(25);
 pub struct Gateway {
     pub region: String,
     pub tunnels: Tunnels,
+    archives: Archives,
     /// `None` if ACLs are off.
     pub bearers: Option<Arc<crate::access::Bearers>>,
     pub acl_reset: Option<Index>,
@@ -97,13 +100,20 @@ pub fn drain_deadline(given: Span) -> Result<Span> {
 }
 
 impl Gateway {
-    pub fn new(link: StateLink, region: String, advertise: String, shutdown: CancellationToken) -> Self {
+    pub fn new(
+        link: StateLink,
+        archives: Archives,
+        region: String,
+        advertise: String,
+        shutdown: CancellationToken,
+    ) -> Self {
         Self {
             region,
             tunnels: Tunnels::new(advertise),
             bearers: None,
             acl_reset: None,
             link,
+            archives,
             readers: Readers::default(),
             shutdown,
         }
@@ -112,7 +122,7 @@ impl Gateway {
     pub async fn order(&self, request: RequestId, command: OperatorCommand) -> Result<Stored> {
         self.admit(|| command.need()).await?;
         let changes_access = matches!(command, OperatorCommand::Access(_));
-        let reply = self.link.propose(request, command.into()).await?;
+        let reply = self.link.propose_as(&self.actor(), request, command.into()).await?;
         if let Some(bearers) = self.bearers.as_ref().filter(|_| changes_access && reply.result.is_ok()) {
             bearers.forget();
         }

@@ -69,7 +69,9 @@ async fn wait_for_change(replica: &Replica, query: Query, after: Index, wait: Du
 
 fn records(excerpt: &Excerpt) -> usize {
     let catalogue = excerpt.services.len() + excerpt.instances.len();
+    let facts: usize = excerpt.chronicles.iter().map(|chronicle| chronicle.facts.len()).sum();
     catalogue
+        + facts
         + excerpt.jobs.len()
         + excerpt.slots.len()
         + excerpt.allocs.len()

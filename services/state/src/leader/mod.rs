@@ -76,7 +76,8 @@ async fn decide(replica: &Replica, leadership: &Leadership, commands: Vec<Leader
         if let LeaderCommand::MarkSilent(nodes) = &command {
             tracing::warn!("giving up on nodes that have sent no heartbeat: {nodes:?}");
         }
-        Proposal { request_id: wire::uuid_to_bytes(new_request_id().0), command: Command::from(command).encode() }
+        let request_id = wire::uuid_to_bytes(new_request_id().0);
+        Proposal { request_id, command: Command::from(command).encode(), actor: String::new() }
     };
     let proposals = commands.into_iter().map(proposal).collect();
     if let Err(status) = leadership.proposer.propose(Author::Leader, proposals).await {

@@ -133,8 +133,12 @@ fn vet_all(ledger: &Ledger, keyring: &Keyring, term: u64, calls: Vec<Call>) -> (
     let vet_call = |Call { author, proposals, bytes, answer }| {
         let vet_one = |mut proposal| match vet(ledger, keyring, author, &mut proposal, now) {
             Ok(findings) => {
-                let Proposal { request_id, command } = proposal;
-                batch.orders.push(Order { request_id, command, findings: codec::encode(&findings) });
+                let Proposal { request_id, command, actor } = proposal;
+                batch.orders.push(Order {
+                    request_id,
+                    command,
+                    findings: codec::encode(&Findings { actor, ..findings }),
+                });
                 None
             }
             Err(refusal) => Some(Reply { cursor: ledger.cursor(), result: Err(refusal) }.encode()),

@@ -142,6 +142,8 @@ impl Machine {
     /// Updates the gauges, and counts the records.
     fn measure(&self) -> u64 {
         self.metrics.ledger_index.set(self.ledger.index().0 as i64);
+        self.metrics.outbox_bytes.set(self.ledger.outbox_weight() as i64);
+        self.metrics.outbox_limit_bytes.set(self.ledger.outbox_capacity() as i64);
         let sizes = self.ledger.sizes();
         for (kind, count) in sizes {
             self.metrics.ledger_records.with_label_values(&[kind]).set(count as i64);

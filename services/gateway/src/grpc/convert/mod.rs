@@ -3,6 +3,7 @@
 mod allocation;
 mod catalogue;
 mod evaluation;
+pub mod history;
 mod job;
 mod node;
 mod plan;

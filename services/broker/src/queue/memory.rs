@@ -1,26 +1,16 @@
-//! Where ready work and leases are kept.
+//! The queue of a single broker.
 
 use std::time::Duration;
 
 use anyhow::Result;
-use drover_model::{Span, Timestamp};
+use drover_model::{Cursor, Span, Timestamp};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use super::Queue;
 use crate::core::{Edit, Lease, LeaseQueue, Release};
 
-/// Each call is one batch and safe to repeat, so that a store that several brokers share can stand behind it.
-pub trait Queue: Send + Sync + 'static {
-    fn edit(&self, edits: Vec<Edit>) -> impl Future<Output = Result<()>> + Send;
-
-    /// Waits until there is work. Leases that are lost to a cancelled call run out like any other.
-    fn lease(&self, capacity: usize) -> impl Future<Output = Result<Vec<Lease>>> + Send;
-
-    fn release(&self, releases: Vec<Release>) -> impl Future<Output = Result<()>> + Send;
-}
-
-/// For a single broker.
 pub struct MemoryQueue {
     queue: Mutex<LeaseQueue>,
     changed: Notify,
@@ -46,12 +36,19 @@ impl MemoryQueue {
 }
 
 impl Queue for MemoryQueue {
-    async fn edit(&self, edits: Vec<Edit>) -> Result<()> {
-        self.change(edits, LeaseQueue::edit);
-        Ok(())
+    const PULSE: Span = Span(u64::MAX);
+
+    async fn claim(&self, _: Cursor) -> Result<bool> {
+        self.queue.lock().clear();
+        Ok(true)
     }
 
-    async fn lease(&self, capacity: usize) -> Result<Vec<Lease>> {
+    async fn edit(&self, edits: Vec<Edit>, _: Cursor) -> Result<bool> {
+        self.change(edits, LeaseQueue::edit);
+        Ok(true)
+    }
+
+    async fn lease(&self, capacity: usize) -> Vec<Lease> {
         loop {
             let changed = self.changed.notified();
             let now = self.now();
@@ -60,16 +57,15 @@ impl Queue for MemoryQueue {
                 (queue.lease(capacity, now), queue.next_due())
             };
             if !leases.is_empty() {
-                return Ok(leases);
+                return leases;
             }
             // Running out of time is as good a reason to look again.
             let _ = tokio::time::timeout(due.map_or(Duration::MAX, |due| due.since(now).into()), changed).await;
         }
     }
 
-    async fn release(&self, releases: Vec<Release>) -> Result<()> {
+    async fn release(&self, releases: Vec<Release>) {
         let now = self.now();
         self.change(releases, |queue, release| queue.release(release, now));
-        Ok(())
     }
 }

@@ -1,0 +1,88 @@
+//! What the audit trail says of each operator's command. It names things, and never holds their contents.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{AllocId, JobKey, Name, NodeId, OperatorCommand, RequestId};
+
+/// A command that the ledger carried out or refused.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Deed {
+    /// Who gave it, as the gateway knew them. Empty if the cluster does not ask.
+    pub actor: String,
+    pub request: RequestId,
+    /// Such as `job.stop`. Users' queries rely on these names.
+    pub action: Name,
+    /// Empty for what concerns the whole cluster.
+    pub namespace: Name,
+    /// For a launch, the child.
+    pub job: Name,
+    pub parent: Name,
+    pub alloc: Option<AllocId>,
+    pub node: Option<NodeId>,
+    pub node_name: Name,
+    /// Whatever else there is to say, for people.
+    pub detail: String,
+    pub refusal: Option<String>,
+}
+
+impl Deed {
+    fn called(action: &'static str) -> Self {
+        Self { action: Name::new_static(action), ..Self::default() }
+    }
+
+    fn in_namespace(self, namespace: &Name) -> Self {
+        Self { namespace: namespace.clone(), ..self }
+    }
+
+    fn on_job(self, job: &JobKey) -> Self {
+        Self { job: job.id.clone(), ..self.in_namespace(&job.namespace) }
+    }
+
+    fn on_node(self, node: NodeId) -> Self {
+        Self { node: Some(node), ..self }
+    }
+
+    fn saying(self, detail: impl Into<String>) -> Self {
+        Self { detail: detail.into(), ..self }
+    }
+}
+
+impl OperatorCommand {
+    /// As much as the command itself tells. The ledger adds the rest.
+    pub fn deed(&self) -> Deed {
+        match self {
+            Self::RegisterJob { job, .. } => Deed::called("job.run").on_job(&job.key()),
+            Self::StopJob { job, purge: false, .. } => Deed::called("job.stop").on_job(job),
+            Self::StopJob { job, purge: true, .. } => Deed::called("job.purge").on_job(job),
+            Self::ScaleJob { job, group, count, .. } => {
+                Deed::called("job.scale").on_job(job).saying(format!("group {group} to {count}"))
+            }
+            Self::EvaluateJob { job, force_reschedule: false } => Deed::called("job.evaluate").on_job(job),
+            Self::EvaluateJob { job, force_reschedule: true } => Deed::called("job.reschedule").on_job(job),
+            Self::Dispatch { job, .. } => Deed::called("job.dispatch").on_job(job),
+            Self::ForceLaunch { job } => Deed::called("job.launch").on_job(job),
+            Self::StopAlloc { alloc, .. } => Deed { alloc: Some(*alloc), ..Deed::called("allocation.stop") },
+            Self::Delist { namespace, service, instance } => {
+                Deed::called("service.delete").in_namespace(namespace).saying(format!("{instance} of {service}"))
+            }
+            Self::Drain { node, deadline, .. } => {
+                let deadline = deadline.map_or_else(|| "no deadline".to_owned(), |span| format!("deadline {span}"));
+                Deed::called("node.drain").on_node(*node).saying(deadline)
+            }
+            Self::CancelDrain { node, .. } => Deed::called("node.cancel-drain").on_node(*node),
+            Self::SetEligible { node, eligible: true } => Deed::called("node.enable").on_node(*node),
+            Self::SetEligible { node, eligible: false } => Deed::called("node.disable").on_node(*node),
+            Self::PurgeNode(node) => Deed::called("node.purge").on_node(*node),
+            Self::Access(command) => Deed::called("access.change").saying(command.to_string()),
+            Self::PutVariable { key, .. } => {
+                Deed::called("variable.put").in_namespace(&key.namespace).saying(&*key.path)
+            }
+            Self::DeleteVariable { key, .. } => {
+                Deed::called("variable.delete").in_namespace(&key.namespace).saying(&*key.path)
+            }
+            Self::PutNamespace { name, .. } => Deed::called("namespace.apply").in_namespace(name),
+            Self::DeleteNamespace(name) => Deed::called("namespace.delete").in_namespace(name),
+            Self::CollectGarbage => Deed::called("system.gc"),
+        }
+    }
+}

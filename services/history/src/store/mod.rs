@@ -1,0 +1,140 @@
+//! The database. One schema and one set of statements serve SQLite and Postgres.
+
+mod read;
+mod rows;
+mod select;
+mod tables;
+mod value;
+mod write;
+
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::ensure;
+use drover_model::codec::DecodeError;
+use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
+use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
+use sqlx::migrate::{Migration, MigrationType, Migrator};
+use sqlx::{AnyPool, ConnectOptions, Connection, Executor, SqlSafeStr};
+use tokio::sync::OnceCell;
+
+const MIGRATIONS: &[(&str, &str)] = &[("first", include_str!("../../migrations/1_first.sql"))];
+/// Writing has connections of its own, so that no crowd of readers can hold it up. The second is for pruning.
+const WRITERS: u32 = 2;
+const READERS: u32 = 4;
+const CONNECTION_WAIT: Duration = Duration::from_secs(3);
+const IDLE_CONNECTION_KEPT: Duration = Duration::from_secs(60);
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// None of these shows the URL.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the history database failed: {0}")]
+    Database(String),
+    #[error("a row of the history database can't be read, and may be of a newer Drover: {0}")]
+    Unreadable(String),
+    #[error("page_token is not one that this listing gave")]
+    Bookmark,
+}
+
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Self {
+        match error {
+            sqlx::Error::PoolTimedOut => Self::Database(format!("no connection within {CONNECTION_WAIT:?}")),
+            error => Self::Database(error.to_string()),
+        }
+    }
+}
+
+impl From<DecodeError> for Error {
+    fn from(error: DecodeError) -> Self {
+        Self::Unreadable(error.to_string())
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Dialect {
+    Sqlite,
+    Postgres,
+}
+
+impl Dialect {
+    fn session_settings(self) -> &'static str {
+        match self {
+            // The ledger forgets what is acknowledged, so a commit must be on disk.
+            Self::Sqlite => "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL",
+            // A service that freezes in a transaction must not keep another from taking over.
+            Self::Postgres => "SET idle_in_transaction_session_timeout = '15s'; SET statement_timeout = '60s'",
+        }
+    }
+
+    /// For the argument with this number, from 1. SQLite takes quadratic time over numbered ones.
+    fn placeholder(self, number: usize) -> String {
+        match self {
+            Self::Sqlite => "?".to_owned(),
+            Self::Postgres => format!("${number}"),
+        }
+    }
+}
+
+/// It connects when it is first used, and again after any failure.
+pub struct Store {
+    dialect: Dialect,
+    writers: AnyPool,
+    readers: AnyPool,
+    migrated: OnceCell<()>,
+}
+
+impl Store {
+    pub fn sqlite(file: &Path) -> anyhow::Result<Self> {
+        let path = percent_encode(file.as_os_str().as_bytes(), NON_ALPHANUMERIC);
+        Self::new(Dialect::Sqlite, &format!("sqlite:{path}?mode=rwc"))
+    }
+
+    pub fn postgres(url: &str) -> anyhow::Result<Self> {
+        let is_postgres = ["postgres://", "postgresql://"].iter().any(|scheme| url.starts_with(scheme));
+        ensure!(is_postgres, "--database must start with postgres://; for SQLite, give --data-dir alone");
+        Self::new(Dialect::Postgres, url)
+    }
+
+    fn new(dialect: Dialect, url: &str) -> anyhow::Result<Self> {
+        sqlx::any::install_default_drivers();
+        let options: AnyConnectOptions = url.parse().map_err(|_| {
+            anyhow::anyhow!("--database is not a URL like postgres://USER:PASSWORD@HOST:PORT/NAME, with escapes")
+        })?;
+        let pool = |connections| {
+            AnyPoolOptions::new()
+                .max_connections(connections)
+                .acquire_timeout(CONNECTION_WAIT)
+                .idle_timeout(IDLE_CONNECTION_KEPT)
+                .after_connect(move |connection, _| {
+                    Box::pin(async move { connection.execute(dialect.session_settings()).await.map(drop) })
+                })
+                .connect_lazy_with(options.clone().disable_statement_logging())
+        };
+        Ok(Self { dialect, writers: pool(WRITERS), readers: pool(READERS), migrated: OnceCell::new() })
+    }
+
+    /// Whether the database is there, with its tables.
+    pub async fn check(&self) -> Result<()> {
+        self.migrate().await?;
+        Ok(self.readers.acquire().await?.ping().await?)
+    }
+
+    async fn migrate(&self) -> Result<()> {
+        let migrate = || async {
+            let migrations = (1..).zip(MIGRATIONS).map(|(version, &(name, sql))| {
+                Migration::new(version, name.into(), MigrationType::Simple, sql.into_sql_str(), false)
+            });
+            // A migration that fails keeps its lock for as long as its connection lasts.
+            let mut connection = self.writers.acquire().await?.detach();
+            let migrated =
+                Migrator::with_migrations(migrations.collect()).run_direct(None, &mut connection, false).await;
+            migrated.map_err(|error| Error::Database(error.to_string()))?;
+            Ok::<_, Error>(connection.close().await?)
+        };
+        self.migrated.get_or_try_init(migrate).await.copied()
+    }
+}
