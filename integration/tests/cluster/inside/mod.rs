@@ -1,5 +1,7 @@
 //! Looking inside allocations: their files and logs, signals and restarts.
 
+mod commands;
+
 use std::fs::{self, OpenOptions};
 use std::io::Write;
 
