@@ -8,7 +8,7 @@ use gotmpl::parse::{DefineNode, ListNode, Node, Parser};
 
 use crate::{MAX_SOURCE_BYTES, Mistake};
 
-const MAX_ELSE_IFS: usize = 500;
+const MAX_ELSE_IFS: usize = 100;
 /// Put after the text, to see whether the parser gets there, and at what depth.
 const MARK: &str = "\0the end\0";
 

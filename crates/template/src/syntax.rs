@@ -4,6 +4,7 @@
 //! So each action is preceded by a call of [`STEP`], and each `.Field` becomes a call of [`FIELD`].
 
 use std::collections::BTreeMap;
+use std::thread;
 
 use gotmpl::parse::{ActionNode, CommandNode, Expr, ListNode, Node, Number, PipeNode, Pos, SmolStr};
 
@@ -15,6 +16,9 @@ use crate::parse::parse;
 pub(crate) const STEP: &str = "<step>";
 pub(crate) const FIELD: &str = "<field>";
 pub(crate) const MAIN: &str = "";
+
+/// The deepest template that is allowed takes the parser more than an ordinary thread has.
+const PARSER_STACK_BYTES: usize = 16 << 20;
 
 /// Go's own, which make no large value and so are left to the library.
 const BUILT_IN: [&str; 11] = ["and", "or", "not", "eq", "ne", "lt", "le", "gt", "ge", "len", "slice"];
@@ -28,6 +32,14 @@ pub struct Template {
 
 impl Template {
     pub fn parse(text: &str, left_delimiter: &str, right_delimiter: &str) -> Result<Self, Mistake> {
+        let work = || Self::parse_here(text, left_delimiter, right_delimiter);
+        thread::scope(|scope| match thread::Builder::new().stack_size(PARSER_STACK_BYTES).spawn_scoped(scope, work) {
+            Ok(parser) => parser.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            Err(error) => Err(Mistake { line: 1, message: format!("can't start the parser: {error}") }),
+        })
+    }
+
+    fn parse_here(text: &str, left_delimiter: &str, right_delimiter: &str) -> Result<Self, Mistake> {
         let (main, defined) = parse(text, left_delimiter, right_delimiter)?;
         let mut trees = Vec::from_iter(defined.into_iter().map(|it| (it.name, it.body)).chain([(MAIN.into(), main)]));
         let mut rewriter = Rewriter::default();

@@ -102,8 +102,10 @@ fn every_block_has_exactly_one_end() {
     check("\n{{ define `a` }}b", "line 2: this has no {{ end }}");
     check("a\nb\n{{ end }}c", "line 3: an end or an else here, or soon after, belongs to nothing");
     let chain = |length| format!("{{{{ if 1 }}}}a{}{{{{ end }}}}", "{{ else if 1 }}".repeat(length));
-    check(&chain(500), "a");
-    check(&chain(50_000), "line 1: a template may have 500 of else if and else with");
+    check(&chain(100), "a");
+    let deepest = format!("{}{}{}", "{{ if 1 }}".repeat(97), chain(100), "{{ end }}".repeat(97));
+    check(&deepest, "a");
+    check(&chain(50_000), "line 1: a template may have 100 of else if and else with");
 }
 
 /// A gateway parses whatever it is sent.
