@@ -90,36 +90,29 @@ fn the_rest_is_refused_by_name() {
         affinity is not supported yet
         spread is not supported yet
         update: a rolling update is not supported yet; max_parallel = 0 replaces every allocation at once
-        group "web", task "prepare": vault is not supported yet
         group "web": affinity is not supported yet
         group "web": spread is not supported yet
         group "web": consul is not supported yet
         group "web", update: a rolling update is not supported yet; max_parallel = 0 replaces every allocation at once
-        group "web": volume is not supported yet
+        group "web", volume "data": type "csi" is not supported yet
+        group "web", volume "data": access_mode "single-node-reader-only" is not supported yet
+        group "web", volume "data": attachment_mode "file-system" is not supported yet
+        group "web", volume "data": mount_options is not supported yet
         group "web": service is not supported yet
-        group "web", task "server": driver "docker" is not supported yet
         group "web", task "server": kind "connect-native:edge" is not supported yet
         group "web", task "server": affinity is not supported yet
-        group "web", task "server", resources: memory_max is not supported yet
         group "web", task "server", resources: device is not supported yet
         group "web", task "server": service is not supported yet
-        group "web", task "server": template is not supported yet
-        group "web", task "server": volume_mount is not supported yet
-        group "web", task "server": vault is not supported yet
         group "web", task "server": identity is not supported yet
         group "web", task "server": csi_plugin is not supported yet
         group "web", task "server": scaling is not supported yet
-        group "web", task "prepare": driver "exec" is not supported yet
         group "web", task "prepare", resources: cores is not supported yet
-        group "worker", task "work": vault is not supported yet
-        group "worker": volume is not supported yet
+        group "worker", volume "scratch": per_alloc is not supported yet
         multiregion is not supported yet
 
         periodic together with parameterized is not supported yet
         group "shards": service is not supported yet
         group "shards", task "work": consul is not supported yet
-        group "shards", task "work": vault is not supported yet
-        group "shards", task "work": template is not supported yet
         group "shards", task "work": identity is not supported yet
 
         type "system" is not supported yet
@@ -128,6 +121,6 @@ fn the_rest_is_refused_by_name() {
 
         group "g", task "t": there is no driver "rawexec"; did you mean "raw_exec"?
 
-        group "g", task "t": the option work_dir is not supported yet"#]]
+        group "g", task "t": the option cgroup_v2_override is not supported yet"#]]
     .assert_eq(&refusals.join("\n\n"));
 }
