@@ -33,7 +33,7 @@ fn assert_start(cluster: &Cluster, run: &Run, starts: u32, event: &str) {
 
 #[test]
 fn a_disk_is_taken_over_in_place_and_copied_only_if_it_migrates() {
-    let cluster = cluster().nodes(3).env("DROVER_KEEP_FINISHED", 0).start();
+    let cluster = cluster().nodes(3).env("DROVER_KEEP_FINISHED", 0).env("DROVER_COLLECT_BELOW_DISK", u32::MAX).start();
     let cli = cluster.cli();
     for (job, disk, starts_after_moving, event) in [
         ("moves", "migrate = true", 3, "Copied the disk of allocation"),

@@ -50,7 +50,8 @@ pub async fn watch(limits: DiskArgs, host: Arc<Host>) {
                 host.facts.amend(|info| info.disk_nearly_full = is);
             }
             if is || free.mb < limits.collect_below_disk {
-                let _ = host.events.send(Event::Collect(Collect::Oldest(COLLECTED_AT_ONCE))).await;
+                let which = if is { Collect::Oldest(COLLECTED_AT_ONCE) } else { Collect::Spare(COLLECTED_AT_ONCE) };
+                let _ = host.events.send(Event::Collect(which)).await;
             }
         }
         tokio::time::sleep(LOOK_EVERY).await;

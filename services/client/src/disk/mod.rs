@@ -21,7 +21,7 @@ use drover_proto::internal::open_response::Input;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tonic::{Code, Status};
@@ -49,8 +49,16 @@ pub struct Disks {
     link: StateLink,
     /// All the tasks of an allocation wait for one.
     takeovers: Mutex<BTreeMap<AllocId, Shared<BoxFuture<'static, ()>>>>,
-    /// By heir, with the predecessor whose disk is on its way.
-    awaited: Mutex<BTreeMap<AllocId, (AllocId, mpsc::Sender<Input>)>>,
+    /// By heir.
+    awaited: Mutex<BTreeMap<AllocId, Awaited>>,
+}
+
+/// A disk that has been asked for.
+struct Awaited {
+    from: AllocId,
+    delivery: mpsc::Sender<Input>,
+    /// Dropped when a tunnel takes `delivery`.
+    _claim: oneshot::Sender<()>,
 }
 
 /// Where an allocation's directory is while its disk is gathered.
@@ -87,8 +95,8 @@ impl Disks {
     /// Where a tunnel is to put the disk that it brings. Only one tunnel gets it.
     pub fn delivery(&self, heir: AllocId, predecessor: AllocId) -> Option<mpsc::Sender<Input>> {
         let mut awaited = self.awaited.lock();
-        awaited.get(&heir).filter(|(wanted, _)| *wanted == predecessor)?;
-        awaited.remove(&heir).map(|(_, delivery)| delivery)
+        awaited.get(&heir).filter(|wanted| wanted.from == predecessor)?;
+        awaited.remove(&heir).map(|wanted| wanted.delivery)
     }
 
     async fn run(self: Arc<Self>, heir: Arc<Resident>) {
@@ -164,9 +172,7 @@ impl Disks {
             Ok(Unpacker::new(root, tops, allowed.min(free / 10 * 9)))
         })
         .await?;
-        let (delivery, mut inputs) = mpsc::channel(1);
-        self.awaited.lock().insert(heir.id, (from, delivery));
-        self.link.request_disk(heir.id, from).await?;
+        let mut inputs = self.order(heir.id, from).await?;
         loop {
             match timeout_at(deadline.min(Instant::now() + MAX_SILENCE), inputs.recv()).await {
                 Ok(Some(Input::Disk(piece))) if Instant::now() < deadline => {
@@ -181,6 +187,22 @@ impl Disks {
                 }
             }
         }
+    }
+
+    /// Asks until a tunnel has come, since a summons is lost if this client has not yet reconnected to the leader.
+    async fn order(&self, heir: AllocId, from: AllocId) -> Result<mpsc::Receiver<Input>, Status> {
+        let (delivery, inputs) = mpsc::channel(1);
+        let (claim, mut claimed) = oneshot::channel();
+        self.awaited.lock().insert(heir, Awaited { from, delivery, _claim: claim });
+        let asking = async {
+            loop {
+                self.link.request_disk(heir, from).await?;
+                if timeout(PAUSE_BETWEEN_COPIES, &mut claimed).await.is_ok() {
+                    return Ok(inputs);
+                }
+            }
+        };
+        timeout(MAX_SILENCE, asking).await.unwrap_or_else(|_| Err(Status::unavailable("no gateway brought it")))
     }
 
     /// The directory of an allocation, once nothing writes to it any more.

@@ -52,6 +52,8 @@ pub enum Event {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Collect {
     Oldest(usize),
+    /// The same, but for those whose sticky disk a replacement may still come for.
+    Spare(usize),
     One(AllocId),
 }
 

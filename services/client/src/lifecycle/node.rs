@@ -127,7 +127,7 @@ impl Node {
             Event::Asked(id, request) => self.alter(id, |alloc, effects| alloc.ask(request, now, effects)),
             Event::Dismantled(id) => self.alter(id, |alloc, _| alloc.dismantled()),
             Event::Redescribed => self.session.register_again(),
-            Event::Collect(which) => self.collect(which),
+            Event::Collect(which) => self.collect(which, now),
             Event::Heartbeat { register, interval } => self.session.heartbeat(register, interval, now),
             Event::Committed(message, cursor) => self.committed(message, cursor, now),
             Event::Refused(message) => self.session.refused(message),
@@ -275,7 +275,7 @@ impl Node {
         });
     }
 
-    fn collect(&mut self, which: Collect) {
+    fn collect(&mut self, which: Collect, now: Timestamp) {
         let kept = self.finished.iter().filter(|(id, _)| !self.unwanted.contains(id));
         // Sticky disks go last.
         let ends = kept.filter_map(|(&id, finished)| Some(((finished.wanted_until, finished.committed?.index), id)));
@@ -283,6 +283,10 @@ impl Node {
         ends.sort_unstable();
         match which {
             Collect::Oldest(count) => ends.truncate(count),
+            Collect::Spare(count) => {
+                ends.retain(|&((wanted_until, _), _)| wanted_until <= Some(now));
+                ends.truncate(count);
+            }
             Collect::One(wanted) => ends.retain(|&(_, id)| id == wanted),
         }
         for (_, id) in ends {
