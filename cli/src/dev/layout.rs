@@ -20,6 +20,7 @@ const BROKER_OFFSET: u16 = 10;
 const SCHEDULER_OFFSET: u16 = 20;
 const HISTORY_OFFSET: u16 = 60;
 const NODE_OFFSET: u16 = 100;
+const DNS_OFFSET: u16 = 300;
 
 /// What the nodes share out among them, since they are on one host.
 const DYNAMIC_PORTS: RangeInclusive<u16> = 20_000..=31_999;
@@ -67,6 +68,11 @@ pub fn loopback(port: u16) -> SocketAddr {
     (Ipv4Addr::LOCALHOST, port).into()
 }
 
+/// Where the node at this position answers DNS.
+pub fn dns(args: &Args, node: u16) -> SocketAddr {
+    loopback(args.port + DNS_OFFSET + node)
+}
+
 pub fn node_names(args: &Args) -> impl Iterator<Item = String> {
     (0..args.nodes).map(|n| name("node", n))
 }
@@ -106,6 +112,7 @@ pub fn members(args: &Args, data: &Path) -> Vec<Member> {
             .with("data-dir", data.join(&name))
             .with("name", name)
             .with("datacenter", "dc1")
+            .with("dns-listen", dns(args, n).to_string())
             .with("region", &args.region)
             .with("dynamic-ports", format!("{}-{}", ports.start(), ports.end()))
             .with_some("cpu", args.node_cpu)

@@ -164,6 +164,10 @@ fn banner(args: &Args, home: &Home, secured: &secure::Secured, job: Option<&Admi
         if !variables.is_empty() {
             page.line(format_args!("For other commands to find it: export {}", variables.join(" ")));
         }
+        if args.nodes > 0 {
+            let dns = layout::dns(args, 0);
+            page.line(format_args!("Services are in DNS: dig @{} -p {} NAME.service.drover SRV", dns.ip(), dns.port()));
+        }
     }
     page
 }

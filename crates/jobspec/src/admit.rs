@@ -1,6 +1,6 @@
 //! What Drover reads but can't honour yet. Nothing is accepted and then ignored, so each is refused by name.
 
-use drover_model::job::{Constraint, Group, Job, JobKind, Operator, Task, Volume, VolumeKind};
+use drover_model::job::{Constraint, Group, Job, JobKind, Operator, Service, Task, Volume, VolumeKind};
 
 use crate::admit_around::{artifacts, networks};
 use crate::admit_templates::templates;
@@ -16,6 +16,7 @@ pub(crate) enum Refusal {
     Group(&'static str, fn(&Group) -> bool),
     Task(&'static str, fn(&Task) -> bool),
     Volume(&'static str, fn(&Volume) -> bool),
+    Service(&'static str, fn(&Service) -> bool),
     Constraint(&'static str, fn(&Constraint) -> bool),
 }
 
@@ -31,12 +32,10 @@ pub(crate) static REFUSALS: &[Refusal] = &[
     Refusal::Group("update", |group| group.update.is_some_and(|update| update.max_parallel > 0)),
     Refusal::Group("affinity", |group| !group.affinities.is_empty()),
     Refusal::Group("spread", |group| !group.spreads.is_empty()),
-    Refusal::Group("service", |group| !group.services.is_empty()),
     Refusal::Group("consul", |group| group.consul.is_some()),
     Refusal::Task("driver", |task| !matches!(task.driver.as_str(), "raw_exec" | "exec" | "docker")),
     Refusal::Task("config", |task| task.driver == "raw_exec" && unhonoured_option(task).is_some()),
     Refusal::Task("affinity", |task| !task.affinities.is_empty()),
-    Refusal::Task("service", |task| !task.services.is_empty()),
     Refusal::Task("volume_mount", |task| task.driver == "raw_exec" && !task.volume_mounts.is_empty()),
     Refusal::Task("consul", |task| task.consul.is_some()),
     Refusal::Task("identity", |task| !task.identities.is_empty()),
@@ -51,6 +50,9 @@ pub(crate) static REFUSALS: &[Refusal] = &[
     Refusal::Volume("access_mode", |volume| volume.access_mode.is_some()),
     Refusal::Volume("attachment_mode", |volume| volume.attachment_mode.is_some()),
     Refusal::Volume("mount_options", |volume| volume.mount_options.is_some()),
+    Refusal::Service("connect", |service| service.connect.is_some()),
+    Refusal::Service("identity", |service| service.identity.is_some()),
+    Refusal::Service("check.expose", |service| service.checks.iter().any(|check| check.expose)),
     Refusal::Constraint("operator", |constraint| constraint.operator == Operator::DistinctProperty),
 ];
 
@@ -65,6 +67,7 @@ enum Part<'a> {
     Group(&'a Group),
     Task(&'a Task),
     Volume(&'a Volume),
+    Service(&'a Service),
     Constraint(&'a Constraint),
 }
 
@@ -79,6 +82,7 @@ fn judge(part: Part, place: &Place) {
             (Refusal::Group(path, asks), Part::Group(group)) if asks(group) => refuse(part, place, path),
             (Refusal::Task(path, asks), Part::Task(task)) if asks(task) => refuse(part, place, path),
             (Refusal::Volume(path, asks), Part::Volume(volume)) if asks(volume) => refuse(part, place, path),
+            (Refusal::Service(path, asks), Part::Service(service)) if asks(service) => refuse(part, place, path),
             (Refusal::Constraint(path, asks), Part::Constraint(rule)) if asks(rule) => refuse(part, place, path),
             _ => {}
         }
@@ -96,14 +100,16 @@ fn judge(part: Part, place: &Place) {
                 let volume = group.volumes.iter().find(|volume| place.text("name") == Some(volume.name.as_str()));
                 volume.into_iter().for_each(|volume| judge(Part::Volume(volume), &place));
             }
+            judge_each(place, "service", &group.services, Part::Service);
             judge_each(place, "task", &group.tasks, Part::Task);
         }
         Part::Task(task) => {
             artifacts(task, place);
             templates(task, place);
             docker::admit(task, place);
+            judge_each(place, "service", &task.services, Part::Service);
         }
-        Part::Volume(_) | Part::Constraint(_) => {}
+        Part::Volume(_) | Part::Service(_) | Part::Constraint(_) => {}
     }
 }
 

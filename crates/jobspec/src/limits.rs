@@ -16,6 +16,11 @@ pub const MAX_SYNTAX_ERRORS: usize = 10;
 pub const MAX_GROUPS: usize = 1000;
 pub const MAX_TASKS_PER_GROUP: usize = 256;
 pub const MAX_PORTS_PER_GROUP: usize = 4096;
+/// A group's own, and its tasks'.
+pub const MAX_SERVICES_PER_GROUP: usize = 64;
+pub const MAX_CHECKS_PER_GROUP: usize = 64;
+/// Of their names, tags and meta.
+pub const MAX_SERVICE_BYTES_PER_GROUP: usize = 24 << 10;
 /// In one job, group or task.
 pub const MAX_CONSTRAINTS: usize = 256;
 /// In a whole job: each is slow to compile.

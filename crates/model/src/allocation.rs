@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::job::JobKind;
+use crate::job::{Group, HealthCheck, JobKind};
 use crate::{
     AllocId, Announcement, EvalId, NodeId, Registry, Resources, Retry, ServiceInstance, SlotKey, SpecId, Stamp,
     TaskState, Timestamp,
@@ -43,6 +43,9 @@ pub struct Allocation {
     /// As last reported. Not all of it need be [in the catalogue](Self::listed).
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub services: Option<Arc<Announcement>>,
+    /// Since when it has run with every one of its checks [content](crate::CheckResult::allows_update), if it has any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub passing_since: Option<Timestamp>,
     /// The instances that an operator took out of the catalogue. Each stays out until its node withdraws it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub delisted: Vec<String>,
@@ -126,6 +129,12 @@ impl Allocation {
     /// The services that its node last reported, wherever they are registered.
     pub fn instances(&self) -> impl Iterator<Item = &ServiceInstance> + Clone {
         self.services.iter().flat_map(|announcement| &announcement.instances)
+    }
+
+    /// Since when it has been healthy by this measure. `group` is the one that it runs.
+    pub fn healthy_since(&self, group: &Group, measure: HealthCheck) -> Option<Timestamp> {
+        let by_checks = measure == HealthCheck::Checks && group.lasting_checks() > 0;
+        if by_checks { self.passing_since } else { self.running_since }
     }
 
     /// What the catalogue has of it: nothing, once it is asked to stop or its node is silent.

@@ -4,6 +4,7 @@
 
 mod api;
 mod cluster;
+mod consul;
 pub mod docker;
 mod drover;
 mod job;
@@ -16,6 +17,7 @@ mod wait;
 
 pub use api::{Answer, Api, text};
 pub use cluster::{Cluster, Shape};
+pub use consul::Consul;
 pub use drover::{Drover, Outcome, Process};
 pub use job::Job;
 pub use journal::{Journal, Run};

@@ -17,6 +17,7 @@ mod job_files;
 mod layout;
 mod nomad_api;
 mod promises;
+mod services;
 mod survive;
 mod tasks;
 mod templates;

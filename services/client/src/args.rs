@@ -24,6 +24,9 @@ pub struct Args {
     #[command(flatten)]
     pub joining: crate::certificate::Joining,
 
+    #[command(flatten)]
+    pub dns: crate::dns::Args,
+
     /// Where the node's identity, its records and its tasks' directories are kept
     #[arg(long, value_name = "DIR")]
     pub data_dir: PathBuf,

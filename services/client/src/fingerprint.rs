@@ -73,6 +73,7 @@ impl Attributes {
         self.set_if_known("os.name", field(&release, "ID", '='));
         self.set_if_known("os.version", field(&release, "VERSION_ID", '='));
         self.set("os.signals", signals::names());
+        self.set("nomad.service_discovery", true);
         self.set("drover.version", env!("CARGO_PKG_VERSION"));
         let hostname = kernel.nodename().to_string_lossy().into_owned();
         self.set("unique.hostname", &hostname);

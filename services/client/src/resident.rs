@@ -10,7 +10,7 @@ use drover_model::{AllocId, Name, TaskEventKind, TaskPhase};
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, watch};
 
-use crate::driver::{Driver, Drivers, ExecRequest, ExecSession, Running, Usage};
+use crate::driver::{Driver, Drivers, ExecRequest, ExecSession, Running, TaskAddress, Usage};
 use crate::environment::{Placement, Resolved, Variables};
 use crate::facts::Facts;
 use crate::lifecycle::{Event, Request, StartError, View};
@@ -87,6 +87,16 @@ impl Resident {
         self.supplied.lock().entry(task.clone()).or_default().insert(supplier, variables);
     }
 
+    /// What the group's own fields may refer to: all that does not belong to one task.
+    pub fn group_variables(&self) -> Result<Variables, StartError> {
+        let (view, task) = (self.now(), Task::default());
+        let first = view.tasks.first().map_or("", |task| &task.name);
+        let resolve = |placement: Placement| {
+            Placement { task: &task, supplied: &Variables::new(), ..placement }.resolve(&Variables::new())
+        };
+        Ok(self.placed(first, None, resolve)?.env)
+    }
+
     /// The task's environment and options, as they would be if it started now.
     pub fn resolve(&self, task: &str, user: Option<&User>) -> Result<Resolved, StartError> {
         self.placed(task, user, |placement| placement.resolve(&self.host.inherited))
@@ -108,6 +118,12 @@ impl Resident {
         let view = self.now();
         let (driver, running) = self.running(&view, task)?;
         driver.usage(running).await
+    }
+
+    pub async fn address(&self, task: &str) -> Result<Option<TaskAddress>> {
+        let view = self.now();
+        let (driver, running) = self.running(&view, task)?;
+        driver.address(running).await
     }
 
     fn running<'a>(&'a self, view: &'a View, name: &str) -> Result<(&'a dyn Driver, Running<'a>)> {

@@ -10,17 +10,19 @@ use drover_model::job::{Logs, Task};
 use tokio::sync::Semaphore;
 
 use crate::artifact::Artifacts;
+use crate::consul::{Consul, Registrar};
 use crate::disk::Disks;
 use crate::driver::{Invocation, Run};
 use crate::environment::Resolved;
 use crate::lifecycle::{Launch, StartError};
 use crate::logs::Rotation;
 use crate::resident::{Host, Resident, find_task};
+use crate::services::Services;
 use crate::supervisor::Program;
 use crate::sys::User;
 use crate::template::Templates;
 use crate::vault::Vault;
-use crate::{Args, network, signals, task_dir};
+use crate::{Args, dns, network, signals, task_dir};
 
 /// Each takes a thread, and they mostly wait for one file system's locks.
 const MAX_CONCURRENT_BUILDS: usize = 4;
@@ -32,16 +34,20 @@ pub struct Workshop {
     vault: Option<Arc<Vault>>,
     templates: Templates,
     builds: Semaphore,
+    services: Services,
 }
 
 impl Workshop {
     pub fn new(args: &Args, host: &Arc<Host>, link: &StateLink, disks: Arc<Disks>) -> Result<Self> {
         let vault = Vault::start(args, &host.facts)?;
+        let consul = Consul::new(&args.consul)?;
+        dns::start(&args.dns, link, consul.is_some())?;
         Ok(Self {
             host: host.clone(),
+            services: Services::new(consul.clone().map(|consul| Registrar::new(consul, host.facts.clone()))),
             artifacts: Artifacts::new(args.artifacts),
             disks,
-            templates: Templates::new(link.clone(), crate::consul::Consul::new(&args.consul)?, vault.clone()),
+            templates: Templates::new(link.clone(), consul, vault.clone()),
             vault,
             builds: Semaphore::new(MAX_CONCURRENT_BUILDS),
         })
@@ -57,6 +63,13 @@ impl Workshop {
         network::supply(resident, &resident.network().unwrap_or_default());
         self.vault.iter().for_each(|vault| vault.accompany(resident));
         self.templates.accompany(resident);
+        // Last, since services may refer to what the others have supplied.
+        self.services.accompany(resident);
+    }
+
+    /// Called once, when every allocation from before a restart has been accompanied.
+    pub fn open(&self) {
+        self.services.start();
     }
 
     /// It runs for every attempt, may wait for as long as it takes, and is dropped if the task is stopped meanwhile.

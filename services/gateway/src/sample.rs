@@ -89,6 +89,7 @@ pub fn add_alloc(excerpt: &mut Excerpt, index: u32, outcome: Option<Outcome>) {
         reported: 0,
         tasks: Vec::new(),
         services: None,
+        passing_since: None,
         delisted: Vec::new(),
         stamp: Stamp::new(Index(6), Timestamp(2)),
     }));

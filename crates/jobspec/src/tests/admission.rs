@@ -98,11 +98,12 @@ fn the_rest_is_refused_by_name() {
         group "web", volume "data": access_mode "single-node-reader-only" is not supported yet
         group "web", volume "data": attachment_mode "file-system" is not supported yet
         group "web", volume "data": mount_options is not supported yet
-        group "web": service is not supported yet
+        group "web", service, check: expose is not supported yet
+        group "web", service: connect is not supported yet
+        group "web", service: connect is not supported yet
         group "web", task "server": kind "connect-native:edge" is not supported yet
         group "web", task "server": affinity is not supported yet
         group "web", task "server", resources: device is not supported yet
-        group "web", task "server": service is not supported yet
         group "web", task "server": identity is not supported yet
         group "web", task "server": csi_plugin is not supported yet
         group "web", task "server": scaling is not supported yet
@@ -111,7 +112,7 @@ fn the_rest_is_refused_by_name() {
         multiregion is not supported yet
 
         periodic together with parameterized is not supported yet
-        group "shards": service is not supported yet
+        group "shards", service: identity is not supported yet
         group "shards", task "work": consul is not supported yet
         group "shards", task "work": identity is not supported yet
 

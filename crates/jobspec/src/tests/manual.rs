@@ -40,6 +40,7 @@ fn is_refused(name: &str) -> bool {
             Refusal::Group(path, _) => ("group", path),
             Refusal::Task(path, _) => ("task", path),
             Refusal::Volume(path, _) => ("volume", path),
+            Refusal::Service(path, _) => ("service", path),
             Refusal::Constraint(path, _) => ("constraint", path),
         };
         *path == name || format!("{owner}.{path}") == name

@@ -6,6 +6,7 @@ mod hostile;
 mod manual;
 mod mistakes;
 mod policies;
+mod services;
 mod specification;
 
 use drover_model::Job;

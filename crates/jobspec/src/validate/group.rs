@@ -39,6 +39,7 @@ pub(super) fn group(job: &Job, group: &Group, place: &Place) {
         && at_most(place, "port", group.ports().count(), MAX_PORTS_PER_GROUP)
     {
         ports(place);
+        service::limits(group, place);
         service::services(group, None, place);
         distinct(place, "task", "name");
         parts(group, place);

@@ -82,7 +82,7 @@ impl Tx<'_> {
             let current = self.reachable(slot.current).filter(|_| slot.state == SlotState::Filled);
             let must_move = current.is_some_and(|alloc| self.is_draining(alloc.node));
             let is_idle = current.is_some_and(|alloc| alloc.running_since.is_none());
-            match current.and_then(|alloc| sound_at(alloc, &group.migrate, predecessor.is_some())) {
+            match current.and_then(|alloc| self.sound_at(alloc, &group.migrate, predecessor.is_some())) {
                 Some(time) if time <= self.now => {
                     sound += 1;
                     predecessor.into_iter().for_each(|id| self.ask_to_stop(id, StopReason::Drained));
@@ -144,12 +144,13 @@ impl Tx<'_> {
     fn reachable(&self, id: AllocId) -> Option<&Allocation> {
         self.alloc(id).map(|alloc| &**alloc).filter(|alloc| alloc.is_wanted() && alloc.cut_off.is_none())
     }
-}
 
-/// When the allocation stops holding up a drain, if that is known yet: once it is healthy, or has had its chance to be.
-/// While a predecessor still serves, only health will do.
-fn sound_at(alloc: &Allocation, migrate: &Migrate, has_predecessor: bool) -> Option<Timestamp> {
-    let healthy = alloc.running_since.map(|since| since + migrate.min_healthy_time);
-    let given_up = (!has_predecessor).then(|| alloc.stamp.created_at + migrate.healthy_deadline);
-    healthy.into_iter().chain(given_up).min()
+    /// When the allocation stops holding up a drain, if that is known yet: once it is healthy, or has had its chance to
+    /// be. While a predecessor still serves, only health will do.
+    fn sound_at(&self, alloc: &Allocation, migrate: &Migrate, has_predecessor: bool) -> Option<Timestamp> {
+        let group = self.spec(alloc.spec)?.group(&alloc.slot.group)?;
+        let healthy = alloc.healthy_since(group, migrate.health_check).map(|since| since + migrate.min_healthy_time);
+        let given_up = (!has_predecessor).then(|| alloc.stamp.created_at + migrate.healthy_deadline);
+        healthy.into_iter().chain(given_up).min()
+    }
 }

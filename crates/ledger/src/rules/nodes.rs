@@ -96,11 +96,9 @@ impl Tx<'_> {
         let restarts = |alloc: &Allocation| alloc.tasks.iter().map(|task| task.restarts).fold(0, u64::saturating_add);
         let restarts_before = restarts(&alloc);
         (alloc.reported, alloc.tasks) = (report.sequence, report.tasks);
-        alloc.services = report.services;
-        let offered = || alloc.services.iter().flat_map(|announcement| &announcement.instances);
-        alloc.delisted.retain(|id| offered().any(|instance| instance.id == *id));
         let unbroken_since = alloc.running_since.filter(|_| restarts(&alloc) == restarts_before);
         alloc.running_since = (report.progress == Progress::Running).then(|| unbroken_since.unwrap_or(self.now));
+        self.take_services(&mut alloc, report.services);
 
         let outcome = match (report.progress, alloc.stop) {
             (Progress::Starting | Progress::Running, _) => return self.put_alloc(alloc),

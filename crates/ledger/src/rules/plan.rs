@@ -164,6 +164,7 @@ impl Tx<'_> {
             reported: 0,
             tasks: Vec::new(),
             services: None,
+            passing_since: None,
             delisted: Vec::new(),
             stamp: self.stamp(),
         });

@@ -1,10 +1,27 @@
-//! Taking an instance out of the catalogue by hand.
+//! What nodes announce, and taking an instance out of the catalogue by hand.
 
-use drover_model::{Effect, Name, Refusal};
+use std::sync::Arc;
+
+use drover_model::{Allocation, Announcement, CheckResult, Effect, Name, Refusal};
 
 use crate::tx::Tx;
 
 impl Tx<'_> {
+    /// Once the rest of the report has been taken.
+    pub(crate) fn take_services(&self, alloc: &mut Allocation, services: Option<Arc<Announcement>>) {
+        alloc.services = services;
+        let instances = || alloc.services.iter().flat_map(|announcement| &announcement.instances);
+        alloc.delisted.retain(|id| instances().any(|instance| instance.id == *id));
+
+        let checks = || instances().flat_map(|instance| &instance.checks);
+        let group = || self.spec(alloc.spec).and_then(|spec| spec.group(&alloc.slot.group));
+        let is_passing = checks().next().is_some()
+            && checks().all(CheckResult::allows_update)
+            && group().is_some_and(|group| checks().count() >= group.lasting_checks());
+        let since = alloc.passing_since.unwrap_or(self.now);
+        alloc.passing_since = alloc.running_since.filter(|_| is_passing).map(|running| running.max(since));
+    }
+
     pub(crate) fn delist(&mut self, namespace: &Name, name: &str, id: String) -> Result<Effect, Refusal> {
         let listing = self.listings(Some(namespace), name).into_iter().find(|listing| listing.service.id == id);
         let listing = listing.ok_or_else(|| Refusal::NotFound("service registration".to_owned()))?;

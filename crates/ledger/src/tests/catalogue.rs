@@ -1,4 +1,7 @@
-use drover_model::{AllocId, Announcement, Listing, Query, Registry, Role, ServiceInstance, SpecId, choose};
+use drover_model::job::{OnUpdate, Service, ServiceCheck};
+use drover_model::{
+    AllocId, Announcement, CheckResult, CheckStatus, Listing, Query, Registry, Role, ServiceInstance, SpecId, choose,
+};
 
 use super::*;
 
@@ -95,6 +98,38 @@ fn a_delisted_instance_stays_out_until_its_node_has_withdrawn_it() {
     bench.announce(first, Vec::new());
     bench.announce(first, vec![instance("a", "db")]);
     assert_eq!(bench.listed("db"), ["a", "b"]);
+}
+
+#[test]
+fn a_drain_waits_until_every_check_of_the_other_allocation_has_passed_for_long_enough() {
+    let mut bench = Bench::new(0);
+    let OperatorCommand::RegisterJob { mut job, expect } = web(2) else { unreachable!() };
+    let checked = Service { checks: vec![ServiceCheck::default()], ..Service::default() };
+    Arc::make_mut(&mut job).groups[0].services = vec![checked.clone(), checked];
+    let min_healthy_time = job.groups[0].migrate.min_healthy_time;
+    bench.send(OperatorCommand::RegisterJob { job, expect }).unwrap();
+    bench.submit(bench.plan(&[0, 1]));
+    let ids = Vec::from_iter(bench.ledger.tables.allocs.keys().copied());
+    let with = |status| {
+        let (name, output, since) = (String::new(), String::new(), Timestamp::default());
+        let check = CheckResult { name, on_update: OnUpdate::RequireHealthy, status, since, output, http_status: None };
+        ServiceInstance { checks: vec![check], ..instance("a", "db") }
+    };
+    let [passing, warning] = [CheckStatus::Passing, CheckStatus::Warning].map(with);
+    bench.announce(ids[0], vec![passing.clone(); 2]);
+    bench.announce(ids[1], Vec::new());
+    bench.send(OperatorCommand::Drain { node: NODE, deadline: None, meta: Default::default() }).unwrap();
+
+    let mut stopped_after = |instances| {
+        bench.announce(ids[1], instances);
+        let at_once = bench.ledger.tables.allocs.values().filter(|alloc| alloc.stop.is_some()).count();
+        bench.now = bench.now + min_healthy_time;
+        bench.sweep_until_done(Retention::default());
+        (at_once, bench.ledger.tables.allocs.values().filter(|alloc| alloc.stop.is_some()).count())
+    };
+    assert_eq!(stopped_after(vec![passing.clone()]), (0, 0));
+    assert_eq!(stopped_after(vec![passing.clone(), warning]), (0, 0));
+    assert_eq!(stopped_after(vec![passing; 2]), (0, 1));
 }
 
 #[test]

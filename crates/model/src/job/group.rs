@@ -135,6 +135,12 @@ impl Group {
         self.services.iter().chain(self.tasks.iter().flat_map(|task| &task.services))
     }
 
+    /// How many checks it has once it is up: those of the group, its main tasks and its sidecars.
+    pub fn lasting_checks(&self) -> usize {
+        let lasting = self.tasks.iter().filter(|task| task.lifecycle.is_none_or(|lifecycle| lifecycle.sidecar));
+        self.services.iter().chain(lasting.flat_map(|task| &task.services)).map(|service| service.checks.len()).sum()
+    }
+
     pub fn task(&self, name: &str) -> Option<&Task> {
         self.tasks.iter().find(|task| task.name == name)
     }

@@ -5,6 +5,7 @@ mod images;
 mod inside;
 mod life;
 mod old_style;
+mod services;
 mod surroundings;
 
 use std::fs;

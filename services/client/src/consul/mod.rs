@@ -1,5 +1,9 @@
 //! The way to this node's Consul agent. There is no default address, so nothing is contacted unless it is named.
 
+mod fingerprint;
+mod registrar;
+mod registration;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -10,6 +14,8 @@ use reqwest::header::{HeaderMap, HeaderValue};
 use reqwest::{Certificate, Identity, Method, RequestBuilder, Response, StatusCode, Url};
 
 use crate::web;
+pub use registrar::{Claim, Registrar};
+pub use registration::Registration;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// How much of Consul's own explanation an error repeats.

@@ -1,5 +1,6 @@
 //! What every driver offers for a task that runs: a command inside it, and what it uses.
 
+use std::net::IpAddr;
 use std::time::Duration;
 
 use tokio::sync::mpsc;
@@ -31,6 +32,13 @@ pub enum ExecOutput {
     Stderr(Vec<u8>),
     /// After all the output. A signal counts as a shell counts it.
     Exited(i32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TaskAddress {
+    pub ip: IpAddr,
+    /// The job chose the network, so this is what `address_mode = "auto"` announces.
+    pub preferred: bool,
 }
 
 /// Of a task's whole process tree. Times are totals since it started, so a rate takes two readings.

@@ -25,7 +25,7 @@ use crate::resident::Resident;
 use crate::supervisor::{Containment, Process};
 use crate::sys::User;
 use crate::volumes::Mount;
-pub use access::{ExecInput, ExecOutput, ExecRequest, ExecSession, Usage};
+pub use access::{ExecInput, ExecOutput, ExecRequest, ExecSession, TaskAddress, Usage};
 pub use exec::ExecArgs;
 
 pub trait Driver: Send + Sync {
@@ -55,6 +55,11 @@ pub trait Driver: Send + Sync {
     /// Removes the allocation's holder, if there is one.
     fn release_network(&self, _: AllocId) -> BoxFuture<'_, Result<()>> {
         Box::pin(async { Ok(()) })
+    }
+
+    /// For a task in a network that the driver made for it.
+    fn address<'a>(&'a self, _running: Running<'a>) -> BoxFuture<'a, Result<Option<TaskAddress>>> {
+        Box::pin(async { Ok(None) })
     }
 
     /// Called as the client starts, to remove what attempts other than these left behind.

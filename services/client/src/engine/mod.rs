@@ -125,13 +125,9 @@ impl Engine {
     /// It may be dropped at any moment, which is no worse than a crash. Tasks run on either way.
     pub async fn run(mut self) -> Result<Infallible> {
         let mut effects = std::mem::take(&mut self.first_effects);
-        let mut changed: Vec<_> = self.node.allocations().collect();
+        self.publish(self.node.allocations());
+        self.workshop.open();
         loop {
-            for id in changed {
-                if let Some(resident) = self.residents.update(id, self.node.view(id)) {
-                    self.workshop.accompany(&resident);
-                }
-            }
             for effect in effects {
                 self.perform(effect).await;
             }
@@ -144,9 +140,18 @@ impl Engine {
                 taken?;
             }
             let ready = self.node.ready(now());
-            changed = ready.entries.iter().filter_map(Entry::allocation).collect();
+            let changed: Vec<_> = ready.entries.iter().filter_map(Entry::allocation).collect();
             self = self.store(ready.entries).await?;
+            self.publish(changed);
             effects = ready.effects;
+        }
+    }
+
+    fn publish(&self, changed: impl IntoIterator<Item = AllocId>) {
+        for id in changed {
+            if let Some(resident) = self.residents.update(id, self.node.view(id)) {
+                self.workshop.accompany(&resident);
+            }
         }
     }
 

@@ -1,6 +1,8 @@
 //! What operators, checks and templates can ask of an allocation that is on this node.
 
-use drover_model::{Name, TaskEventKind};
+use std::sync::Arc;
+
+use drover_model::{Announcement, Name, TaskEventKind};
 use serde::{Deserialize, Serialize};
 
 /// Each `why` becomes the message of a task event. One that comes too late to mean anything is dropped.
@@ -11,6 +13,8 @@ pub enum Request {
         kind: TaskEventKind,
         message: String,
     },
+    /// Replaces all that the allocation offers.
+    Announce(Option<Arc<Announcement>>),
     Signal {
         tasks: Tasks,
         signal: i32,

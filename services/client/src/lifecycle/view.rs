@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use drover_model::job::{Group, Task};
-use drover_model::{Assignment, Name, Spec, TaskPhase, Timestamp};
+use drover_model::{Announcement, Assignment, Name, Spec, TaskPhase, Timestamp};
 
 use super::AttemptId;
 
@@ -15,6 +15,8 @@ pub struct View {
     /// Whether the group's services should be announced. It ends before any `shutdown_delay` begins.
     pub serving: bool,
     pub tasks: Vec<TaskView>,
+    /// What is stored and reported of its services.
+    pub services: Option<Arc<Announcement>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

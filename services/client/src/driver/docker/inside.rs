@@ -16,7 +16,7 @@ use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
 
 use super::api::{self, explain};
-use crate::driver::{ExecInput, ExecOutput, ExecRequest, ExecSession, Usage};
+use crate::driver::{ExecInput, ExecOutput, ExecRequest, ExecSession, TaskAddress, Usage};
 
 /// Chunks on their way in each direction.
 const QUEUE: usize = 8;
@@ -126,6 +126,17 @@ impl Command {
             pause = LONGEST_PAUSE.min(pause * 2);
         }
     }
+}
+
+/// A container that is in the host's network, or in another container's, has none.
+pub(super) async fn address(docker: &Docker, container: &str) -> Result<Option<TaskAddress>> {
+    let found = docker.inspect_container(container, None).await.map_err(|error| anyhow!(explain(&error)))?;
+    let networks = found.network_settings.and_then(|settings| settings.networks).into_iter().flatten();
+    let addresses = networks.filter_map(|(name, endpoint)| {
+        let ip = [endpoint.ip_address, endpoint.global_ipv6_address].into_iter().find_map(|ip| ip?.parse().ok())?;
+        Some(TaskAddress { ip, preferred: name != "bridge" })
+    });
+    Ok(addresses.max_by_key(|address| (address.preferred, address.ip)))
 }
 
 pub(super) async fn usage(docker: &Docker, container: &str) -> Result<Usage> {

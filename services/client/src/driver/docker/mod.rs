@@ -148,6 +148,11 @@ impl Driver for Docker {
         async move { inside::usage(&self.connect().map_err(anyhow::Error::msg)?, &container).await }.boxed()
     }
 
+    fn address<'a>(&'a self, running: Running<'a>) -> BoxFuture<'a, Result<Option<super::TaskAddress>>> {
+        let container = container_name(running.task, running.resident.id);
+        async move { inside::address(&self.connect().map_err(anyhow::Error::msg)?, &container).await }.boxed()
+    }
+
     fn hold_network<'a>(
         &'a self,
         alloc: AllocId,

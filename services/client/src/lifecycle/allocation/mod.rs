@@ -1,13 +1,15 @@
 //! An allocation that has not ended: its tasks, and what binds them together.
 
 mod requests;
+mod services;
 mod settle;
 
 use std::sync::Arc;
 
 use drover_model::job::Group;
 use drover_model::{
-    AllocId, AllocReport, Assignment, Epoch, Progress, Span, Spec, SpecId, StopReason, TaskState, Timestamp,
+    AllocId, AllocReport, Announcement, Assignment, Epoch, Progress, Span, Spec, SpecId, StopReason, TaskState,
+    Timestamp,
 };
 use fastrand::Rng;
 use serde::{Deserialize, Serialize};
@@ -31,6 +33,8 @@ pub struct Allocation {
     shutdown_delay: Span,
     fixtures: Fixtures,
     tasks: Vec<Task>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    services: Option<Arc<Announcement>>,
     first_start: Option<Timestamp>,
     stop: Option<Cause>,
     /// When its tasks first had cause to stop, from which its `shutdown_delay` counts.
@@ -63,6 +67,7 @@ impl Allocation {
             shutdown_delay: group.shutdown_delay,
             fixtures: if own_network { Fixtures::Standing } else { Fixtures::None },
             tasks: group.tasks.iter().map(|task| Task::new(task, now)).collect(),
+            services: None,
             first_start: None,
             stop: assignment.stop.map(Cause::Asked),
             withdrawn_at: None,
@@ -109,20 +114,26 @@ impl Allocation {
     }
 
     pub(super) fn view(&self, spec: &Arc<Spec>) -> View {
-        let serving = self.withdrawn_at.is_none();
+        let (serving, services) = (self.withdrawn_at.is_none(), self.services.clone());
         let tasks = self.tasks.iter().enumerate().map(|(position, task)| TaskView {
             name: task.state.name.clone(),
             phase: task.state.phase,
             attempt: self.attempt(position),
             started_at: task.state.started_at,
-            serving: (serving || task.part.is_poststop()) && task.is_running() && task.sequel.is_none(),
+            serving: self.serves(task),
         });
-        View { assignment: self.assignment.clone(), spec: spec.clone(), serving, tasks: tasks.collect() }
+        View { assignment: self.assignment.clone(), spec: spec.clone(), serving, tasks: tasks.collect(), services }
     }
 
     pub(super) fn report(&self) -> AllocReport {
         let tasks = self.task_states().cloned().collect();
-        AllocReport { id: self.id(), sequence: self.sequence, progress: self.progress(), services: None, tasks }
+        AllocReport {
+            id: self.id(),
+            sequence: self.sequence,
+            progress: self.progress(),
+            services: self.services.clone(),
+            tasks,
+        }
     }
 
     pub(super) fn progress(&self) -> Progress {

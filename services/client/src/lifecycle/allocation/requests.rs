@@ -9,6 +9,9 @@ use crate::lifecycle::{Blame, Effect, Request, Tasks};
 
 impl Allocation {
     pub(in crate::lifecycle) fn ask(&mut self, request: Request, now: Timestamp, out: &mut Vec<Effect>) {
+        if let Request::Announce(services) = request {
+            return self.announce(services);
+        }
         let winding_down = self.withdrawn_at.is_some() || self.stop.is_some();
         let mut heeded = false;
         for position in 0..self.tasks.len() {

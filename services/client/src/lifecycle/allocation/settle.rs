@@ -46,6 +46,7 @@ impl Allocation {
         for position in poststop {
             self.settle_task(position, halt.as_ref(), spec, now, out);
         }
+        self.announce(self.services.clone());
         if self.fixtures == Fixtures::Standing && self.tasks.iter().all(|task| task.verdict().is_some()) {
             self.fixtures = Fixtures::Going;
             self.sequence += 1;

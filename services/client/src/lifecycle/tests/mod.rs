@@ -5,6 +5,7 @@ mod groups;
 mod requests;
 mod restarts;
 mod seeded;
+mod services;
 mod stopping;
 
 use std::collections::BTreeMap;
