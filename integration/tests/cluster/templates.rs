@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use drover_integration::harness::{Cluster, Job, Run, text, until, until_equal};
+use drover_integration::harness::{Cluster, Consul, Job, Run, text, until, until_equal};
 use rustix::process::{Signal, kill_process};
 
 use crate::cluster;
@@ -144,4 +144,43 @@ fn a_template_that_cannot_work_says_why_and_stays_in_its_directory() {
     until_event(&cluster, "foreign", "this task may not read");
     assert_eq!((fs::read_dir(outside).unwrap().count(), cluster.journal.all().len()), (0, 0));
     assert_eq!(files_holding(cluster.data(), "swordfish"), [""; 0]);
+}
+
+#[test]
+fn services_come_from_the_catalogue_without_consul() {
+    let cluster = cluster().start();
+    let data = r#"{{ range services }}{{ .Name }}{{ end }} {{ range service "main.db" }}{{ .Node }}{{ end }} {{ range nomadService "db" }}{{ .JobID }}{{ end }}"#;
+    cluster.submit(&cluster.journal.service("app", WITNESS).in_task(&template(
+        "local/a",
+        data,
+        "change_mode = \"noop\"",
+    )));
+    let [run] = cluster.journal.until_started("app");
+    cluster
+        .submit(&cluster.journal.service("store", "stay").in_group("service {\nname = \"db\"\ntags = [\"main\"]\n}"));
+    until_file(&cluster, &run, "local/a", "db node-1 store\n");
+    cluster.cli().ok(&["job", "stop", "store"]);
+    until_file(&cluster, &run, "local/a", "  \n");
+}
+
+#[test]
+fn keys_and_services_come_from_consul() {
+    let Some(mut consul) = Consul::new() else { return };
+    consul.start();
+    let cluster = consul.serve(cluster()).start();
+    let data = r#"{{ key "app/a b" }} {{ keyOrDefault "app/absent" "usual" }} {{ range ls "app" }}{{ .Key }},{{ end }}
+{{ range service "main.db" }}{{ .Address }}:{{ .Port }} {{ .ServiceMeta.role }}{{ end }} {{ with node }}{{ .Node.Address }}{{ end }}"#;
+    cluster.submit(&cluster.journal.service("app", WITNESS).in_task(&template(
+        "local/a",
+        data,
+        "change_mode = \"noop\"",
+    )));
+    until_event(&cluster, "app", "Waiting for Consul key app/a b");
+    consul.put("kv/app/a%20b", "one");
+    let [run] = cluster.journal.until_started("app");
+    until_file(&cluster, &run, "local/a", "one usual a b,\n 127.0.0.1\n");
+
+    consul.put("kv/app/absent", "two");
+    consul.put("agent/service/register", r#"{"Name": "db", "Tags": ["main"], "Port": 5, "Meta": {"role": "r"}}"#);
+    until_file(&cluster, &run, "local/a", "one two a b,absent,\n127.0.0.1:5 r 127.0.0.1\n");
 }
