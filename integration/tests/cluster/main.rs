@@ -1,7 +1,9 @@
 //! Tests on real processes, a module for each topic. Each test has a cluster of its own.
 
 mod acl;
+mod artifacts;
 mod blocked;
+mod bridge;
 mod brokers;
 mod commands;
 mod dev;
