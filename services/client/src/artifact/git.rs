@@ -114,8 +114,9 @@ impl Git<'_> {
     fn cleaned(&self, said: &str) -> String {
         let lines = said.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("remote:"));
         let mut said = Vec::from_iter(lines.take(2)).join("; ");
-        let secrets = self.from.secret_remote.iter().flat_map(|url| [url.password().unwrap_or(""), url.username()]);
-        for secret in secrets.filter(|secret| !secret.is_empty()) {
+        // A user without a password is a token.
+        let secret = self.from.secret_remote.as_ref().map(|url| url.password().unwrap_or(url.username()));
+        if let Some(secret) = secret.filter(|secret| !secret.is_empty()) {
             said = said.replace(secret, "***");
             said = said.replace(&*percent_encoding::percent_decode_str(secret).decode_utf8_lossy(), "***");
         }

@@ -117,6 +117,8 @@ impl Networks {
                 let chain = self.modes.get(&mode).with_context(|| format!("this node has no network {mode}"))?.clone();
                 let health = modes::health(&mode, &chain, &self.args);
                 ensure!(health.healthy, health.description);
+                let can_map = mode != modes::BRIDGE || mappings.iter().all(|mapping| mapping.host_ip.is_ipv4());
+                ensure!(can_map, "the bridge has only IPv4, and a port is on an IPv6 address of the node");
                 let (search, container) = (self.args.cni_path.clone(), holder.as_ref().map(|it| it.container.clone()));
                 let design = Design { chain, search, mappings, hostname, holder: container };
                 let mut tries = 1..TRIES;
