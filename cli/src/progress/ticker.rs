@@ -109,7 +109,8 @@ fn last_state(alloc: &Allocation) -> String {
 fn trouble(alloc: &Allocation) -> Option<String> {
     let mut suspects = alloc.tasks.iter().filter(|task| task.failed || task.state() == TaskState::Pending);
     suspects.find_map(|task| {
-        let is_cause = |kind: &str| ["Terminated", "Driver Failure", "Setup Failure"].contains(&kind);
+        let is_cause =
+            |kind: &str| ["Terminated", "Driver Failure", "Setup Failure", "Failed Artifact Download"].contains(&kind);
         let cause = task.events.iter().rfind(|event| is_cause(&event.r#type))?;
         Some(format!("task {}: {}", task.name, cause.message))
     })

@@ -182,11 +182,8 @@ fn a_download_that_takes_too_long_fails() {
     let files = TempDir::new().unwrap();
     fs::write(files.path().join("slow"), "halves").unwrap();
     let (web, cluster) = (Web::serving(files.path()), cluster().client_flag("artifact-timeout=100ms").start());
-    cluster.submit(&with_artifact(
-        cluster.journal.batch("slow", ""),
-        &format!("http://{}/stall/slow", web.address),
-        &[],
-    ));
+    let job = with_artifact(cluster.journal.service("slow", ""), &format!("http://{}/stall/slow", web.address), &[]);
+    cluster.run(&job).exited(1).said("can't fetch http://127.0.0.1");
     assert_fails(&cluster, "slow", "--artifact-timeout of 100ms");
 }
 

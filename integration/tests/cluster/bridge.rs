@@ -142,7 +142,7 @@ fn other_modes_are_placed_where_they_can_work_and_rebuilt_when_lost() {
     cluster.cli().run(&["node", "status", "node-2"]).said(&format!("bridge (unavailable: {why})"));
     let blocked = cluster.run(&job("blocked", "mode = \"bridge\"\nport \"a\" { host_network = \"vpn\" }"));
     blocked.said(&format!("missing network bridge ({why}) rules out 1 of 2")).said("missing host network \"vpn\"");
-    cluster.run(&job("broken", "mode = \"cni/broken\"")).exited(2).said("the CNI plugin ptp says");
+    cluster.run(&job("broken", "mode = \"cni/broken\"")).exited(1).said("the CNI plugin ptp says");
 
     let dns = r#"dns { servers = ["${attr.unique.network.ip-address}"] }"#;
     let look = r#"

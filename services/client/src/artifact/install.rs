@@ -63,6 +63,11 @@ impl Destination {
         self.names_file
     }
 
+    /// `secrets` may be in memory.
+    pub fn outlasts_reboot(&self) -> bool {
+        self.steps.get(1).is_none_or(|dir| dir != "secrets")
+    }
+
     /// Takes `part` of what is in `staged`. Nothing is moved unless all of it is fit to be.
     pub fn install(&self, staged: &Path, part: &str, budget: &Budget) -> Result<()> {
         let mut from = tree::select(staged, part)?;

@@ -103,13 +103,14 @@ impl Artifacts {
         }
         announce.await;
         for (receipt, (source, destination)) in wanted {
-            let shown = source.shown.clone();
+            let (shown, lasts) = (source.shown.clone(), destination.outlasts_reboot());
             let fetched = async {
                 let _turn = self.turns.acquire().await?;
                 let limit = self.limits.timeout;
                 let late = |_| anyhow!("it took over this node's --artifact-timeout of {limit:?}");
                 tokio::time::timeout(limit, self.fetch_one(source, destination, home)).await.map_err(late)??;
-                sign(receipt, &boot, &to.alloc_dir)
+                fs::write(&receipt, &boot)?;
+                if lasts { make_durable(receipt, &to.alloc_dir) } else { Ok(()) }
             };
             fetched.await.map_err(|error| StartError::passing(format!("can't fetch {shown}: {error:#}")))?;
         }
@@ -192,8 +193,7 @@ fn make_scratch(home: &Path) -> io::Result<tempfile::TempDir> {
 }
 
 /// The task need not wait for the disk. If the power fails first, the receipt is void and the artifact is fetched again.
-fn sign(receipt: PathBuf, boot: &str, alloc_dir: &Path) -> Result<()> {
-    fs::write(&receipt, boot)?;
+fn make_durable(receipt: PathBuf, alloc_dir: &Path) -> Result<()> {
     let files = File::open(alloc_dir)?;
     std::thread::Builder::new().name("artifact".into()).spawn(move || {
         let (renewed, synced) = (receipt.with_extension("new"), rustix::fs::syncfs(files).map_err(io::Error::from));
