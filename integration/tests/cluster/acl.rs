@@ -159,6 +159,11 @@ fn a_policy_keeps_a_token_to_its_namespaces_and_capabilities() {
     until_equal("the log", || scribe.api.send("GET", &log, "").body, "hello\n");
     assert_eq!(status(&scribe, "GET", &format!("/v1/allocation/{}", mine.alloc)), 403);
 
+    let actor = format!("writer ({})", writer.id);
+    until("the audit trail to name the token", || {
+        cluster.cli().run(&["history", "audit", "-namespace=web-a", "-json"]).stdout.contains(&actor)
+    });
+
     // A stream outlasts a change to another token, and ends with its own.
     let mut following = writer.cli.spawn(&["alloc", "logs", "-f", &mine.alloc]);
     following.until_said("hello");
