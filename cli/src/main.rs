@@ -37,6 +37,9 @@ enum Drover {
     /// Look at nodes, and take them in and out of service
     #[command(subcommand)]
     Node(node::Command),
+    /// Follow, promote, pause and fail rollouts
+    #[command(subcommand)]
+    Deployment(commands::deployment::Command),
     /// Look at the schedulers' evaluations
     #[command(subcommand)]
     Eval(eval::Command),
@@ -110,6 +113,7 @@ impl Drover {
             Self::Alloc(command) => block_on(command.run()),
             Self::Service(command) => block_on(command.run()).map(Exit::from),
             Self::Node(command) => block_on(command.run()),
+            Self::Deployment(command) => block_on(command.run()),
             Self::Eval(command) => block_on(command.run()).map(Exit::from),
             Self::History(args) => block_on(args.run()).map(Exit::from),
             Self::Namespace(command) => block_on(command.run()).map(Exit::from),

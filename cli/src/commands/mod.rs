@@ -3,6 +3,7 @@
 pub mod acl;
 pub mod alloc;
 pub mod cluster;
+pub mod deployment;
 pub mod eval;
 pub mod health;
 pub mod history;

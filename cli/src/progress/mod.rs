@@ -1,5 +1,6 @@
 //! Follows a job after a change, and says what came of it.
 
+mod rollout;
 mod ticker;
 mod verdict;
 
@@ -7,7 +8,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::Result;
-use drover_proto::v1::{Job, JobChange, WatchJobRequest};
+use drover_proto::v1::{DeploymentState, Job, JobChange, WatchJobRequest};
 use tokio::time::{Instant, timeout_at};
 
 pub use ticker::{Detail, Ticker, describe};
@@ -80,8 +81,15 @@ pub async fn follow(
         };
         observe(view)?;
         ticker.show(view.allocations.values(), &view.job.reason)?;
-        if let Some(verdict) = judge(view, goal, change.index) {
-            let conclusion = Conclusion { page: conclude(view, verdict, change.index), exit: verdict.exit(goal) };
+        let mut verdict = judge(view, goal, change.index);
+        if let Some(deployment) = rollout::of(&view.job, change.version).filter(|_| goal == Goal::Running) {
+            for line in rollout::standing(deployment).filter(|line| explained.insert(line.clone())) {
+                ticker.note(format_args!("{line}"))?;
+            }
+            verdict = rollout::judge(deployment, verdict);
+        }
+        if let Some(verdict) = verdict {
+            let conclusion = Conclusion { page: conclude(view, verdict, change), exit: verdict.exit(goal) };
             if !(verdict.is_tentative() && ticker.had_news()) {
                 return Ok(conclusion);
             }
@@ -94,7 +102,9 @@ pub async fn follow(
     }
 }
 
-fn conclude(view: &JobView, verdict: Verdict, since: u64) -> Page {
+fn conclude(view: &JobView, verdict: Verdict, change: &JobChange) -> Page {
+    let (since, deployment) = (change.index, rollout::of(&view.job, change.version));
+    let rollout = deployment.map_or("", |deployment| &deployment.description);
     let (mut page, Job { id, reason, groups, .. }) = (Page::new(), &view.job);
     if matches!(verdict, Verdict::Running | Verdict::Failing | Verdict::Unplaced) {
         page.lines(unplaced(view).flat_map(words::unplaced));
@@ -112,6 +122,15 @@ fn conclude(view: &JobView, verdict: Verdict, since: u64) -> Page {
         }
         Verdict::Failing => {
             page.toned(Tone::Bad, format_args!("Job {id:?} is failing; its restart and reschedule policies apply"))
+        }
+        Verdict::RolloutFailed => page.toned(Tone::Bad, format_args!("The deployment of job {id:?} failed. {rollout}")),
+        Verdict::RolloutWaits => {
+            let paused = deployment.is_some_and(|deployment| deployment.state() == DeploymentState::Paused);
+            let (state, verb) = if paused { ("is paused", "resume") } else { ("has healthy canaries", "promote") };
+            page.toned(Tone::Good, format_args!("The deployment of job {id:?} {state}"));
+            page.line(format_args!(
+                "Go on with `drover deployment {verb} {id}`, or end it with `drover deployment fail {id}`"
+            ))
         }
         Verdict::Failed(_) => page.toned(Tone::Bad, format_args!("Job {id:?} {reason}")),
     };

@@ -33,6 +33,9 @@ pub enum Verdict {
     /// Some work has failed, though it may be tried again.
     Failing,
     Failed(Option<Failure>),
+    RolloutFailed,
+    /// It is paused, or its canaries are healthy and need a promotion.
+    RolloutWaits,
     Stopped,
     /// It was to stop, and was submitted again.
     Revived,
@@ -46,12 +49,11 @@ impl Verdict {
 
     pub fn exit(self, goal: Goal) -> Exit {
         match (self, goal) {
-            (Self::Idle | Self::Held | Self::Running | Self::Succeeded, _) | (Self::Stopped, Goal::Stopped) => {
-                Exit::SUCCESS
-            }
+            (Self::Idle | Self::Held | Self::Running | Self::Succeeded | Self::RolloutWaits, _)
+            | (Self::Stopped, Goal::Stopped) => Exit::SUCCESS,
             (Self::Unplaced, _) => Exit::UNPLACED,
             (Self::Failed(Some(failure)), Goal::Ended | Goal::EndedOrHopeless) => as_a_shell_would(failure),
-            (Self::Failing | Self::Failed(_) | Self::Stopped | Self::Revived, _) => Exit::FAILURE,
+            (Self::Failing | Self::Failed(_) | Self::RolloutFailed | Self::Stopped | Self::Revived, _) => Exit::FAILURE,
         }
     }
 }

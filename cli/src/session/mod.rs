@@ -207,6 +207,7 @@ services! {
     Allocations = allocation_service_client::AllocationServiceClient;
     Catalogue = catalogue_service_client::CatalogueServiceClient;
     Cluster = cluster_service_client::ClusterServiceClient;
+    Deployments = deployment_service_client::DeploymentServiceClient;
     Evaluations = evaluation_service_client::EvaluationServiceClient;
     Events = event_service_client::EventServiceClient;
     Files = file_service_client::FileServiceClient;

@@ -2,11 +2,13 @@
 
 use anyhow::Result;
 use drover_proto::v1::{
-    self, AclPolicy, AclToken, Allocation, Evaluation, Job, JobVersion, JoinToken, Namespace, Node, Service,
-    ServiceListing, Variable,
+    self, AclPolicy, AclToken, Allocation, Deployment, Evaluation, Job, JobVersion, JoinToken, Namespace, Node,
+    Service, ServiceListing, Variable,
 };
 
-use super::{Acls, Allocations, Catalogue, Evaluations, Jobs, JoinTokens, Namespaces, Nodes, Session, Variables};
+use super::{
+    Acls, Allocations, Catalogue, Deployments, Evaluations, Jobs, JoinTokens, Namespaces, Nodes, Session, Variables,
+};
 
 macro_rules! listings {
     ($($service:ident::$method:ident($request:ident) -> $field:ident: $item:ident;)*) => {
@@ -32,6 +34,7 @@ listings! {
     Allocations::list_allocations(ListAllocationsRequest) -> allocations: Allocation;
     Catalogue::list_service_instances(ListServiceInstancesRequest) -> listings: ServiceListing;
     Catalogue::list_services(ListServicesRequest) -> services: Service;
+    Deployments::list_deployments(ListDeploymentsRequest) -> deployments: Deployment;
     Evaluations::list_evaluations(ListEvaluationsRequest) -> evaluations: Evaluation;
     Jobs::list_jobs(ListJobsRequest) -> jobs: Job;
     Jobs::list_job_versions(ListJobVersionsRequest) -> versions: JobVersion;

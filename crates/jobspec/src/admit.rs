@@ -29,7 +29,6 @@ pub(crate) static REFUSALS: &[Refusal] = &[
     Refusal::Job("spread", |job| !job.spreads.is_empty()),
     Refusal::Job("periodic", |job| job.periodic.is_some() && job.parameterized.is_some()),
     Refusal::Job("multiregion", |job| job.multiregion.is_some()),
-    Refusal::Group("update", |group| group.update.is_some_and(|update| update.max_parallel > 0)),
     Refusal::Group("affinity", |group| !group.affinities.is_empty()),
     Refusal::Group("spread", |group| !group.spreads.is_empty()),
     Refusal::Group("consul", |group| group.consul.is_some()),
@@ -125,15 +124,6 @@ fn refuse(part: Part, place: &Place, path: &str) {
     let unsupported = |at, what: &str| Problem::error(at, format!("{what} is not supported yet"));
     let at = place.at(path);
     let problem = match (part, path, place.entry(path).map(|entry| &entry.value)) {
-        (_, "update", _) => {
-            let place = place.one_or_inherited("update");
-            let problem = unsupported(place.at("max_parallel"), "a rolling update");
-            return place.report(problem.help("max_parallel = 0 replaces every allocation at once"));
-        }
-        (_, "volume_mount", _) => {
-            Problem::error(at, "raw_exec has no root of its own to mount a volume in").help("use exec or docker")
-        }
-        (_, "memory_max", _) => Problem::error(at, "raw_exec can't enforce memory_max").help("use exec or docker"),
         (_, "periodic", _) => unsupported(at, "periodic together with parameterized"),
         (Part::Task(task), "config", _) => {
             let option = unhonoured_option(task).unwrap_or_default();

@@ -86,6 +86,11 @@ impl Tx<'_> {
             OperatorCommand::StopJob { job, purge, no_shutdown_delay } => self.stop_job(&job, purge, no_shutdown_delay),
             OperatorCommand::ScaleJob { job, group, count, remove } => self.scale_job(&job, &group, count, &remove),
             OperatorCommand::EvaluateJob { job, force_reschedule } => self.evaluate_job(&job, force_reschedule),
+            OperatorCommand::RevertJob { job, version, expect } => {
+                self.revert_job(&job, version, expect, findings.next_tick)
+            }
+            OperatorCommand::LabelVersion { job, version, stable } => self.label_version(&job, version, stable),
+            OperatorCommand::SteerDeployment { job, id, steer } => self.steer(&job, id, steer),
             OperatorCommand::Dispatch { job, input } => self.dispatch(&job, input),
             OperatorCommand::ForceLaunch { job } => self.force_launch(&job),
             OperatorCommand::StopAlloc { alloc, no_shutdown_delay } => self.stop_on_request(alloc, no_shutdown_delay),

@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::access::{Access, Digest, TokenKind};
 use drover_model::{
-    AllocId, Allocation, Chronicle, EvalId, Evaluation, Incarnation, Index, JobKey, JobRecord, JobStatus, KeyId, Node,
-    NodeId, NodeStatus, Record, RequestId, Span, SpecId, Tenancy, Timestamp, Variable,
+    AllocId, Allocation, Chronicle, Deployment, DeploymentId, EvalId, Evaluation, Incarnation, Index, JobKey,
+    JobRecord, JobStatus, KeyId, Node, NodeId, NodeStatus, Record, RequestId, Span, SpecId, Tenancy, Timestamp,
+    Variable,
 };
 
 use crate::Usage;
@@ -105,6 +106,8 @@ pub(crate) enum Deadline {
     DownNode(NodeId),
     Migration(Incarnation),
     Lost(AllocId),
+    Trial(AllocId),
+    Progress(DeploymentId),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -125,6 +128,7 @@ pub(crate) struct Changed {
     pub jobs: Index,
     pub allocs: Index,
     pub evals: Index,
+    pub deployments: Index,
     /// Anything of the job: its record, slots, allocations or evaluations.
     pub job: BTreeMap<Incarnation, Index>,
     /// The node's record or its allocations.
@@ -157,7 +161,7 @@ impl Indexes {
     pub fn starting_at(at: Index) -> Self {
         let changed = Changed { namespaces: at, nodes: at, jobs: at, allocs: at, evals: at, ..Changed::default() };
         Self {
-            changed: Changed { access: at, variables: at, ..changed },
+            changed: Changed { access: at, variables: at, deployments: at, ..changed },
             catalogue: Catalogue::starting_at(at),
             ..Self::default()
         }
@@ -184,6 +188,7 @@ impl Indexes {
             Record::Alloc(alloc) => self.edit_alloc(edit, alloc),
             Record::Chronicle(chronicle) => self.edit_chronicle(edit, chronicle),
             Record::Eval(eval) => self.edit_eval(edit, eval),
+            Record::Deployment(deployment) => self.edit_deployment(edit, deployment),
             Record::Receipt(receipt) => edit.set(&mut self.receipts, (receipt.at, receipt.request)),
         }
     }
@@ -270,6 +275,9 @@ impl Indexes {
         if let Some(time) = alloc.cut_off.and_then(|cut_off| cut_off.lost_at) {
             edit.set(&mut self.deadlines, (time, Deadline::Lost(alloc.id)));
         }
+        if let Some(time) = verdict_due(alloc) {
+            edit.set(&mut self.deadlines, (time, Deadline::Trial(alloc.id)));
+        }
         let usage = self.usage.entry(alloc.node).or_default();
         match edit {
             Edit::Add => usage.add(alloc.resources, &alloc.ports),
@@ -297,6 +305,14 @@ impl Indexes {
         };
     }
 
+    fn edit_deployment(&mut self, edit: Edit, deployment: &Deployment) {
+        let fallbacks = deployment.groups.values().filter_map(|group| group.fallback());
+        fallbacks.for_each(|fallback| self.edit_spec_users(edit, fallback.spec));
+        if let Some(time) = deployment.deadline() {
+            edit.set(&mut self.deadlines, (time, Deadline::Progress(deployment.id)));
+        }
+    }
+
     fn edit_spec_users(&mut self, edit: Edit, spec: SpecId) {
         let users = self.spec_users.entry(spec).or_default();
         *users = if edit == Edit::Add { *users + 1 } else { users.saturating_sub(1) };
@@ -312,7 +328,12 @@ fn as_alloc(record: &Record) -> Option<&Allocation> {
 
 /// Most updates of an allocation are reports of progress, which move it in no index.
 fn is_indexed_alike(old: &Allocation, new: &Allocation) -> bool {
-    old.is_live() && new.is_live() && old.spec == new.spec && old.cut_off == new.cut_off
+    let indexed = |alloc: &Allocation| (alloc.spec, alloc.cut_off, verdict_due(alloc));
+    old.is_live() && new.is_live() && indexed(old) == indexed(new)
+}
+
+fn verdict_due(alloc: &Allocation) -> Option<Timestamp> {
+    alloc.trial.as_ref()?.due().filter(|_| alloc.is_wanted())
 }
 
 impl Changed {
@@ -336,6 +357,10 @@ impl Changed {
                 self.allocs = at;
                 self.note_within(alloc.slot.job, at);
                 self.node.entry(alloc.node).and_modify(|changed| *changed = at);
+            }
+            Record::Deployment(deployment) => {
+                self.deployments = at;
+                self.note_within(deployment.job, at);
             }
             Record::Eval(eval) => {
                 self.evals = at;

@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use drover_model::job::Group;
 use drover_model::{
-    AllocId, Allocation, Change, EvalId, Evaluation, Growth, Incarnation, Job, JobKey, JobRecord, Name, Node, NodeId,
-    Resources, Room, Slot, SlotKey, SpecId,
+    AllocId, Allocation, Change, Deployment, DeploymentId, EvalId, Evaluation, Growth, Incarnation, Job, JobKey,
+    JobRecord, Name, Node, NodeId, Release, Resources, Room, Slot, SlotKey, SlotState, SpecId,
 };
 
+use crate::Cohort;
 use crate::indexes::Standing;
 use crate::{Ledger, Usage};
 
@@ -17,6 +18,10 @@ pub(crate) const LIVE: RangeInclusive<Standing> = Standing::Live..=Standing::Liv
 pub(crate) const LINGERING: RangeInclusive<Standing> = Standing::Lingering..=Standing::Lingering;
 pub(crate) const UNRELEASED: RangeInclusive<Standing> = Standing::Live..=Standing::Lingering;
 pub(crate) const ALL: RangeInclusive<Standing> = Standing::Live..=Standing::Released;
+
+fn places(job: Incarnation, group: &Name, index: u32) -> [SlotKey; 2] {
+    [false, true].map(|twin| SlotKey { job, group: group.clone(), index, twin })
+}
 
 impl Ledger {
     pub fn node(&self, id: NodeId) -> Option<&Arc<Node>> {
@@ -52,9 +57,38 @@ impl Ledger {
         self.tables.slots.get(key)
     }
 
+    /// The slot that a plan means by this index: the member, or the canary beside it.
+    pub fn seat(&self, job: Incarnation, cohort: &Cohort, index: u32) -> Option<&Arc<Slot>> {
+        let mut slots = places(job, &cohort.group, index).into_iter().filter_map(|key| self.slot(&key));
+        slots.find(|slot| slot.canary == cohort.canaries && slot.state != SlotState::Retiring)
+    }
+
+    pub(crate) fn free_place(&self, job: Incarnation, group: &Name, index: u32) -> Option<SlotKey> {
+        places(job, group, index).into_iter().find(|key| self.slot(key).is_none())
+    }
+
+    pub(crate) fn group_slots(&self, job: Incarnation, group: &Name) -> impl Iterator<Item = &Arc<Slot>> + use<'_> {
+        let ([first, _], [_, last]) = (places(job, group, 0), places(job, group, u32::MAX));
+        self.tables.slots.range(first..=last).map(|(_, slot)| slot)
+    }
+
+    pub fn deployment(&self, id: DeploymentId) -> Option<&Arc<Deployment>> {
+        self.tables.deployments.get(&id)
+    }
+
+    /// That of the job's current version, under way or not.
+    pub(crate) fn deployment_of(&self, job: Incarnation) -> Option<&Arc<Deployment>> {
+        self.deployment(self.job(job)?.version.deployment?)
+    }
+
+    /// What the group's members are placed with, if that is not the job's current version.
+    pub(crate) fn fallback(&self, job: Incarnation, group: &Name) -> Option<Release> {
+        self.deployment_of(job)?.groups.get(group)?.fallback()
+    }
+
     /// By group, then index.
     pub fn slots(&self, job: Incarnation) -> impl Iterator<Item = &Arc<Slot>> {
-        let first = SlotKey { job, group: Name::default(), index: 0 };
+        let first = SlotKey { job, group: Name::default(), index: 0, twin: false };
         self.tables.slots.range(first..).map(|(_, slot)| slot).take_while(move |slot| slot.key.job == job)
     }
 

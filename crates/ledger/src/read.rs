@@ -5,9 +5,9 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use drover_model::{
-    AllocId, AllocStatus, Allocation, Assignment, Assignments, ChildrenSummary, EvalId, EvalStatus, Evaluation,
-    Excerpt, GroupSummary, Incarnation, Index, JobKey, JobParts, JobRecord, JobSummary, Name, Node, NodeId, Query,
-    Referenced, SlotState, Spec, SpecId, Tenancy,
+    AllocId, AllocStatus, Allocation, Assignment, Assignments, ChildrenSummary, DeploymentId, EvalId, EvalStatus,
+    Evaluation, Excerpt, GroupSummary, Incarnation, Index, JobKey, JobParts, JobRecord, JobSummary, Name, Node, NodeId,
+    Query, Referenced, SlotState, Spec, SpecId, Tenancy,
 };
 use imbl::OrdMap;
 
@@ -58,6 +58,17 @@ impl Ledger {
                     self.eval(*id).filter(|_| *with_allocs).into_iter().flat_map(|e| self.job_allocs(e.job, ALL));
                 out.allocs.extend(allocs.filter(|alloc| alloc.eval == *id).cloned());
             }
+            Query::Deployments { namespace, prefix } => {
+                let all = among(&self.tables.deployments, DeploymentId::with_prefix(prefix));
+                let is_seen = |job| self.job(job).is_some_and(|job| !job.purged);
+                out.deployments.extend(all.filter(|it| within(namespace, &it.key) && is_seen(it.job)).cloned());
+            }
+            Query::Deployment { id, with_allocs } => {
+                out.deployments.extend(self.deployment(*id).cloned());
+                let of_job = self.deployment(*id).filter(|_| *with_allocs).map(|it| self.job_allocs(it.job, ALL));
+                let is_own = |alloc: &&Arc<Allocation>| alloc.trial.as_ref().is_some_and(|it| it.deployment == *id);
+                out.allocs.extend(of_job.into_iter().flatten().filter(is_own).cloned());
+            }
             Query::Nodes { prefix } => out.nodes = self.nodes_called(prefix),
             Query::Node { id, with_allocs } => {
                 out.nodes.extend(self.node(*id).cloned());
@@ -98,6 +109,12 @@ impl Ledger {
                 Some(eval) => eval.stamp.modified,
                 None => changed.evals,
             },
+            Query::Deployments { .. } => changed.deployments,
+            Query::Deployment { id, with_allocs } => match self.deployment(*id) {
+                Some(deployment) if *with_allocs => of_job(deployment.job).unwrap_or(changed.jobs),
+                Some(deployment) => deployment.stamp.modified,
+                None => changed.deployments,
+            },
             Query::Nodes { .. } => changed.nodes,
             Query::Node { id, .. } => changed.node.get(id).copied().unwrap_or(changed.nodes),
         };
@@ -121,7 +138,7 @@ impl Ledger {
                 index: alloc.slot.index,
                 spec: alloc.spec,
                 ports: alloc.ports.clone(),
-                canary: false,
+                canary: alloc.is_canary(),
                 stop: alloc.stop,
                 no_shutdown_delay: alloc.no_shutdown_delay,
                 predecessors: self.disk_predecessors(alloc),
@@ -146,6 +163,7 @@ impl Ledger {
         let id = job.incarnation;
         out.jobs.push(job.clone());
         out.summaries.extend(with.summary.then(|| (id, self.summary(job))));
+        out.deployments.extend(job.versions().filter_map(|version| self.deployment(version.deployment?)).cloned());
         if with.slots {
             out.slots.extend(self.slots(id).cloned());
         }
@@ -183,7 +201,7 @@ impl Ledger {
                 groups.entry(group.name.clone()).or_default().queued = if has_work { group.count.into() } else { 0 };
             }
         }
-        for slot in self.slots(job.incarnation) {
+        for slot in self.slots(job.incarnation).filter(|slot| !slot.canary) {
             let group = groups.entry(slot.key.group.clone()).or_default();
             match slot.state {
                 SlotState::Vacant | SlotState::Retiring => continue,

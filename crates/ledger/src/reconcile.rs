@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::job::{Group, replacement_cause};
 use drover_model::{
-    AllocId, Allocation, Exclusion, Incarnation, Job, JobRecord, JobStatus, Name, NodeId, Slot, SlotKey, SlotState,
-    SpecId, Tenancy, Timestamp,
+    AllocId, Allocation, Exclusion, Incarnation, Job, JobRecord, JobStatus, Name, NodeId, Release, Scope, Slot,
+    SlotKey, SlotState, Tenancy, Timestamp,
 };
 
 use crate::Ledger;
@@ -21,8 +21,25 @@ pub struct Subject<'a> {
     /// Whose slots these are. `None` for a job that does not exist yet.
     pub job: Option<Incarnation>,
     pub spec: &'a Job,
-    /// `None` for a specification that is only being previewed.
-    pub spec_id: Option<SpecId>,
+    /// `None` for a version that is only being previewed.
+    pub version: Option<u64>,
+}
+
+/// A group's members, or its canaries.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Cohort {
+    pub group: Name,
+    pub canaries: bool,
+}
+
+impl Cohort {
+    pub fn members(group: &Name) -> Self {
+        Self { group: group.clone(), canaries: false }
+    }
+
+    pub fn canaries(group: &Name) -> Self {
+        Self { group: group.clone(), canaries: true }
+    }
 }
 
 #[derive(Debug, Default)]
@@ -30,7 +47,13 @@ pub struct GroupWork {
     pub retire: BTreeMap<u32, RetireCause>,
     pub update: BTreeSet<u32>,
     pub replace: BTreeMap<u32, ReplaceCause>,
+    /// To be replaced when the deployment gets that far.
+    pub deferred: BTreeMap<u32, ReplaceCause>,
     pub open: BTreeMap<u32, Opening>,
+    /// What the openings are filled with, if not the subject.
+    pub fallback: Option<Release>,
+    /// What the deployment has to do in this group, if it did not know yet.
+    pub scope: Option<Scope>,
     /// When the next reschedule delay runs out.
     pub next_due: Option<Timestamp>,
 }
@@ -45,6 +68,7 @@ pub enum RetireCause {
     NoAllocation,
     NotRunning,
     HighestIndex,
+    CanaryWithdrawn,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,9 +89,9 @@ pub struct Opening {
 
 /// A slot, and its allocation if that runs and is meant to.
 #[derive(Clone, Copy)]
-struct Seat<'a> {
-    slot: &'a Slot,
-    wanted: Option<&'a Allocation>,
+pub(crate) struct Seat<'a> {
+    pub slot: &'a Slot,
+    pub wanted: Option<&'a Allocation>,
 }
 
 impl Ledger {
@@ -75,7 +99,7 @@ impl Ledger {
     pub fn subject<'a>(&'a self, job: &JobRecord) -> Option<Subject<'a>> {
         let spec = self.spec(job.version.spec)?;
         let runs = !job.is_stopped() && !job.is_parent(spec) && job.status != JobStatus::Held;
-        runs.then_some(Subject { job: Some(job.incarnation), spec, spec_id: Some(job.version.spec) })
+        runs.then_some(Subject { job: Some(job.incarnation), spec, version: Some(job.version.number) })
     }
 
     /// `allows` says whether a group's rules allow a node. It is asked only about allocations of older versions: a
@@ -85,12 +109,15 @@ impl Ledger {
         subject: Subject<'_>,
         now: Timestamp,
         allows: &dyn Fn(&str, NodeId) -> bool,
-    ) -> BTreeMap<Name, GroupWork> {
+    ) -> BTreeMap<Cohort, GroupWork> {
         let mut seats: BTreeMap<&Name, Vec<Seat>> = subject.spec.groups.iter().map(|g| (&g.name, Vec::new())).collect();
+        let mut canaries: BTreeMap<&Name, Vec<Seat>> = BTreeMap::new();
         for slot in subject.job.into_iter().flat_map(|job| self.slots(job)) {
             let current = self.alloc(slot.current).filter(|_| slot.state == SlotState::Filled);
             let wanted = current.map(|alloc| &**alloc).filter(|alloc| alloc.is_wanted());
-            seats.entry(&slot.key.group).or_default().push(Seat { slot, wanted });
+            let members = seats.entry(&slot.key.group).or_default();
+            let is_canary = slot.canary && slot.state != SlotState::Retiring;
+            if is_canary { canaries.entry(&slot.key.group).or_default() } else { members }.push(Seat { slot, wanted });
         }
         let wanted = || seats.values().flatten().filter_map(|seat| seat.wanted);
 
@@ -103,14 +130,33 @@ impl Ledger {
 
         // Retiring one of two allocations that share a node may leave the other welcome there after all.
         let stays = |key: &SlotKey| work.get(&key.group).is_some_and(|work| !work.retire.contains_key(&key.index));
-        let unwelcome = misfits(subject, wanted().filter(|alloc| stays(&alloc.slot)), allows);
-        for group in &subject.spec.groups {
-            if let (Some(seats), Some(work)) = (seats.get(&group.name), work.get_mut(&group.name)) {
-                self.find_outdated(subject, seats, &unwelcome, work);
-                self.find_openings(subject, group, seats, now, work);
-            }
+        let staying: Vec<_> = wanted().filter(|alloc| stays(&alloc.slot)).collect();
+        let wanted_canaries = canaries.values().flatten().filter_map(|seat| seat.wanted);
+        let mut unwelcome = misfits(subject, staying.iter().copied(), allows);
+        if !canaries.is_empty() {
+            let all = misfits(subject, staying.into_iter().chain(wanted_canaries.clone()), allows);
+            unwelcome.extend(wanted_canaries.map(|alloc| alloc.id).filter(|id| all.contains(id)));
         }
-        work
+        let mut cohorts = BTreeMap::new();
+        for ((name, mut work), seats) in work.into_iter().zip(seats.values()) {
+            let mut wanted_canaries = 0;
+            if let Some(group) = subject.spec.group(&name) {
+                self.find_outdated(subject, seats, &unwelcome, &mut work);
+                self.find_openings(subject, group, seats, now, &mut work);
+                wanted_canaries = self.pace(subject, group, seats, &mut work);
+            }
+            let present = canaries.get(&name).map_or(&[][..], Vec::as_slice);
+            if wanted_canaries > 0 || !present.is_empty() {
+                let mut own = GroupWork::default();
+                self.find_outdated(subject, present, &unwelcome, &mut own);
+                let members =
+                    seats.iter().filter(|it| it.slot.is_member() && !work.retire.contains_key(&it.slot.key.index));
+                self.staff_canaries(subject, wanted_canaries, members, present, now, &mut own);
+                cohorts.insert(Cohort::canaries(&name), own);
+            }
+            cohorts.insert(Cohort::members(&name), work);
+        }
+        cohorts
     }
 
     fn surplus(
@@ -149,7 +195,7 @@ impl Ledger {
         let mut causes = BTreeMap::new();
         for alloc in seats.iter().filter_map(|seat| seat.wanted) {
             let SlotKey { group, index, .. } = &alloc.slot;
-            if Some(alloc.spec) == subject.spec_id || work.retire.contains_key(index) {
+            if Some(alloc.version) == subject.version || work.retire.contains_key(index) {
                 continue;
             }
             let changed = *causes
@@ -166,7 +212,7 @@ impl Ledger {
 
     fn find_openings(&self, subject: Subject, group: &Group, seats: &[Seat], now: Timestamp, work: &mut GroupWork) {
         // A version that is only previewed has not had its effect on the slots yet.
-        let stored = subject.job.filter(|_| subject.spec_id.is_none()).and_then(|job| self.current_spec(job));
+        let stored = subject.job.filter(|_| subject.version.is_none()).and_then(|job| self.current_spec(job));
         let renewal = stored.map(|stored| Renewal::of(stored, subject.spec, group));
         let (mut kept, mut leaving) = (BTreeSet::new(), BTreeSet::new());
         for &Seat { slot, .. } in seats {
@@ -176,18 +222,20 @@ impl Ledger {
                 continue;
             }
             kept.insert(index);
-            match renewal.and_then(|renewal| renewal.state(slot)).unwrap_or(slot.state).opens_at() {
-                Some(due) if due > now => work.next_due = Some(work.next_due.map_or(due, |next| next.min(due))),
-                Some(_) => {
-                    work.open.insert(index, self.opening(slot));
-                }
-                None => {}
-            }
+            self.note_opening(slot, renewal.and_then(|renewal| renewal.state(slot)).unwrap_or(slot.state), now, work);
         }
         // Growth takes the lowest free indexes. One whose last holder is still stopping is waited for, not skipped.
         let growth =
             (0..=u32::MAX).filter(|i| !kept.contains(i)).take((group.count as usize).saturating_sub(kept.len()));
         work.open.extend(growth.filter(|i| !leaving.contains(i)).map(|index| (index, Opening::default())));
+    }
+
+    pub(crate) fn note_opening(&self, slot: &Slot, state: SlotState, now: Timestamp, work: &mut GroupWork) {
+        match state.opens_at() {
+            Some(due) if due > now => work.next_due = Some(work.next_due.map_or(due, |next| next.min(due))),
+            Some(_) => work.open.extend([(slot.key.index, self.opening(slot))]),
+            None => {}
+        }
     }
 
     fn opening(&self, slot: &Slot) -> Opening {
@@ -204,7 +252,7 @@ fn misfits<'a>(
     allocs: impl Iterator<Item = &'a Allocation>,
     allows: &dyn Fn(&str, NodeId) -> bool,
 ) -> BTreeSet<AllocId> {
-    let (current, outdated): (Vec<_>, Vec<_>) = allocs.partition(|alloc| Some(alloc.spec) == subject.spec_id);
+    let (current, outdated): (Vec<_>, Vec<_>) = allocs.partition(|alloc| Some(alloc.version) == subject.version);
     if outdated.is_empty() {
         return BTreeSet::new();
     }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use drover_model::{
-    AllocId, Allocation, Chronicle, EvalId, Evaluation, Incarnation, Index, JobRecord, Name, Namespace, Node, NodeId,
-    Receipt, Record, RequestId, Slot, SlotKey, Spec, SpecId, Variable, VariableKey,
+    AllocId, Allocation, Chronicle, Deployment, DeploymentId, EvalId, Evaluation, Incarnation, Index, JobRecord, Name,
+    Namespace, Node, NodeId, Receipt, Record, RequestId, Slot, SlotKey, Spec, SpecId, Variable, VariableKey,
 };
 use imbl::OrdMap;
 
@@ -22,6 +22,7 @@ pub(crate) struct Tables {
     pub allocs: OrdMap<AllocId, Arc<Allocation>>,
     pub chronicles: OrdMap<Index, Arc<Chronicle>>,
     pub evals: OrdMap<EvalId, Arc<Evaluation>>,
+    pub deployments: OrdMap<DeploymentId, Arc<Deployment>>,
     pub receipts: OrdMap<RequestId, Arc<Receipt>>,
 }
 
@@ -39,6 +40,7 @@ impl Tables {
             Record::Alloc(new) => self.allocs.insert(new.id, new).map(Record::Alloc),
             Record::Chronicle(new) => self.chronicles.insert(new.cursor.index, new).map(Record::Chronicle),
             Record::Eval(new) => self.evals.insert(new.id, new).map(Record::Eval),
+            Record::Deployment(new) => self.deployments.insert(new.id, new).map(Record::Deployment),
             Record::Receipt(new) => self.receipts.insert(new.request, new).map(Record::Receipt),
         }
     }
@@ -56,20 +58,34 @@ impl Tables {
             Record::Alloc(old) => self.allocs.remove(&old.id).map(Record::Alloc),
             Record::Chronicle(old) => self.chronicles.remove(&old.cursor.index).map(Record::Chronicle),
             Record::Eval(old) => self.evals.remove(&old.id).map(Record::Eval),
+            Record::Deployment(old) => self.deployments.remove(&old.id).map(Record::Deployment),
             Record::Receipt(old) => self.receipts.remove(&old.request).map(Record::Receipt),
         }
     }
 
     /// Every record, each after those that it points at.
     pub fn records(&self) -> impl Iterator<Item = Record> {
-        let Self { namespaces, access, variables, nodes, specs, jobs, slots, allocs, chronicles, evals, receipts } =
-            self;
+        let Self {
+            namespaces,
+            access,
+            variables,
+            nodes,
+            specs,
+            jobs,
+            slots,
+            allocs,
+            chronicles,
+            evals,
+            deployments,
+            receipts,
+        } = self;
         (namespaces.values().cloned().map(Record::Namespace))
             .chain(access.records().map(Record::Access))
             .chain(variables.values().cloned().map(Record::Variable))
             .chain(nodes.values().cloned().map(Record::Node))
             .chain(specs.values().cloned().map(Record::Spec))
             .chain(jobs.values().cloned().map(Record::Job))
+            .chain(deployments.values().cloned().map(Record::Deployment))
             .chain(allocs.values().cloned().map(Record::Alloc))
             .chain(slots.values().cloned().map(Record::Slot))
             .chain(chronicles.values().cloned().map(Record::Chronicle))

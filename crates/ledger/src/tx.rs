@@ -5,8 +5,8 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use drover_model::{
-    AllocId, Allocation, Change, Growth, Incarnation, JobKey, JobRecord, Node, NodeEvent, NodeId, Record, Refusal,
-    RequestId, Slot, SlotKey, SpecId, Stamp, Timestamp,
+    AllocId, Allocation, Change, Deployment, DeploymentId, Growth, Incarnation, JobKey, JobRecord, Node, NodeEvent,
+    NodeId, Record, Refusal, RequestId, Slot, SlotKey, SpecId, Stamp, Timestamp,
 };
 use uuid::Uuid;
 use xxhash_rust::xxh3::xxh3_128_with_seed;
@@ -22,11 +22,17 @@ pub(crate) struct Tx<'a> {
     pub request: RequestId,
     minted: u64,
     changes: Vec<Change>,
-    /// Where each job's record is in `changes`. It is written many times in a command, and only the last is sent.
-    job_changes: BTreeMap<Incarnation, usize>,
+    /// Where in `changes` the records are that may be written many times in a command. Only the last write is sent.
+    rewritten: BTreeMap<Rewritten, usize>,
     pub reassigned: Vec<(NodeId, AllocId)>,
     pub unsettled: Unsettled,
     pub news: News,
+}
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Rewritten {
+    Job(Incarnation),
+    Deployment(DeploymentId),
 }
 
 /// What must be looked at again before the command ends.
@@ -35,6 +41,8 @@ pub(crate) struct Unsettled {
     pub jobs: BTreeSet<Incarnation>,
     /// Jobs that a drain may be able to move more of.
     pub migrations: BTreeSet<Incarnation>,
+    /// Deployments that may have come to a promotion or an end.
+    pub deployments: BTreeSet<DeploymentId>,
     /// Parents that may be able to let another child start.
     pub parents: BTreeSet<JobKey>,
     pub nodes: BTreeMap<NodeId, Growth>,
@@ -58,7 +66,7 @@ impl<'a> Tx<'a> {
             request,
             minted: 0,
             changes: Vec::new(),
-            job_changes: BTreeMap::new(),
+            rewritten: BTreeMap::new(),
             reassigned: Vec::new(),
             unsettled: Unsettled::default(),
             news: News::default(),
@@ -86,8 +94,13 @@ impl<'a> Tx<'a> {
 
     pub fn emit(&mut self, change: Change) {
         self.ledger.write(&change);
-        if let Change::Put(Record::Job(job)) = &change {
-            let at = *self.job_changes.entry(job.incarnation).or_insert(self.changes.len());
+        let key = match &change {
+            Change::Put(Record::Job(job)) => Some(Rewritten::Job(job.incarnation)),
+            Change::Put(Record::Deployment(deployment)) => Some(Rewritten::Deployment(deployment.id)),
+            _ => None,
+        };
+        if let Some(key) = key {
+            let at = *self.rewritten.entry(key).or_insert(self.changes.len());
             if let Some(earlier) = self.changes.get_mut(at) {
                 *earlier = change;
                 return;
@@ -104,6 +117,7 @@ impl<'a> Tx<'a> {
         match &record {
             Record::Job(job) => self.unsettled.specs.extend(job.versions().map(|version| version.spec)),
             Record::Alloc(alloc) => self.unsettled.specs.extend([alloc.spec]),
+            Record::Deployment(deployment) => self.unsettled.specs.extend(fallback_specs(deployment)),
             _ => {}
         }
         self.emit(Change::Remove(record));
@@ -121,6 +135,7 @@ impl<'a> Tx<'a> {
     pub fn put_alloc(&mut self, mut alloc: Allocation) {
         alloc.stamp.touch(self.index(), self.now);
         self.unsettled.jobs.insert(alloc.slot.job);
+        self.tally(&alloc);
         let alloc = Arc::new(alloc);
         self.note_alloc(&alloc);
         self.put(Record::Alloc(alloc));
@@ -158,6 +173,16 @@ impl<'a> Tx<'a> {
         }
     }
 
+    pub fn edit_deployment(&mut self, id: DeploymentId, edit: impl FnOnce(&mut Deployment)) {
+        if let Some(mut deployment) = self.deployment(id).map(|deployment| Deployment::clone(deployment)) {
+            self.unsettled.specs.extend(fallback_specs(&deployment));
+            edit(&mut deployment);
+            deployment.stamp.touch(self.index(), self.now);
+            self.unsettled.deployments.insert(id);
+            self.put(Record::Deployment(Arc::new(deployment)));
+        }
+    }
+
     pub fn copy_alloc(&self, id: AllocId) -> Option<Allocation> {
         self.alloc(id).map(|alloc| Allocation::clone(alloc))
     }
@@ -173,4 +198,8 @@ impl<'a> Tx<'a> {
     pub fn require_node(&self, id: NodeId) -> Result<Node, Refusal> {
         self.node(id).map(|node| Node::clone(node)).ok_or_else(|| Refusal::NotFound(format!("node {id}")))
     }
+}
+
+fn fallback_specs(deployment: &Deployment) -> impl Iterator<Item = SpecId> {
+    deployment.groups.values().filter_map(|group| Some(group.fallback()?.spec))
 }

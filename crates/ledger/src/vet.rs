@@ -8,7 +8,7 @@ use drover_model::codec::Wire;
 use drover_model::job::Schedule;
 use drover_model::{
     AllocReport, Command, Contents, Index, Job, Name, NodeCommand, NodeId, NodeInfo, OperatorCommand, Plan, Refusal,
-    Revision, Rules, TaskState, Timestamp,
+    Revision, Rules, Steer, TaskState, Timestamp,
 };
 use serde::{Deserialize, Serialize};
 
@@ -32,6 +32,9 @@ pub struct Findings {
     /// run an allocation of an older version.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub disallowed: BTreeMap<Name, BTreeSet<NodeId>>,
+    /// The same by the rules of a fallback, for the nodes that the plan places it on.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub disallowed_to_fallback: BTreeMap<Name, BTreeSet<NodeId>>,
     /// For a periodic job: its first tick.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub next_tick: Option<Timestamp>,
@@ -51,6 +54,10 @@ impl Findings {
     pub(crate) fn allows(&self, group: &str, node: NodeId) -> bool {
         self.disallowed.get(group).is_none_or(|nodes| !nodes.contains(&node))
     }
+
+    pub(crate) fn fallback_allows(&self, group: &str, node: NodeId) -> bool {
+        self.disallowed_to_fallback.get(group).is_none_or(|nodes| !nodes.contains(&node))
+    }
 }
 
 impl Ledger {
@@ -64,6 +71,12 @@ impl Ledger {
             // Anyone may send this, so one that is bound to fail is kept out of the log.
             Command::Operator(OperatorCommand::Access(AccessCommand::Bootstrap { digest, reset })) => {
                 self.earlier_bootstrap(digest, *reset)?;
+            }
+            Command::Operator(OperatorCommand::RevertJob { job, version, .. }) => {
+                let kept = self.job_named(job).and_then(|job| job.versions().find(|kept| kept.number == *version));
+                if let Some(spec) = kept.and_then(|kept| self.spec(kept.spec)) {
+                    findings.next_tick = first_tick(spec, now.max(self.time()))?;
+                }
             }
             Command::Operator(command) => check_operator_limits(command)?,
             Command::Plan(plan) => {
@@ -97,19 +110,26 @@ impl Ledger {
         findings.revision = Some(job.revision);
 
         let mut asked = BTreeMap::<&Name, BTreeSet<NodeId>>::new();
-        for alloc in self.job_allocs(plan.job, LIVE).filter(|alloc| alloc.spec != job.version.spec) {
+        for alloc in self.job_allocs(plan.job, LIVE).filter(|alloc| alloc.version != job.version.number) {
             asked.entry(&alloc.slot.group).or_default().insert(alloc.node);
         }
         for steps in &plan.groups {
-            asked.entry(&steps.group).or_default().extend(steps.place.iter().map(|placement| placement.node));
-        }
-        for (name, mut nodes) in asked {
-            let Some(group) = spec.group(name).filter(|_| !nodes.is_empty()) else { continue };
-            let rules = Rules::new(spec, group);
-            nodes.retain(|&id| !self.node(id).is_some_and(|node| rules.allow(&node.info)));
-            if !nodes.is_empty() {
-                findings.disallowed.insert(name.clone(), nodes);
+            let nodes = steps.place.iter().map(|placement| placement.node);
+            match self.fallback(plan.job, &steps.group).filter(|_| !steps.canaries).and_then(|it| self.spec(it.spec)) {
+                Some(old) => self.sift(old, &steps.group, nodes.collect(), &mut findings.disallowed_to_fallback),
+                None => asked.entry(&steps.group).or_default().extend(nodes),
             }
+        }
+        asked.into_iter().for_each(|(name, nodes)| self.sift(spec, name, nodes, &mut findings.disallowed));
+    }
+
+    /// Notes the nodes that the group's rules don't allow.
+    fn sift(&self, spec: &Job, name: &Name, mut nodes: BTreeSet<NodeId>, out: &mut BTreeMap<Name, BTreeSet<NodeId>>) {
+        let Some(group) = spec.group(name).filter(|_| !nodes.is_empty()) else { return };
+        let rules = Rules::new(spec, group);
+        nodes.retain(|&id| !self.node(id).is_some_and(|node| rules.allow(&node.info)));
+        if !nodes.is_empty() {
+            out.entry(name.clone()).or_default().extend(nodes);
         }
     }
 }
@@ -132,6 +152,12 @@ fn check_operator_limits(command: &OperatorCommand) -> Result<(), Refusal> {
         }
         OperatorCommand::Access(command) => crate::access::check_limits(command),
         OperatorCommand::PutVariable { contents: Contents::Open(_), .. } => Err(crate::variables::not_sealed()),
+        OperatorCommand::SteerDeployment { steer: Steer::Promote(groups), .. } => {
+            at_most("bytes of group names", groups.iter().map(|name| name.len() + 1).sum(), MAX_META_BYTES)
+        }
+        OperatorCommand::SteerDeployment { steer: Steer::Judge { healthy, unhealthy }, .. } => {
+            at_most("allocations", healthy.len() + unhealthy.len(), Plan::MAX_STEPS)
+        }
         OperatorCommand::Drain { meta, .. } => at_most("bytes of meta", size(meta), MAX_META_BYTES),
         OperatorCommand::PutNamespace { name, description, meta } => {
             if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {

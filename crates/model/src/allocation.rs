@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::job::{Group, HealthCheck, JobKind};
 use crate::{
     AllocId, Announcement, EvalId, NodeId, Registry, Resources, Retry, ServiceInstance, SlotKey, SpecId, Stamp,
-    TaskState, Timestamp,
+    TaskState, Timestamp, Trial,
 };
 
 /// "Asked to stop" (`stop`), "how it ended" (`outcome`) and "still holds resources" (`tenancy`) are three facts.
@@ -35,6 +35,8 @@ pub struct Allocation {
     pub tenancy: Tenancy,
     /// Since when its tasks have run without a restart, by the ledger's clock.
     pub running_since: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub trial: Option<Box<Trial>>,
     /// Its node is silent, and its `disconnect` block says to wait.
     pub cut_off: Option<CutOff>,
     /// The sequence number of the latest report.
@@ -71,6 +73,8 @@ pub enum StopReason {
     NodeLost,
     /// Its slot had two allocations after a disconnection, and kept the other.
     Superseded,
+    /// It was a canary that is not going to be promoted.
+    Withdrawn,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -145,6 +149,10 @@ impl Allocation {
         })
     }
 
+    pub fn is_canary(&self) -> bool {
+        self.trial.as_ref().is_some_and(|trial| trial.canary)
+    }
+
     pub fn name(&self, job_id: &str) -> String {
         format!("{job_id}.{}[{}]", self.slot.group, self.slot.index)
     }
@@ -214,6 +222,7 @@ impl fmt::Display for StopReason {
             Self::Updated => "the job's new version replaces it",
             Self::Drained => "its node is being drained",
             Self::Requested => "an operator stopped it",
+            Self::Withdrawn => "it is a canary that is no longer wanted",
             Self::NodeLost => "its node was lost",
             Self::Superseded => "another allocation took its place while a node was cut off",
         })

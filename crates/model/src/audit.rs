@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AllocId, JobKey, Name, NodeId, OperatorCommand, RequestId};
+use crate::{AllocId, JobKey, Name, NodeId, OperatorCommand, RequestId, Steer};
 
 /// A command that the ledger carried out or refused.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,6 +59,23 @@ impl OperatorCommand {
             }
             Self::EvaluateJob { job, force_reschedule: false } => Deed::called("job.evaluate").on_job(job),
             Self::EvaluateJob { job, force_reschedule: true } => Deed::called("job.reschedule").on_job(job),
+            Self::RevertJob { job, version, .. } => {
+                Deed::called("job.revert").on_job(job).saying(format!("to version {version}"))
+            }
+            Self::LabelVersion { job, version, stable } => {
+                let label = if *stable { "stable" } else { "unstable" };
+                Deed::called("job.label").on_job(job).saying(format!("version {version} as {label}"))
+            }
+            Self::SteerDeployment { job, id, steer } => {
+                let action = match steer {
+                    Steer::Promote(_) => "deployment.promote",
+                    Steer::Pause => "deployment.pause",
+                    Steer::Resume => "deployment.resume",
+                    Steer::Fail => "deployment.fail",
+                    Steer::Judge { .. } => "deployment.judge",
+                };
+                Deed::called(action).on_job(job).saying(id.to_string())
+            }
             Self::Dispatch { job, .. } => Deed::called("job.dispatch").on_job(job),
             Self::ForceLaunch { job } => Deed::called("job.launch").on_job(job),
             Self::StopAlloc { alloc, .. } => Deed { alloc: Some(*alloc), ..Deed::called("allocation.stop") },

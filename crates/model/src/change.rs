@@ -5,8 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Allocation, Chronicle, Evaluation, Index, JobRecord, Namespace, Node, NodeId, Reply, RequestId, Resources, Slot,
-    Spec, Timestamp,
+    Allocation, Chronicle, Deployment, Evaluation, Index, JobRecord, Namespace, Node, NodeId, Reply, RequestId,
+    Resources, Slot, Spec, Timestamp,
 };
 
 /// A record as it now stands, or as it stood when it was removed.
@@ -30,6 +30,7 @@ pub enum Record {
     Chronicle(Arc<Chronicle>),
     Alloc(Arc<Allocation>),
     Eval(Arc<Evaluation>),
+    Deployment(Arc<Deployment>),
     Receipt(Arc<Receipt>),
 }
 
@@ -88,7 +89,7 @@ impl Feed {
             Record::Chronicle(_) => false,
             Record::Eval(_) => true,
             Record::Variable(_) => false,
-            Record::Node(_) | Record::Job(_) | Record::Alloc(_) => self != Self::Queue,
+            Record::Node(_) | Record::Job(_) | Record::Alloc(_) | Record::Deployment(_) => self != Self::Queue,
             Record::Spec(_) | Record::Slot(_) => self == Self::Planning,
             Record::Namespace(_) | Record::Receipt(_) => false,
         }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Acknowledgement, AllocId, AllocReport, Contents, Cursor, DispatchInput, Epoch, EvalId, Incarnation, Index, Job,
-    JobKey, Name, NodeId, NodeInfo, Plan, PlanResult, Span, SpecId, Stamp, Timestamp, VariableKey,
+    Acknowledgement, AllocId, AllocReport, Contents, Cursor, DeploymentId, DispatchInput, Epoch, EvalId, Incarnation,
+    Index, Job, JobKey, Name, NodeId, NodeInfo, Plan, PlanResult, Span, SpecId, Stamp, Steer, Timestamp, VariableKey,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,6 +42,23 @@ pub enum OperatorCommand {
     EvaluateJob {
         job: JobKey,
         force_reschedule: bool,
+    },
+    /// Submits an earlier version again. With `expect`, only if that is the number of the current one.
+    RevertJob {
+        job: JobKey,
+        version: u64,
+        expect: Option<u64>,
+    },
+    LabelVersion {
+        job: JobKey,
+        version: u64,
+        stable: bool,
+    },
+    /// It must be a deployment of `job`, by which the caller is judged.
+    SteerDeployment {
+        job: JobKey,
+        id: DeploymentId,
+        steer: Steer,
     },
     Dispatch {
         job: JobKey,

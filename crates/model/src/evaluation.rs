@@ -6,7 +6,9 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::job::JobKind;
-use crate::{Dimension, EvalId, Incarnation, Index, JobKey, Name, NodeId, RequestId, Resources, Stamp, Timestamp};
+use crate::{
+    DeploymentId, Dimension, EvalId, Incarnation, Index, JobKey, Name, NodeId, RequestId, Resources, Stamp, Timestamp,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Evaluation {
@@ -19,6 +21,9 @@ pub struct Evaluation {
     pub priority: u8,
     pub trigger: Trigger,
     pub status: EvalStatus,
+    /// The one that was under way when it was opened, or began while it was pending.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deployment: Option<DeploymentId>,
     pub previous: Option<EvalId>,
     /// The blocked evaluation that took over what this one could not place.
     pub blocked: Option<EvalId>,
@@ -67,6 +72,7 @@ pub enum Trigger {
     AllocFailed,
     AllocStopped,
     QueuedAllocs,
+    DeploymentMoved,
 }
 
 impl Trigger {
@@ -81,6 +87,7 @@ impl Trigger {
             Self::NodeDrained => "node-drain",
             Self::AllocFailed => "alloc-failure",
             Self::AllocStopped => "alloc-stop",
+            Self::DeploymentMoved => "deployment-watcher",
             Self::QueuedAllocs => "queued-allocs",
         }
     }

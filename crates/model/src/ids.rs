@@ -59,6 +59,7 @@ fn pad(prefix: &str, filler: char) -> Option<Uuid> {
 }
 
 uuid_id!(AllocId);
+uuid_id!(DeploymentId);
 uuid_id!(EvalId);
 uuid_id!(NodeId);
 uuid_id!(TokenId);

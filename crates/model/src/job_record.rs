@@ -7,7 +7,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::job::JobKind;
-use crate::{EvalId, Incarnation, Index, Job, JobKey, Name, Revision, SpecId, Stamp, Timestamp};
+use crate::{DeploymentId, EvalId, Incarnation, Index, Job, JobKey, Name, Release, Revision, SpecId, Stamp, Timestamp};
 
 /// A specification as it was submitted. Versions, children and allocations point at it and never hold a copy.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -69,6 +69,24 @@ pub struct Version {
     /// What Nomad calls the job modify index.
     pub index: Index,
     pub submitted_at: Timestamp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deployment: Option<DeploymentId>,
+    /// A label that a successful deployment sets. `auto_revert` goes back to the latest version that has it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stable: bool,
+    /// The earlier version that it brought back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reverts_to: Option<u64>,
+}
+
+impl Version {
+    pub fn new(number: u64, spec: SpecId, index: Index, submitted_at: Timestamp) -> Self {
+        Self { number, spec, stopped: false, index, submitted_at, deployment: None, stable: false, reverts_to: None }
+    }
+
+    pub fn release(&self) -> Release {
+        Release { version: self.number, spec: self.spec }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -30,6 +30,9 @@ impl Plan {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct GroupPlan {
     pub group: Name,
+    /// Whether the steps are about the group's canaries, which have indexes like its members'.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub canaries: bool,
     /// Slots that the group no longer has room for.
     pub retire: Vec<u32>,
     /// Slots whose allocation takes on the new version as it runs.
@@ -83,6 +86,8 @@ pub struct GroupPreview {
     pub allocs: Vec<AllocFate>,
     /// New allocations, replacements aside, whether or not there is room for them.
     pub create: u32,
+    /// They run beside the others, which are replaced only after a promotion.
+    pub canaries: u32,
     pub unplaced: Option<Unplaced>,
     /// Indexes that would be unused although a higher one is in use.
     pub gaps: Vec<u32>,

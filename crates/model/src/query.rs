@@ -8,8 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::job::Port;
 use crate::{
-    AllocId, Allocation, Chronicle, Epoch, EvalId, Evaluation, Incarnation, Index, JobKey, JobRecord, Listing, Name,
-    Namespace, Node, NodeId, Resources, ServiceSummary, Slot, Spec, SpecId, TaskRef, VariableEntry, VariableKey,
+    AllocId, Allocation, Chronicle, Deployment, DeploymentId, Epoch, EvalId, Evaluation, Incarnation, Index, JobKey,
+    JobRecord, Listing, Name, Namespace, Node, NodeId, Resources, ServiceSummary, Slot, Spec, SpecId, TaskRef,
+    VariableEntry, VariableKey,
 };
 
 /// A `namespace` of `None` means all of them. An ID's `prefix` may be the whole ID, or empty.
@@ -69,6 +70,14 @@ pub enum Query {
         id: EvalId,
         with_allocs: bool,
     },
+    Deployments {
+        namespace: Option<Name>,
+        prefix: Name,
+    },
+    Deployment {
+        id: DeploymentId,
+        with_allocs: bool,
+    },
     /// Those whose ID starts with `prefix`, or else whose name is `prefix`.
     Nodes {
         prefix: Name,
@@ -112,6 +121,9 @@ pub struct Excerpt {
     pub services: Vec<ServiceSummary>,
     pub instances: Vec<Listing>,
     pub evals: Vec<Arc<Evaluation>>,
+    /// For a job, those of the versions that are kept, newest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub deployments: Vec<Arc<Deployment>>,
     pub nodes: Vec<Arc<Node>>,
     /// What allocations hold on each of `nodes`.
     pub usage: BTreeMap<NodeId, Resources>,

@@ -11,6 +11,9 @@ pub struct SlotKey {
     pub job: Incarnation,
     pub group: Name,
     pub index: u32,
+    /// An index has two places, so that a canary can have a slot beside the one that it is to succeed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub twin: bool,
 }
 
 /// A slot comes into being with its first allocation, and lasts until its group no longer has room for it.
@@ -18,6 +21,9 @@ pub struct SlotKey {
 pub struct Slot {
     pub key: SlotKey,
     pub state: SlotState,
+    /// It does not count towards its group's size until it is promoted.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub canary: bool,
     /// The latest allocation. Once it has ended, garbage collection may take its record.
     pub current: AllocId,
     /// A predecessor that may still run beside `current`: it is cut off, or being drained with `start_first`.
@@ -28,7 +34,12 @@ pub struct Slot {
 
 impl Slot {
     pub fn filled(key: SlotKey, first: AllocId) -> Self {
-        Self { key, state: SlotState::Filled, current: first, overlap: None, retries: Vec::new() }
+        Self { key, state: SlotState::Filled, canary: false, current: first, overlap: None, retries: Vec::new() }
+    }
+
+    /// Whether it counts towards its group's size.
+    pub fn is_member(&self) -> bool {
+        !self.canary && self.state != SlotState::Retiring
     }
 }
 

@@ -4,9 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use drover_ledger::{GroupWork, Ledger, ReplaceCause, RetireCause, Subject};
-use drover_model::{
-    AllocFate, Fate, GroupPlan, GroupPreview, Job, Preview, Slot, SlotState, Spec, Timestamp, index_gaps,
-};
+use drover_model::{AllocFate, Fate, GroupPlan, GroupPreview, Job, Preview, Slot, Spec, Timestamp, index_gaps};
 
 use crate::Planner;
 
@@ -15,30 +13,37 @@ pub fn preview(view: &Ledger, job: &Job, now: Timestamp) -> Preview {
     let record = view.job_named(&job.key());
     let stored = record.map(|record| record.version.spec);
     let current = stored.and_then(|id| Some(Arc::new(Spec { id, job: view.spec(id)?.clone() })));
-    let spec_id = current.as_ref().filter(|current| *current.job == *job).map(|current| current.id);
-    let subject = Subject { job: record.map(|record| record.incarnation), spec: job, spec_id };
+    let is_unchanged = current.as_ref().is_some_and(|current| *current.job == *job);
+    let version = record.filter(|record| is_unchanged && !record.is_stopped()).map(|record| record.version.number);
+    let subject = Subject { job: record.map(|record| record.incarnation), spec: job, version };
 
     let mut planner = Planner::default();
     let mut round = planner.round(view, now, 0);
-    let work = round.reconcile(subject);
-    let plans = round.foresee(subject, &work);
-    Preview {
-        current,
-        version_index: record.map(|record| record.version.index).unwrap_or_default(),
-        groups: plans.into_iter().zip(work.values()).map(|(plan, work)| describe(view, subject, plan, work)).collect(),
+    let mut work = round.reconcile(subject);
+    // What waits only for its turn is shown as if that had come.
+    for work in work.values_mut().filter(|work| work.fallback.is_none()) {
+        work.replace.append(&mut work.deferred);
     }
+    let mut groups = Vec::<GroupPreview>::new();
+    for (plan, work) in round.foresee(subject, &work).into_iter().zip(work.values()) {
+        match groups.last_mut().filter(|_| plan.canaries) {
+            Some(own) => (own.canaries, own.unplaced) = (work.open.len() as u32, own.unplaced.take().or(plan.unplaced)),
+            None => groups.push(describe(view, subject, plan, work)),
+        }
+    }
+    Preview { current, version_index: record.map(|record| record.version.index).unwrap_or_default(), groups }
 }
 
 fn describe(view: &Ledger, subject: Subject, plan: GroupPlan, work: &GroupWork) -> GroupPreview {
     let slots = subject.job.into_iter().flat_map(|job| view.slots(job));
-    let slots: Vec<_> =
-        slots.filter(|slot| slot.key.group == plan.group && slot.state != SlotState::Retiring).collect();
+    let slots: Vec<_> = slots.filter(|slot| slot.key.group == plan.group && slot.is_member()).collect();
     let kept = slots.iter().map(|slot| slot.key.index).filter(|index| !work.retire.contains_key(index));
     let count = subject.spec.group(&plan.group).map_or(0, |group| group.count);
     let has_room: BTreeSet<_> = plan.replace.iter().copied().collect();
     GroupPreview {
         allocs: slots.iter().filter_map(|slot| fate(view, slot, work, has_room.contains(&slot.key.index))).collect(),
         create: work.open.len() as u32,
+        canaries: 0,
         gaps: index_gaps(&kept.collect(), count),
         unplaced: plan.unplaced,
         group: plan.group,
@@ -56,6 +61,8 @@ fn fate(view: &Ledger, slot: &Slot, work: &GroupWork, has_room: bool) -> Option<
             ReplaceCause::Changed(part) => format!("{part} changed"),
         };
         (Fate::Replace, if has_room { why } else { format!("{why}; it runs on until its successor has a place") })
+    } else if work.deferred.contains_key(&index) {
+        (Fate::Keep, "it is replaced once the canaries are promoted".to_owned())
     } else if work.update.contains(&index) {
         (Fate::UpdateInPlace, "nothing that its tasks can see changed".to_owned())
     } else {
@@ -72,6 +79,7 @@ fn why_retired(cause: RetireCause) -> &'static str {
         RetireCause::NodeNotAllowed => "the job no longer allows its node",
         RetireCause::NodeDraining => "count is lower, and its node is being drained",
         RetireCause::NoAllocation | RetireCause::NotRunning => "count is lower, and it is not running",
+        RetireCause::CanaryWithdrawn => "it is a canary of another version",
         RetireCause::HighestIndex => "count is lower, and it has the highest index",
     }
 }

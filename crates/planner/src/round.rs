@@ -3,11 +3,11 @@
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
-use drover_ledger::{GroupWork, Ledger, Subject};
+use drover_ledger::{Cohort, GroupWork, Ledger, Subject};
 use drover_model::job::Group;
 use drover_model::{
-    Allocation, Exclusion, GroupPlan, Incarnation, Name, NodeId, Plan, Resources, Rules, SlotKey, SlotState,
-    StopReason, Timestamp,
+    Allocation, Exclusion, GroupPlan, Incarnation, Job, NodeId, Plan, Resources, Rules, SlotKey, SlotState, StopReason,
+    Timestamp,
 };
 use fastrand::Rng;
 
@@ -48,7 +48,7 @@ impl<'a> Round<'a> {
         Some(Plan { eval, job, revision: record.revision, seen: self.view.index(), groups })
     }
 
-    pub(crate) fn reconcile(&self, subject: Subject) -> BTreeMap<Name, GroupWork> {
+    pub(crate) fn reconcile(&self, subject: Subject) -> BTreeMap<Cohort, GroupWork> {
         // Most plans have no allocation of an older version to ask about, and so compile no rules.
         let rules: Vec<_> = subject.spec.groups.iter().map(|group| (group, OnceCell::new())).collect();
         let allows = |name: &str, node: NodeId| {
@@ -62,11 +62,13 @@ impl<'a> Round<'a> {
     }
 
     /// One plan for all of the work, as if the allocations that are leaving had exited, as they soon would.
-    pub(crate) fn foresee(&mut self, subject: Subject, work: &BTreeMap<Name, GroupWork>) -> Vec<GroupPlan> {
+    pub(crate) fn foresee(&mut self, subject: Subject, work: &BTreeMap<Cohort, GroupWork>) -> Vec<GroupPlan> {
         let mut residents = Residents::of(self.view, self.fleet, subject.job);
         let is_retired = |key: &SlotKey| {
-            work.get(&key.group).is_some_and(|work| work.retire.contains_key(&key.index))
-                || self.view.slot(key).is_some_and(|slot| slot.state == SlotState::Retiring)
+            self.view.slot(key).is_some_and(|slot| {
+                let own = work.get(&Cohort { group: key.group.clone(), canaries: slot.canary });
+                slot.state == SlotState::Retiring || own.is_some_and(|work| work.retire.contains_key(&key.index))
+            })
         };
         let allocs = subject.job.into_iter().flat_map(|job| self.view.unreleased(job));
         for alloc in allocs.filter(|alloc| alloc.is_live() && is_retired(&alloc.slot)) {
@@ -78,21 +80,23 @@ impl<'a> Round<'a> {
         self.draft(Draft { subject, residents, steps_left: usize::MAX }, work)
     }
 
-    fn draft(&mut self, mut draft: Draft, work: &BTreeMap<Name, GroupWork>) -> Vec<GroupPlan> {
+    fn draft(&mut self, mut draft: Draft, work: &BTreeMap<Cohort, GroupWork>) -> Vec<GroupPlan> {
         let subject = draft.subject;
         let mut plans = Vec::new();
-        for (name, work) in work {
+        for (Cohort { group: name, canaries }, work) in work {
             let (retire, update) = (draft.afford(work.retire.keys()), draft.afford(work.update.iter()));
-            let mut plan = GroupPlan { group: name.clone(), retire, update, ..GroupPlan::default() };
-            if let Some(group) = subject.spec.group(name).filter(|_| !work.open.is_empty()) {
-                self.fill_openings(&mut draft, group, work, &mut plan);
+            let mut plan =
+                GroupPlan { group: name.clone(), canaries: *canaries, retire, update, ..GroupPlan::default() };
+            let spec = work.fallback.and_then(|it| self.view.spec(it.spec)).map_or(subject.spec, |spec| &**spec);
+            if let Some(group) = spec.group(name).filter(|_| !work.open.is_empty()) {
+                self.fill_openings(&mut draft, spec, group, work, &mut plan);
             }
             plans.push(plan);
         }
         if work.values().any(|work| !work.replace.is_empty()) {
             // Successors are placed by later plans, so the room that they are shown to have is not taken yet.
             let sites = self.sites.clone();
-            for (plan, work) in plans.iter_mut().zip(work.values()) {
+            for (plan, work) in plans.iter_mut().zip(work.values()).filter(|(plan, _)| !plan.canaries) {
                 subject.spec.group(&plan.group).into_iter().for_each(|g| self.replace(&mut draft, g, work, plan));
             }
             self.sites = sites;
@@ -100,9 +104,9 @@ impl<'a> Round<'a> {
         plans
     }
 
-    fn fill_openings(&mut self, draft: &mut Draft, group: &Group, work: &GroupWork, plan: &mut GroupPlan) {
+    fn fill_openings(&mut self, draft: &mut Draft, spec: &Job, group: &Group, work: &GroupWork, plan: &mut GroupPlan) {
         let (view, job, mut steps_left) = (self.view, draft.subject.job, draft.steps_left);
-        let mut placer = self.placer(draft, group);
+        let mut placer = self.placer(draft, spec, group);
         let mut is_full = false;
         for (&index, opening) in &work.open {
             if steps_left == 0 {
@@ -130,8 +134,11 @@ impl<'a> Round<'a> {
     fn replace(&mut self, draft: &mut Draft, group: &Group, work: &GroupWork, plan: &mut GroupPlan) {
         let (view, mut steps_left) = (self.view, draft.steps_left);
         let Some(job) = draft.subject.job else { return };
-        let mut placer = self.placer(draft, group);
-        let is_on_its_way = |alloc: &&Allocation| alloc.is_live() && alloc.stop == Some(StopReason::Updated);
+        let spec = draft.subject.spec;
+        let mut placer = self.placer(draft, spec, group);
+        // One that a canary has succeeded needs no other successor.
+        let is_member = |alloc: &Allocation| view.slot(&alloc.slot).is_some_and(|slot| slot.is_member());
+        let is_on_its_way = |it: &&Allocation| it.is_live() && it.stop == Some(StopReason::Updated) && is_member(it);
         for stopping in view.unreleased(job).map(|alloc| &**alloc).filter(is_on_its_way) {
             if stopping.slot.group == group.name {
                 placer.succeed(stopping.slot.index, stopping);
@@ -139,7 +146,7 @@ impl<'a> Round<'a> {
         }
         let (mut missed, mut reuses) = (0, Resources::default());
         for &index in work.replace.keys() {
-            let slot = view.slot(&SlotKey { job, group: group.name.clone(), index });
+            let slot = view.seat(job, &Cohort::members(&group.name), index);
             let Some(outdated) = slot.and_then(|slot| view.alloc(slot.current)) else { continue };
             if steps_left == 0 {
                 (missed, plan.unplaced) = (0, None);
@@ -158,16 +165,16 @@ impl<'a> Round<'a> {
         draft.steps_left = steps_left;
     }
 
-    fn placer<'p>(&'p mut self, draft: &'p mut Draft, group: &'p Group) -> Placer<'p, 'a> {
+    fn placer<'p>(&'p mut self, draft: &'p mut Draft, spec: &Job, group: &'p Group) -> Placer<'p, 'a> {
         Placer {
-            pool: self.fleet.pool(draft.subject.spec, group),
+            pool: self.fleet.pool(spec, group),
             fleet: self.fleet,
             sites: &mut self.sites,
             residents: &mut draft.residents,
             rng: &mut self.rng,
             group,
             ask: Ask::of(group),
-            exclusion: Exclusion::of(draft.subject.spec, group),
+            exclusion: Exclusion::of(spec, group),
             ranking: None,
         }
     }
@@ -175,8 +182,8 @@ impl<'a> Round<'a> {
 
 /// Where a slot's sticky disk is. It counts for more than that the last allocation failed there.
 fn node_of_disk(view: &Ledger, job: Incarnation, group: &Group, index: u32) -> Option<NodeId> {
-    let key = group.ephemeral_disk.is_handed_on().then(|| SlotKey { job, group: group.name.clone(), index })?;
-    Some(view.alloc(view.slot(&key)?.current)?.node)
+    let slot = group.ephemeral_disk.is_handed_on().then(|| view.seat(job, &Cohort::members(&group.name), index))??;
+    Some(view.alloc(slot.current)?.node)
 }
 
 impl Draft<'_> {

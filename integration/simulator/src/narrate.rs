@@ -6,8 +6,8 @@ use std::fmt::{Arguments, Write};
 use drover_client::lifecycle::Launch;
 use drover_ledger::Applied;
 use drover_model::{
-    AllocId, Allocation, Change, Command, Effect, EvalStatus, Evaluation, Failure, JobRecord, JobStatus, NodeInfo,
-    Outcome, PlanResult, Record, Reply, Slot, SlotState, StopReason, Timestamp,
+    AllocId, Allocation, Change, Command, Deployment, DeploymentStatus, Effect, EvalStatus, Evaluation, Failure,
+    JobRecord, JobStatus, NodeInfo, Outcome, PlanResult, Record, Reply, Slot, SlotState, StopReason, Timestamp,
 };
 
 use crate::check::Facts;
@@ -62,7 +62,8 @@ impl Narrator {
         let release =
             launch.spec.job.groups[0].tasks[0].env.get("RELEASE").map(|release| format!(", release {release}"));
         let ports = (!it.ports.is_empty()).then(|| format!(", ports {:?}", it.ports));
-        let more = release.unwrap_or_default() + &ports.unwrap_or_default() + &self.tag(it.id);
+        let canary = if it.canary { ", as a canary" } else { "" };
+        let more = release.unwrap_or_default() + canary + &ports.unwrap_or_default() + &self.tag(it.id);
         self.say(now, kind, format_args!("{job}.{}[{}] {verb} on {}{more}", it.group, it.index, node.name));
     }
 
@@ -82,6 +83,7 @@ impl Narrator {
             match change {
                 Change::Put(Record::Alloc(alloc)) => self.alloc(now, alloc, &facts),
                 Change::Put(Record::Slot(slot)) => self.slot(now, slot, &facts),
+                Change::Put(Record::Deployment(deployment)) => self.deployment(now, deployment, &facts),
                 Change::Put(Record::Eval(eval)) => self.eval(now, eval, &facts),
                 Change::Put(Record::Job(job)) => self.job(now, job, &facts),
                 Change::Put(Record::Node(node)) if facts.nodes.contains_key(&node.id()) => {
@@ -108,6 +110,11 @@ impl Narrator {
         if old.spec != new.spec {
             self.say(now, "update in place", format_args!("{name} is updated in place"));
         }
+        let health = |alloc: &Allocation| alloc.trial.as_ref().and_then(|trial| trial.is_healthy());
+        if let Some(healthy) = health(new).filter(|_| health(old) != health(new)) {
+            let verdict = if healthy { "healthy" } else { "unhealthy" };
+            self.say(now, verdict, format_args!("{name} is {verdict}"));
+        }
         if let Some(outcome) = new.outcome.filter(|_| old.outcome.is_none()) {
             let kind = match outcome {
                 Outcome::Succeeded => "success",
@@ -124,6 +131,22 @@ impl Narrator {
         } else if old.cut_off.is_some() != new.cut_off.is_some() {
             let state = if new.cut_off.is_some() { "is cut off" } else { "is back" };
             self.say(now, "disconnection", format_args!("{name} {state}"));
+        }
+    }
+
+    fn deployment(&mut self, now: Timestamp, new: &Deployment, facts: &Facts) {
+        let Some(old) = facts.deployments.get(&new.id) else { return };
+        let name = format!("version {} of {}", new.version, new.key.id);
+        for (group, _) in new.groups.iter().filter(|(group, it)| it.promoted && !old.groups[*group].promoted) {
+            self.say(now, "promotion", format_args!("{name} is promoted in group {group}"));
+        }
+        if old.status != new.status {
+            let kind = match (new.status, new.reverted_to) {
+                (DeploymentStatus::Successful, _) => "successful deployment",
+                (_, Some(_)) => "automatic revert",
+                _ => "other turn of a deployment",
+            };
+            self.say(now, kind, format_args!("{name} is {}: {}", new.status.name(), new.description()));
         }
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, bail};
 use drover_model::job::{
     Constraint, DelayFunction, Group, JobKind, Network, Operator, Parameterized, Periodic, Port, Reconcile,
-    ReschedulePolicy, RestartMode, RestartPolicy, Task,
+    ReschedulePolicy, RestartMode, RestartPolicy, Task, Update,
 };
 use drover_model::{DriverHealth, Job, JobKey, NodeId, NodeInfo, Resources, Span};
 
@@ -25,7 +25,7 @@ pub fn span(text: &str) -> Result<Span> {
     Ok(humantime::parse_duration(text).with_context(|| format!("{text:?} is not a duration"))?.into())
 }
 
-/// A service of one task, which is neither restarted nor rescheduled.
+/// A service of one task, which is neither restarted nor rescheduled, and is updated all at once.
 pub fn plain_job(key: JobKey) -> Job {
     let restart =
         RestartPolicy { attempts: 0, interval: Span::hours(1), delay: Span::seconds(2), ..RestartPolicy::default() };
@@ -33,11 +33,13 @@ pub fn plain_job(key: JobKey) -> Job {
     (task.resources.cpu_mhz, task.resources.memory_mb) = (100, 100);
     let reschedule =
         ReschedulePolicy { attempts: 0, interval: Span::hours(1), ..ReschedulePolicy::default_for(JobKind::Batch) };
-    let group = Group { name: "a".into(), reschedule, tasks: vec![task], ..Group::default() };
+    let update = Some(Update { max_parallel: 0, ..Update::default() });
+    let group = Group { name: "a".into(), reschedule, update, tasks: vec![task], ..Group::default() };
     Job { id: key.id, namespace: key.namespace, groups: vec![group], ..Job::default() }
 }
 
-/// Applies settings such as `count=3 cpu=500 batch`. Those of groups and tasks apply to all of them.
+/// Applies settings such as `count=3 cpu=500 batch`. Those of groups and tasks apply to all of them, or
+/// after `last.` to the last group alone.
 pub fn configure(job: &mut Job, settings: &str) -> Result<()> {
     for setting in settings.split_whitespace() {
         let (key, value) = setting.split_once('=').unwrap_or((setting, "true"));
@@ -71,6 +73,7 @@ fn set_on_job(job: &mut Job, key: &str, value: &str) -> Result<()> {
         "max_concurrent" => {
             job.parameterized.as_mut().context("not parameterized")?.max_concurrent = Some(value.parse()?)
         }
+        _ if key.starts_with("last.") => set_on_group(job.groups.last_mut().context("no group")?, &key[5..], value)?,
         _ => job.groups.iter_mut().try_for_each(|group| set_on_group(group, key, value))?,
     }
     Ok(())
@@ -99,6 +102,13 @@ fn set_on_group(group: &mut Group, key: &str, value: &str) -> Result<()> {
         "reschedule.unlimited" => group.reschedule.unlimited = value.parse()?,
         "reschedule.exponential" => group.reschedule.delay_function = DelayFunction::Exponential,
         "reschedule.fibonacci" => group.reschedule.delay_function = DelayFunction::Fibonacci,
+        "update.max_parallel" => update(group).max_parallel = value.parse()?,
+        "update.canary" => update(group).canary = value.parse()?,
+        "update.auto_revert" => update(group).auto_revert = value.parse()?,
+        "update.auto_promote" => update(group).auto_promote = value.parse()?,
+        "update.min_healthy_time" => update(group).min_healthy_time = span(value)?,
+        "update.healthy_deadline" => update(group).healthy_deadline = span(value)?,
+        "update.progress_deadline" => update(group).progress_deadline = span(value)?,
         "migrate.max_parallel" => group.migrate.max_parallel = value.parse()?,
         "migrate.min_healthy_time" => group.migrate.min_healthy_time = span(value)?,
         "migrate.healthy_deadline" => group.migrate.healthy_deadline = span(value)?,
@@ -127,6 +137,10 @@ fn set_on_task(task: &mut Task, key: &str, value: &str) -> Result<()> {
         _ => bail!("no such setting"),
     }
     Ok(())
+}
+
+fn update(group: &mut Group) -> &mut Update {
+    group.update.get_or_insert_default()
 }
 
 fn periodic(job: &mut Job) -> Result<&mut Periodic> {

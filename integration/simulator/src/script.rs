@@ -7,8 +7,9 @@
 //! | `run JOB SETTING...`, `plan JOB SETTING...` | Submit or preview the job, with settings over its last ones |
 //! | `scale JOB COUNT [NODE...]` | Scale its first group, removing the allocations on those nodes |
 //! | `stop JOB`, `purge JOB`, `evaluate JOB [force]`, `launch JOB`, `dispatch JOB [TOKEN]`, `gc` | As the API |
+//! | `promote JOB`, `pause JOB`, `resume JOB`, `fail JOB`, `revert JOB VERSION` | As the API, on its latest deployment |
 //! | `drain NODE [DEADLINE]`, `undrain NODE`, `namespace NAME` | As the API |
-//! | `exit ALLOC CODE`, `oom ALLOC` | Processes whose names start with ALLOC exit by themselves |
+//! | `exit ALLOC CODE`, `oom ALLOC` | Processes whose names start with ALLOC exit by themselves. `ALLOC*` means canaries |
 //! | `cut NODE`, `heal NODE`, `kill-client NODE`, `start-client NODE`, `outage TIME`, `wipe-broker` | Faults |
 //! | `wait TIME`, `status JOB` | |
 //!
@@ -20,7 +21,9 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use drover_client::lifecycle::Status;
-use drover_model::{DispatchInput, Job, JobKey, JobParts, NodeId, OperatorCommand, Query, Removal, Span, Timestamp};
+use drover_model::{
+    Allocation, DispatchInput, Job, JobKey, JobParts, NodeId, OperatorCommand, Query, Removal, Span, Steer, Timestamp,
+};
 
 use crate::narrate::{Detail, Narrator};
 use crate::recipe::{self, job_key, span};
@@ -103,6 +106,13 @@ impl Story {
                     DispatchInput { idempotency_token: token.first().map(ToString::to_string), ..Default::default() };
                 OperatorCommand::Dispatch { job: job_key(job), input }
             }
+            ["promote", job] => self.steer(job, Steer::Promote(Vec::new()))?,
+            ["pause", job] => self.steer(job, Steer::Pause)?,
+            ["resume", job] => self.steer(job, Steer::Resume)?,
+            ["fail", job] => self.steer(job, Steer::Fail)?,
+            ["revert", job, number] => {
+                OperatorCommand::RevertJob { job: job_key(job), version: number.parse()?, expect: None }
+            }
             ["gc"] => OperatorCommand::CollectGarbage,
             ["drain", node, ref deadline @ ..] => {
                 let deadline = deadline.first().map(|text| span(text)).transpose()?;
@@ -122,6 +132,11 @@ impl Story {
         Ok(job)
     }
 
+    fn steer(&self, job: &str, steer: Steer) -> Result<OperatorCommand> {
+        let latest = self.world.state.ledger.job_named(&job_key(job)).and_then(|job| job.version.deployment);
+        Ok(OperatorCommand::SteerDeployment { job: job_key(job), id: latest.context("it has no deployment")?, steer })
+    }
+
     fn machine(&self, name: &str) -> Result<usize> {
         self.world.machines.iter().position(|it| it.info.name == name).with_context(|| format!("there is no {name}"))
     }
@@ -132,10 +147,10 @@ impl Story {
 
     fn exit(&mut self, name: &str, code: i32, out_of_memory: bool) -> Result<()> {
         let facts = self.world.checker.facts();
+        let (name, canary) = name.strip_suffix("*").map_or((name, false), |name| (name, true));
+        let is_called = |alloc: &Allocation| facts.name(&alloc.slot).starts_with(name) && alloc.is_canary() == canary;
         let mut named = self.world.processes();
-        named.retain(|(_, attempt)| {
-            facts.allocs.get(&attempt.alloc).is_some_and(|a| facts.name(&a.slot).starts_with(name))
-        });
+        named.retain(|(_, attempt)| facts.allocs.get(&attempt.alloc).is_some_and(|a| is_called(a)));
         ensure!(!named.is_empty(), "no process is called {name}");
         named
             .into_iter()
@@ -152,6 +167,9 @@ impl Story {
                     "  {name}[{}] on {}: {:?}, {}",
                     alloc.index, alloc.node_name, alloc.fate, alloc.why
                 )?;
+            }
+            if group.canaries > 0 {
+                writeln!(self.told, "  {name}: {} canaries", group.canaries)?;
             }
             let unplaced = group.unplaced.map_or(0, |unplaced| unplaced.count);
             writeln!(self.told, "  {name}: {} new, {unplaced} without room, gaps {:?}", group.create, group.gaps)?;

@@ -3,7 +3,8 @@
 use std::fmt;
 use std::path::PathBuf;
 
-/// A job with one group, `work`, of one task, `main`. Unless told otherwise it is neither restarted nor rescheduled.
+/// A job with one group, `work`, of one task, `main`. Unless told otherwise it is neither restarted nor rescheduled,
+/// and is updated all at once.
 ///
 /// Its `Display` is the job file.
 #[derive(Clone)]
@@ -79,10 +80,13 @@ impl Job {
 impl fmt::Display for Job {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { id, kind, script, count, memory, disk, restart, reschedule, in_job, in_group, in_task } = self;
+        let has_update = [in_job, in_group].iter().any(|hcl| hcl.contains("update {"));
+        let update = if has_update { "" } else { "update { max_parallel = 0 }" };
         write!(
             f,
             r#"job {id:?} {{
   type = {kind:?}
+  {update}
   {in_job}
   group "work" {{
     count = {count}

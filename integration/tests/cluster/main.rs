@@ -19,6 +19,7 @@ mod job_files;
 mod layout;
 mod nomad_api;
 mod promises;
+mod rollouts;
 mod services;
 mod survive;
 mod tasks;

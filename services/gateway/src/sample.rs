@@ -26,7 +26,7 @@ pub fn job_excerpt(job: Job, summary: GroupSummary) -> Excerpt {
         incarnation: WEB,
         key: job.key(),
         kind: job.kind,
-        version: Version { number: 0, spec: SPEC, stopped: false, index: Index(5), submitted_at: Timestamp(1) },
+        version: Version::new(0, SPEC, Index(5), Timestamp(1)),
         earlier: Vec::new(),
         purged: false,
         status: JobStatus::Running,
@@ -59,7 +59,8 @@ pub fn job_excerpt(job: Job, summary: GroupSummary) -> Excerpt {
 
 pub fn slot(index: u32) -> Slot {
     Slot {
-        key: SlotKey { job: WEB, group: "g".into(), index },
+        key: SlotKey { job: WEB, group: "g".into(), index, twin: false },
+        canary: false,
         state: SlotState::Filled,
         current: AllocId(id(index)),
         overlap: None,
@@ -85,6 +86,7 @@ pub fn add_alloc(excerpt: &mut Excerpt, index: u32, outcome: Option<Outcome>) {
         outcome,
         tenancy: Tenancy::Holding,
         running_since: None,
+        trial: None,
         cut_off: None,
         reported: 0,
         tasks: Vec::new(),
@@ -117,6 +119,7 @@ pub fn blocked_eval() -> Evaluation {
         status: EvalStatus::Blocked,
         previous: None,
         blocked: None,
+        deployment: None,
         unplaced: vec![unplaced],
         planned: Index(5),
         request: RequestId::MIN,

@@ -1,7 +1,9 @@
-//! `drover job scale`, `stop` and `eval`.
+//! `drover job scale`, `revert`, `stop` and `eval`.
 
 use anyhow::{Context, Result};
-use drover_proto::v1::{EvaluateJobRequest, JobChange, Removal, ScaleJobRequest, StopJobRequest, removal};
+use drover_proto::v1::{
+    EvaluateJobRequest, JobChange, Removal, RevertJobRequest, ScaleJobRequest, StopJobRequest, removal,
+};
 
 use crate::exit::Exit;
 use crate::output::{say, words};
@@ -41,6 +43,29 @@ impl Scale {
         let group = words::when(!request.group.is_empty(), format_args!("group {:?} of ", request.group));
         let change = required(session.call(Jobs::scale_job, request).await?.change)?;
         say(format_args!("Scaling {group}job {:?} to {count}, as version {}", change.job_id, change.version))?;
+        self.following.follow(&session, &change, Goal::Running).await
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Revert {
+    /// The job's exact ID
+    job: String,
+    /// One of those that `drover job history` lists
+    version: u64,
+    #[command(flatten)]
+    following: Following,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Revert {
+    pub async fn run(self) -> Result<Exit> {
+        let (session, version) = (self.target.connect().await?, self.version);
+        let (namespace, job_id) = (session.namespace.clone(), self.job);
+        let request = RevertJobRequest { namespace, job_id, version, expected_version: None, request_id: request_id() };
+        let change = required(session.call(Jobs::revert_job, request).await?.change)?;
+        say(format_args!("Reverting job {:?} to version {version}, as version {}", change.job_id, change.version))?;
         self.following.follow(&session, &change, Goal::Running).await
     }
 }

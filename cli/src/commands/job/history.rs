@@ -74,9 +74,11 @@ impl History {
             let rows = versions.iter().map(|version| {
                 let changed = version.diff.as_ref().map(diff::summary).unwrap_or_default();
                 let change = if version.stopped { "stopped the job".to_owned() } else { changed };
-                [version.version.to_string(), words::date_and_age(version.submit_time), change]
+                let change = version.reverts_to_version.map_or(change, |to| format!("reverted to version {to}"));
+                let stable = words::when(version.stable, "yes");
+                [version.version.to_string(), words::date_and_age(version.submit_time), stable, change]
             });
-            page.table(["Version", "Submitted", "Change"], rows);
+            page.table(["Version", "Submitted", "Stable", "Change"], rows);
         }
         page.print()
     }

@@ -43,6 +43,10 @@ pub enum Command {
     /// Change the count of a group
     #[command(override_usage = "drover job scale [OPTIONS] <JOB> [GROUP] <COUNT>")]
     Scale(change::Scale),
+    /// Submit an earlier version again
+    Revert(change::Revert),
+    /// Let the healthy canaries of a job's latest deployment take over
+    Promote(super::deployment::Promote),
     /// Stop all of a job's work
     Stop(change::Stop),
     /// Have the schedulers look at a job again
@@ -67,6 +71,8 @@ impl Command {
             Self::Inspect(command) => command.run().await.map(Exit::from),
             Self::History(command) => command.run().await.map(Exit::from),
             Self::Scale(command) => command.run().await,
+            Self::Revert(command) => command.run().await,
+            Self::Promote(command) => command.run().await,
             Self::Stop(command) => command.run().await,
             Self::Eval(command) => command.run().await,
             Self::Dispatch(command) => command.run().await,

@@ -45,7 +45,8 @@ impl Plan {
         page.line("To submit it only if the job has not changed since this plan:");
         page.line(format_args!("  drover job run -check-index {} {}", plan.check_index, self.file)).print()?;
 
-        let disturbs = plan.groups.iter().any(|group| [group.create, group.replace, group.stop] != [0; 3]);
+        let disturbs =
+            plan.groups.iter().any(|group| [group.create, group.canaries, group.replace, group.stop] != [0; 4]);
         Ok(if disturbs { Exit::PLAN_DISTURBS } else { Exit::SUCCESS })
     }
 
@@ -63,6 +64,7 @@ impl Plan {
     fn show_group(&self, page: &mut Page, group: &GroupPlan) {
         let counts = [
             (group.create, "to start"),
+            (group.canaries, "to start as canaries"),
             (group.stop, "to stop"),
             (group.replace, "to replace"),
             (group.update_in_place, "to update in place"),

@@ -101,6 +101,10 @@ impl Status {
 
         let mut page = Page::new();
         describe(&mut page, job);
+        // A failure is still worth seeing once it has been reverted.
+        let shown =
+            job.deployments.iter().enumerate().filter(|(age, it)| *age == 0 || it.reverted_to_version.is_some());
+        shown.for_each(|(_, it)| crate::commands::deployment::section(&mut page, it, &self.showing));
         let rows = children.into_iter().map(|child| [child.id, words::from_now(child.submit_time), child.reason]);
         self.showing.section(&mut page, "Children", ["ID", "Launched", "Status"], rows);
         let rows = evaluations.iter().map(|evaluation| eval::row(evaluation, &self.showing, false));

@@ -76,7 +76,6 @@ fn the_json_of_2016_is_admitted() {
 fn the_rest_is_refused_by_name() {
     let others = [
         job_with(r#"type = "system""#, "", ""),
-        job_with("update {}", "", ""),
         job_with("", "", "").replace("raw_exec", "rawexec"),
         job_with("", "", "")
             .replace("config { command = \"/bin/true\" }", "config {\ncommand = \"x\"\ncgroup_v2_override = \"x\"\n}"),

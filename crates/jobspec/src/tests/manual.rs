@@ -24,7 +24,6 @@ const PARTLY: &[(&str, &str)] = &[
     ("job.type", "`service` and `batch`"),
     ("job.node_pool", "`default` and `all`"),
     ("job.periodic", "unless also `parameterized`"),
-    ("group.update", "with `max_parallel = 0`"),
     ("task.driver", "`docker`, `exec` and `raw_exec`"),
     ("task.config", "all but raw_exec's `cgroup_*_override`"),
     ("task.volume_mount", "not with `raw_exec`"),

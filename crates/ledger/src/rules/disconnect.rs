@@ -76,7 +76,8 @@ impl Tx<'_> {
 
     /// Its node is back, and it has not ended. If it was replaced meanwhile, one of the two must go.
     pub(crate) fn reconnect(&mut self, alloc: Allocation) {
-        let original = Allocation { cut_off: None, ..alloc };
+        let mut original = Allocation { cut_off: None, ..alloc };
+        self.examine(&mut original, false);
         let (id, job) = (original.id, original.slot.job);
         self.put_alloc(original.clone());
         self.unsettled.migrations.insert(job);
@@ -100,7 +101,7 @@ impl Tx<'_> {
         if !replacement.is_wanted() || replacement.cut_off.is_some() {
             return false;
         }
-        if replacement.spec != original.spec {
+        if replacement.version > original.version && replacement.spec != original.spec {
             return true;
         }
         let (theirs, ours) = (replacement.running_since, original.running_since);

@@ -75,7 +75,7 @@ impl Tx<'_> {
     /// Moves as many as leaves `count - max_parallel` slots sound. A slot that is not, for whatever reason, holds up a
     /// move: a drain must not take down what is left of a group that is already short.
     fn migrate_group(&mut self, job: Incarnation, group: &Group) -> Option<Migration> {
-        let slots = self.slots(job).filter(|slot| slot.key.group == group.name && slot.state != SlotState::Retiring);
+        let slots = self.group_slots(job, &group.name).filter(|slot| slot.state != SlotState::Retiring);
         let (mut sound, mut movable, mut is_unfinished, mut next_step) = (0u32, Vec::new(), false, None);
         for slot in slots.cloned().collect::<Vec<_>>() {
             let predecessor = self.serving_predecessor(&slot);
@@ -83,6 +83,13 @@ impl Tx<'_> {
             let must_move = current.is_some_and(|alloc| self.is_draining(alloc.node));
             let is_idle = current.is_some_and(|alloc| alloc.running_since.is_none());
             match current.and_then(|alloc| self.sound_at(alloc, &group.migrate, predecessor.is_some())) {
+                // It is there on trial, and holds up nothing.
+                _ if slot.canary => {
+                    predecessor.into_iter().for_each(|id| self.ask_to_stop(id, StopReason::Drained));
+                    if must_move {
+                        self.ask_to_stop(slot.current, StopReason::Drained);
+                    }
+                }
                 Some(time) if time <= self.now => {
                     sound += 1;
                     predecessor.into_iter().for_each(|id| self.ask_to_stop(id, StopReason::Drained));
@@ -120,8 +127,7 @@ impl Tx<'_> {
     /// With no room for a second allocation, the move goes on in the ordinary order.
     pub(crate) fn give_up_starting_first(&mut self, job: Incarnation, group: &Name) {
         if self.is_migrating(job) {
-            let unplaced =
-                self.slots(job).filter(|slot| slot.key.group == *group && slot.overlap == Some(slot.current));
+            let unplaced = self.group_slots(job, group).filter(|slot| slot.overlap == Some(slot.current));
             let predecessors: Vec<_> = unplaced.filter_map(|slot| self.serving_predecessor(slot)).collect();
             predecessors.into_iter().for_each(|id| self.stop_for_drain(id));
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use drover_model::{
-    EvalId, EvalStatus, Evaluation, Incarnation, Index, OpenEvals, Record, Timestamp, Trigger, Unplaced,
+    DeploymentId, EvalId, EvalStatus, Evaluation, Incarnation, Index, OpenEvals, Record, Timestamp, Trigger, Unplaced,
 };
 
 use crate::tx::Tx;
@@ -33,10 +33,12 @@ impl Tx<'_> {
         self.edit_job(id, |job| job.evals = OpenEvals::default());
     }
 
-    pub(crate) fn reprioritize_evals(&mut self, id: Incarnation, priority: u8) {
+    /// Open evaluations carry on for the job's new version.
+    pub(crate) fn refresh_evals(&mut self, id: Incarnation, priority: u8) {
+        let deployment = self.active_deployment(id);
         for eval in self.open_evals(id).iter() {
-            if self.eval(eval).is_some_and(|eval| eval.priority != priority) {
-                self.edit_eval(eval, |eval| eval.priority = priority);
+            if self.eval(eval).is_some_and(|eval| (eval.priority, eval.deployment) != (priority, deployment)) {
+                self.edit_eval(eval, |eval| (eval.priority, eval.deployment) = (priority, deployment));
             }
         }
     }
@@ -81,6 +83,10 @@ impl Tx<'_> {
         self.edit_job(id, |job| job.evals = OpenEvals { pending: None, blocked, delayed });
     }
 
+    fn active_deployment(&self, job: Incarnation) -> Option<DeploymentId> {
+        self.deployment_of(job).filter(|deployment| deployment.status.is_active()).map(|deployment| deployment.id)
+    }
+
     fn open_evals(&self, id: Incarnation) -> OpenEvals {
         self.job(id).map(|job| job.evals).unwrap_or_default()
     }
@@ -103,6 +109,7 @@ impl Tx<'_> {
             priority: spec.priority,
             trigger,
             status,
+            deployment: self.active_deployment(job),
             previous: None,
             blocked: None,
             unplaced: Vec::new(),

@@ -4,15 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use drover_model::{
-    Child, Effect, EvalId, Incarnation, Index, Job, JobKey, JobRecord, JobStatus, Name, OpenEvals, Record, Refusal,
-    Removal, Revision, Slot, SlotKey, SlotState, Spec, SpecId, StopReason, Timestamp, Trigger, Version,
+    Child, Effect, EvalId, Incarnation, Index, Job, JobKey, JobRecord, JobStatus, Name, OpenEvals, Refusal, Removal,
+    Revision, SlotKey, SpecId, StopReason, Timestamp, Trigger, Version,
 };
 
 use crate::lookup::LIVE;
-use crate::renewal::Renewal;
 use crate::tx::Tx;
-
-const EARLIER_VERSIONS_KEPT: usize = 19;
 
 impl Tx<'_> {
     pub(crate) fn require_job(&self, key: &JobKey) -> Result<(Arc<JobRecord>, Arc<Job>), Refusal> {
@@ -37,6 +34,7 @@ impl Tx<'_> {
             let job = JobRecord { next_tick, ..self.new_job(spec.key(), &spec, spec_id, None) };
             let id = job.incarnation;
             self.put_job(job);
+            self.start_deployment(id);
             return Ok(self.plan_if_runnable(id, Trigger::JobRegistered));
         };
         check_successor(&job, &old, &spec)?;
@@ -84,7 +82,7 @@ impl Tx<'_> {
         remove: &[Removal],
     ) -> Result<BTreeSet<SlotKey>, Refusal> {
         let Some(group) = spec.group(name).filter(|_| !remove.is_empty()) else { return Ok(BTreeSet::new()) };
-        let active = self.slots(job).filter(|slot| slot.key.group == *name && slot.state != SlotState::Retiring);
+        let active = self.group_slots(job, name).filter(|slot| slot.is_member());
         let (mut by_removal, mut slots) = (BTreeMap::<Removal, Vec<&SlotKey>>::new(), 0usize);
         for slot in active {
             slots += 1;
@@ -169,7 +167,7 @@ impl Tx<'_> {
             incarnation: Incarnation(index.0),
             key,
             kind: spec.kind,
-            version: Version { number: 0, spec: spec_id, stopped: false, index, submitted_at: self.now },
+            version: Version::new(0, spec_id, index, self.now),
             earlier: Vec::new(),
             purged: false,
             status: JobStatus::Pending,
@@ -182,43 +180,6 @@ impl Tx<'_> {
             migration: None,
             stamp: self.stamp(),
         }
-    }
-
-    fn store_spec(&mut self, job: Arc<Job>) -> SpecId {
-        let id = SpecId(self.index().0);
-        self.put(Record::Spec(Arc::new(Spec { id, job })));
-        id
-    }
-
-    fn change_spec(&mut self, job: &JobRecord, old: &Job, new: Arc<Job>) {
-        let id = job.incarnation;
-        let spec_id = if *old == *new { job.version.spec } else { self.store_spec(new.clone()) };
-        self.add_version(id, spec_id, false);
-        self.reprioritize_evals(id, new.priority);
-        self.unsettled.migrations.insert(id);
-        self.unsettled.parents.insert(job.key.clone());
-        self.reconsider_cut_offs(id);
-        let slots = self.copy_slots(id);
-        for group in &new.groups {
-            let renewal = Renewal::of(old, &new, group);
-            for slot in slots.iter().filter(|slot| slot.key.group == group.name) {
-                if let Some(state) = renewal.state(slot) {
-                    self.put_slot(Slot { state, retries: Vec::new(), ..slot.clone() });
-                }
-            }
-        }
-    }
-
-    fn add_version(&mut self, id: Incarnation, spec: SpecId, stopped: bool) {
-        let (index, submitted_at) = (self.index(), self.now);
-        let mut dropped = None;
-        self.edit_job(id, |job| {
-            job.earlier.push(job.version);
-            dropped = (job.earlier.len() > EARLIER_VERSIONS_KEPT).then(|| job.earlier.remove(0).spec);
-            job.version = Version { number: job.version.number + 1, spec, stopped, index, submitted_at };
-            job.revision = job.revision.next();
-        });
-        self.unsettled.specs.extend(dropped);
     }
 
     pub(crate) fn plan_if_runnable(&mut self, id: Incarnation, trigger: Trigger) -> Effect {

@@ -3,6 +3,7 @@
 mod access;
 mod chronicle;
 mod collect;
+mod deployments;
 mod disconnect;
 mod drain;
 mod evals;
@@ -16,5 +17,7 @@ mod retry;
 mod services;
 mod settle;
 mod slots;
+mod trials;
+mod versions;
 
 pub(crate) use chronicle::News;

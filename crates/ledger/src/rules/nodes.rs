@@ -100,6 +100,9 @@ impl Tx<'_> {
         alloc.running_since = (report.progress == Progress::Running).then(|| unbroken_since.unwrap_or(self.now));
         self.take_services(&mut alloc, report.services);
 
+        let has_restarted = restarts(&alloc) != restarts_before;
+        self.examine(&mut alloc, has_restarted);
+
         let outcome = match (report.progress, alloc.stop) {
             (Progress::Starting | Progress::Running, _) => return self.put_alloc(alloc),
             (Progress::Succeeded, _) => Outcome::Succeeded,

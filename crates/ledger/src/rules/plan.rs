@@ -4,27 +4,29 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::job::Group;
 use drover_model::{
-    AllocId, Allocation, EvalId, Exclusion, GroupPlan, Growth, Incarnation, Job, Name, NodeId, Placement, Plan,
-    PlanResult, Slot, SlotKey, SlotState, StopReason, Tenancy, Unplaced, Version, missing_driver, missing_volume,
+    AllocId, Allocation, EvalId, Exclusion, GroupPlan, Growth, Incarnation, Job, NodeId, Placement, Plan, PlanResult,
+    Release, Slot, SlotKey, SlotState, StopReason, Tenancy, Trigger, Unplaced, missing_driver, missing_volume,
 };
 
+use crate::Cohort;
 use crate::lookup::{LINGERING, UNRELEASED};
 use crate::tx::Tx;
 use crate::{Findings, GroupWork, Opening};
 
-/// What is the same for every step of a plan.
+/// What is the same for every step of one cohort.
 struct Context<'a> {
     job: Incarnation,
+    cohort: Cohort,
+    current: Release,
+    /// What new allocations are placed with.
+    placing: Release,
     spec: &'a Job,
-    version: Version,
     eval: EvalId,
     findings: &'a Findings,
 }
 
-impl Context<'_> {
-    fn slot(&self, group: &Name, index: u32) -> SlotKey {
-        SlotKey { job: self.job, group: group.clone(), index }
-    }
+fn cohort_of(steps: &GroupPlan) -> Cohort {
+    Cohort { group: steps.group.clone(), canaries: steps.canaries }
 }
 
 impl Tx<'_> {
@@ -44,12 +46,16 @@ impl Tx<'_> {
             return None;
         }
         let mut work = self.reconcile(self.subject(&job)?, self.now, &|group, node| findings.allows(group, node));
-        let spec = self.spec(job.version.spec)?.clone();
-        let context = Context { job: plan.job, spec: &spec, version: job.version, eval: plan.eval, findings };
+        self.record_scopes(plan.job, &work);
 
-        let mut taken = 0;
+        let (current, mut taken) = (job.version.release(), 0);
         for steps in &plan.groups {
-            taken += work.get_mut(&steps.group).map_or(0, |work| self.take_steps(&context, steps, work));
+            let cohort = cohort_of(steps);
+            let Some(work) = work.get_mut(&cohort) else { continue };
+            let placing = work.fallback.unwrap_or(current);
+            let Some(spec) = self.spec(placing.spec).cloned() else { continue };
+            let context = Context { job: plan.job, cohort, current, placing, spec: &spec, eval: plan.eval, findings };
+            taken += self.take_steps(&context, steps, work);
         }
         self.edit_job(plan.job, |job| job.revision = job.revision.next());
         if taken < plan.steps() {
@@ -68,34 +74,50 @@ impl Tx<'_> {
         Some(PlanResult::Settled)
     }
 
+    fn record_scopes(&mut self, job: Incarnation, work: &BTreeMap<Cohort, GroupWork>) {
+        let Some(id) = self.deployment_of(job).map(|deployment| deployment.id) else { return };
+        self.unsettled.deployments.insert(id);
+        for (cohort, work) in work.iter().filter(|(_, work)| work.scope.is_some()) {
+            self.edit_deployment(id, |it| {
+                it.groups.get_mut(&cohort.group).into_iter().for_each(|it| it.scope = work.scope)
+            });
+            if work.fallback.is_some() {
+                self.trigger(job, Trigger::DeploymentMoved);
+            }
+        }
+    }
+
     /// Strikes each step that is taken off `work`, so that none is taken twice. Returns how many were.
     fn take_steps(&mut self, context: &Context, steps: &GroupPlan, work: &mut GroupWork) -> usize {
-        let slot = |index| context.slot(&steps.group, index);
+        let slot = |tx: &Self, index| tx.seat(context.job, &context.cohort, index).cloned();
+        let why_retired = if steps.canaries { StopReason::Withdrawn } else { StopReason::ScaledDown };
         let mut taken = 0;
         for &index in steps.retire.iter().filter(|index| work.retire.remove(index).is_some()) {
-            self.retire(&slot(index), StopReason::ScaledDown);
+            slot(self, index).into_iter().for_each(|slot| self.retire(&slot.key, why_retired));
             taken += 1;
         }
         for &index in steps.update.iter().filter(|index| work.update.remove(index)) {
-            self.update_in_place(&slot(index), context.version);
+            slot(self, index).into_iter().for_each(|slot| self.update_in_place(&slot, context.current));
             taken += 1;
         }
         for &index in steps.replace.iter().filter(|index| work.replace.remove(index).is_some()) {
-            if let Some(current) = self.slot(&slot(index)).map(|slot| slot.current) {
-                self.ask_to_stop(current, StopReason::Updated);
-            }
+            slot(self, index).into_iter().for_each(|slot| self.ask_to_stop(slot.current, StopReason::Updated));
             taken += 1;
         }
         let Some(group) = context.spec.group(&steps.group).filter(|_| !steps.place.is_empty()) else { return taken };
         let mut occupied = self.occupied_hosts(context, group);
         for placement in &steps.place {
             let Some(&opening) = work.open.get(&placement.index) else { continue };
+            let seat = slot(self, placement.index).map(|slot| slot.key.clone());
+            let Some(key) = seat.or_else(|| self.free_place(context.job, &group.name, placement.index)) else {
+                continue;
+            };
             if self.fits(context, group, placement, opening)
                 && occupied.as_mut().is_none_or(|occupied| occupied.insert(placement.node))
             {
                 work.open.remove(&placement.index);
                 opening.reserved.into_iter().for_each(|id| self.release(id));
-                self.place(context, group, placement);
+                self.place(context, group, key, placement);
                 taken += 1;
             }
         }
@@ -112,7 +134,12 @@ impl Tx<'_> {
     fn fits(&self, context: &Context, group: &Group, placement: &Placement, opening: Opening) -> bool {
         let Some(node) = self.node(placement.node) else { return false };
         let was_judged = node.registered <= context.findings.at;
-        let is_allowed = was_judged && context.findings.allows(&group.name, node.id());
+        let is_allowed = was_judged
+            && if context.placing == context.current {
+                context.findings.allows(&group.name, node.id())
+            } else {
+                context.findings.fallback_allows(&group.name, node.id())
+            };
         if !node.takes_work() || !is_allowed || missing_driver(group, &node.info).is_some() {
             return false;
         }
@@ -129,8 +156,8 @@ impl Tx<'_> {
         }
     }
 
-    fn place(&mut self, context: &Context, group: &Group, placement: &Placement) {
-        let (id, key) = (AllocId(self.mint()), context.slot(&group.name, placement.index));
+    fn place(&mut self, context: &Context, group: &Group, key: SlotKey, placement: &Placement) {
+        let (id, canary) = (AllocId(self.mint()), context.cohort.canaries);
         let before = self.copy_slot(&key);
         let previous = before.as_ref().map(|slot| slot.current);
         let slot = match before {
@@ -138,7 +165,7 @@ impl Tx<'_> {
                 let retries = self.retries_once_refilled(&slot, &group.reschedule);
                 Slot { state: SlotState::Filled, current: id, retries, ..slot }
             }
-            None => Slot::filled(key.clone(), id),
+            None => Slot { canary, ..Slot::filled(key.clone(), id) },
         };
         if let Some(previous) = previous {
             self.edit_alloc(previous, |alloc| alloc.next = Some(id));
@@ -146,8 +173,8 @@ impl Tx<'_> {
         self.put_alloc(Allocation {
             id,
             slot: key,
-            spec: context.version.spec,
-            version: context.version.number,
+            spec: context.placing.spec,
+            version: context.placing.version,
             node: placement.node,
             eval: context.eval,
             resources: group.resources(),
@@ -160,6 +187,7 @@ impl Tx<'_> {
             outcome: None,
             tenancy: Tenancy::Holding,
             running_since: None,
+            trial: self.open_trial(context.job, &group.name, canary).filter(|_| context.placing == context.current),
             cut_off: None,
             reported: 0,
             tasks: Vec::new(),
@@ -173,27 +201,29 @@ impl Tx<'_> {
         self.reassigned.push((placement.node, id));
     }
 
-    fn update_in_place(&mut self, key: &SlotKey, version: Version) {
-        if let Some(mut alloc) = self.slot(key).and_then(|slot| self.copy_alloc(slot.current)) {
+    fn update_in_place(&mut self, slot: &Slot, release: Release) {
+        if let Some(mut alloc) = self.copy_alloc(slot.current) {
             self.unsettled.specs.insert(alloc.spec);
             self.reassigned.push((alloc.node, alloc.id));
-            (alloc.spec, alloc.version) = (version.spec, version.number);
+            (alloc.spec, alloc.version) = (release.spec, release.version);
+            alloc.trial = self.open_trial(slot.key.job, &slot.key.group, slot.canary);
+            self.examine(&mut alloc, false);
             self.put_alloc(alloc);
         }
     }
 }
 
 /// The plan's account of the work that is left, or `None` if some of it has no excuse. The counts are the ledger's.
-fn explained(plan: &Plan, left: &BTreeMap<Name, GroupWork>) -> Option<Vec<Unplaced>> {
+fn explained(plan: &Plan, left: &BTreeMap<Cohort, GroupWork>) -> Option<Vec<Unplaced>> {
     let mut unplaced = Vec::new();
-    for (group, work) in left {
+    for (cohort, work) in left {
         if !work.retire.is_empty() || !work.update.is_empty() {
             return None;
         }
         let count = (work.open.len() + work.replace.len()) as u32;
         if count > 0 {
-            let why = plan.groups.iter().find(|steps| steps.group == *group)?.unplaced.clone()?;
-            unplaced.push(Unplaced { group: group.clone(), count, ..why });
+            let why = plan.groups.iter().find(|steps| cohort_of(steps) == *cohort)?.unplaced.clone()?;
+            unplaced.push(Unplaced { group: cohort.group.clone(), count, ..why });
         }
     }
     Some(unplaced)

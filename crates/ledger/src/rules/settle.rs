@@ -9,6 +9,9 @@ use crate::tx::Tx;
 
 impl Tx<'_> {
     pub(crate) fn settle(&mut self) {
+        while let Some(deployment) = self.unsettled.deployments.pop_first() {
+            self.review(deployment);
+        }
         let mut migrations = take(&mut self.unsettled.migrations);
         migrations.extend(self.unsettled.jobs.iter().filter(|&&job| self.is_migrating(job)));
         migrations.into_iter().for_each(|job| self.migrate(job));
@@ -39,6 +42,7 @@ impl Tx<'_> {
         } else if job.purged && self.unreleased(id).next().is_none() {
             let allocs: Vec<_> = self.job_allocs(id, ALL).cloned().collect();
             allocs.into_iter().for_each(|alloc| self.remove(Record::Alloc(alloc)));
+            job.versions().for_each(|&version| self.forget_version(version));
             self.remove(Record::Job(job));
         }
     }

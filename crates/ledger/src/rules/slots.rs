@@ -112,6 +112,7 @@ impl Tx<'_> {
         let awaits_successor = alloc.stop == Some(StopReason::Updated)
             && slot.as_ref().is_some_and(|slot| slot.state == SlotState::Filled && slot.current == alloc.id);
         (alloc.outcome, alloc.cut_off) = (Some(outcome), None);
+        self.judge_by_its_end(&mut alloc);
         alloc.tenancy = match exit {
             Exit::Presumed => Tenancy::Holding,
             Exit::Confirmed if awaits_successor => Tenancy::Reserved,
@@ -120,8 +121,9 @@ impl Tx<'_> {
         self.note_room(alloc.node, if alloc.tenancy == Tenancy::Released { Growth::Freed } else { Growth::None });
         self.put_alloc(alloc.clone());
         // An outdated allocation may be part of what its job's blocked evaluation says is waiting.
-        let was_counted =
-            self.job(alloc.slot.job).is_some_and(|job| job.evals.blocked.is_some() && job.version.spec != alloc.spec);
+        let was_counted = self
+            .job(alloc.slot.job)
+            .is_some_and(|job| job.evals.blocked.is_some() && job.version.number != alloc.version);
         if slot.is_some_and(|slot| self.vacate(slot, &alloc, outcome)) || awaits_successor || was_counted {
             let trigger = match (outcome, alloc.stop) {
                 (Outcome::Failed(_), _) => Trigger::AllocFailed,
@@ -158,7 +160,9 @@ impl Tx<'_> {
     }
 
     fn state_after(&self, slot: &Slot, ended: &Allocation, outcome: Outcome) -> SlotState {
-        let (Some(old), Some(new)) = (self.spec(ended.spec), self.current_spec(slot.key.job)) else {
+        let fallback = self.fallback(slot.key.job, &slot.key.group).filter(|_| !slot.canary);
+        let next = fallback.map_or(self.current_spec(slot.key.job), |fallback| self.spec(fallback.spec));
+        let (Some(old), Some(new)) = (self.spec(ended.spec), next) else {
             return SlotState::Vacant;
         };
         let is_same_work = Arc::ptr_eq(old, new) || replacement_cause(old, new, &slot.key.group).is_none();
@@ -174,8 +178,9 @@ impl Tx<'_> {
         }
     }
 
-    /// Whether growth could have been waiting for this index: it takes the lowest free ones, so none past the count.
+    /// Whether a canary could have been waiting for this place, or growth: that takes no index past the count.
     fn may_grow_into(&self, key: &SlotKey) -> bool {
-        self.current_spec(key.job).and_then(|spec| spec.group(&key.group)).is_some_and(|group| key.index < group.count)
+        let group = self.current_spec(key.job).and_then(|spec| spec.group(&key.group));
+        group.is_some_and(|group| key.index < group.count) || self.fallback(key.job, &key.group).is_some()
     }
 }

@@ -33,7 +33,8 @@ impl Query {
             Self::Job { key, .. } => sight.within(Some(&key.namespace)),
             Self::Allocs { namespace, .. } | Self::Evals { namespace, .. } => sight.within(namespace.as_ref()),
             Self::Services { namespace } | Self::Service { namespace, .. } => sight.within(namespace.as_ref()),
-            Self::Alloc(_) | Self::Eval { .. } => sight.within(None),
+            Self::Deployments { namespace, .. } => sight.within(namespace.as_ref()),
+            Self::Alloc(_) | Self::Eval { .. } | Self::Deployment { .. } => sight.within(None),
             Self::Variable { key, .. } => Need::OnVariable(key.clone(), Read),
             Self::Variables { namespace, .. } => Need::OnVariables(namespace.clone()),
             Self::Outbox { .. } => Need::Management,
@@ -73,6 +74,9 @@ impl OperatorCommand {
         match self {
             Self::RegisterJob { job, .. } => job.need(),
             Self::StopJob { job, .. } | Self::EvaluateJob { job, .. } => on(job, SubmitJob),
+            Self::RevertJob { job, .. } | Self::LabelVersion { job, .. } | Self::SteerDeployment { job, .. } => {
+                on(job, SubmitJob)
+            }
             Self::ScaleJob { job, .. } => Need::Any(vec![on(job, ScaleJob), on(job, SubmitJob)]),
             Self::Dispatch { job, .. } => on(job, DispatchJob),
             Self::ForceLaunch { job } => Need::Any(vec![on(job, DispatchJob), on(job, SubmitJob)]),
@@ -126,6 +130,7 @@ impl Permissions {
             services,
             instances,
             evals,
+            deployments,
             variables,
             nodes,
             usage,
@@ -147,6 +152,7 @@ impl Permissions {
         allocs.retain(|alloc| owners.contains_key(&alloc.slot.job));
         services.retain(|service| sees_in(&service.namespace));
         instances.retain(|instance| sees(&instance.job));
+        deployments.retain(|deployment| sees(&deployment.key));
         evals.retain(|eval| sees(&eval.key));
         variables.retain(|it| {
             rules.allows_variable(&it.key.namespace, &it.key.path, if it.contents.is_some() { Read } else { List })

@@ -142,6 +142,11 @@ impl Job {
         JobKey::new(self.namespace.clone(), self.id.clone())
     }
 
+    /// How the group's allocations give way to this version's, unless they all do at once.
+    pub fn rolling_update(&self, group: &Group) -> Option<Update> {
+        Some(group.update.unwrap_or_default()).filter(|update| self.kind == JobKind::Service && update.max_parallel > 0)
+    }
+
     pub fn group(&self, name: &str) -> Option<&Group> {
         self.groups.iter().find(|group| group.name == name)
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 use drover_model::job::Group;
-use drover_model::{EvalStatus, Incarnation, JobStatus, Node, NodeStatus, SlotState, Span, Tenancy, Timestamp};
+use drover_model::{EvalStatus, Incarnation, Job, JobStatus, Node, NodeStatus, SlotState, Span, Tenancy, Timestamp};
 
 use super::facts::{allows, has_room, keeps_apart};
 use super::{Facts, Step};
@@ -39,11 +39,12 @@ pub(super) fn waiting(facts: &Facts, job: Incarnation, group: &Group, now: Times
 }
 
 pub(super) fn fits_somewhere(facts: &Facts, job: Incarnation, group: &Group) -> bool {
-    facts.nodes.values().any(|node| fits(facts, job, group, node))
+    let spec = &facts.specs[&facts.next_release(job, &group.name).spec];
+    spec.group(&group.name).is_some_and(|group| facts.nodes.values().any(|node| fits(facts, job, spec, group, node)))
 }
 
-fn fits(facts: &Facts, job: Incarnation, group: &Group, node: &Node) -> bool {
-    let (spec, holders) = (facts.spec(job), || facts.holding(node.info.id));
+pub(super) fn fits(facts: &Facts, job: Incarnation, spec: &Job, group: &Group, node: &Node) -> bool {
+    let holders = || facts.holding(node.info.id);
     let asked = || group.networks.iter().flat_map(|network| &network.ports);
     let mut taken: BTreeSet<_> = holders().flat_map(|alloc| alloc.ports.iter().copied()).collect();
     let mut rivals = holders().filter(|alloc| alloc.slot.job == job && alloc.tenancy == Tenancy::Holding);

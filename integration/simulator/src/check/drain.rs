@@ -24,9 +24,8 @@ impl Drains {
 
     fn check_finished(&mut self, step: &Step, truth: &Processes) -> Result<()> {
         let Step { before, after, .. } = *step;
-        let counts = |key: &SlotKey, spec: &Job| {
-            after.is_member(key) && !is_different_work(spec, after.spec(key.job), &key.group)
-        };
+        let counts =
+            |key: &SlotKey, spec: &Job| after.is_kept(key) && !is_different_work(spec, after.spec(key.job), &key.group);
         self.finished.retain(|key, spec| counts(key, spec));
         let successes = step.ended().filter(|alloc| alloc.outcome == Some(Outcome::Succeeded));
         let successes = successes.map(|alloc| (alloc.slot.clone(), before.specs[&alloc.spec].clone()));
@@ -59,6 +58,9 @@ fn check_stop(step: &Step, alloc: &Allocation) -> Result<()> {
     let is_moving_first = migrate.start_first && before.slots[&alloc.slot].overlap == Some(alloc.id);
     ensure!(is_draining || is_moving_first, "{name} was drained from a node that is not draining");
     if drain.and_then(|drain| drain.deadline).is_some_and(|deadline| deadline <= now) {
+        return Ok(());
+    }
+    if before.is_canary(&alloc.slot) {
         return Ok(());
     }
     ensure!(!before.jobs[&job].kind.runs_to_completion(), "{name} was not given until the deadline");

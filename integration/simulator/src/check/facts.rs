@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use drover_model::job::{Constraint, Group, Operator};
 use drover_model::{
-    AllocId, Allocation, Change, Chronicle, EvalId, EvalStatus, Evaluation, Incarnation, Index, Job, JobRecord, Node,
-    NodeId, NodeInfo, Record, Slot, SlotKey, SlotState, SpecId, Tenancy,
+    AllocId, Allocation, Change, Chronicle, Deployment, DeploymentId, EvalId, EvalStatus, Evaluation, Incarnation,
+    Index, Job, JobRecord, Node, NodeId, NodeInfo, Record, Release, Rollout, Scope, Slot, SlotKey, SlotState, SpecId,
+    Tenancy,
 };
 
 #[derive(Default)]
@@ -17,6 +18,7 @@ pub struct Facts {
     pub allocs: BTreeMap<AllocId, Arc<Allocation>>,
     pub specs: BTreeMap<SpecId, Arc<Job>>,
     pub outbox: BTreeMap<Index, Arc<Chronicle>>,
+    pub deployments: BTreeMap<DeploymentId, Arc<Deployment>>,
     pub open_evals: BTreeMap<EvalId, Arc<Evaluation>>,
 }
 
@@ -39,6 +41,7 @@ impl Facts {
             Record::Alloc(alloc) => store(&mut self.allocs, alloc.id, alloc, is_put),
             Record::Spec(spec) => store(&mut self.specs, spec.id, &spec.job, is_put),
             Record::Chronicle(told) => store(&mut self.outbox, told.cursor.index, told, is_put),
+            Record::Deployment(it) => store(&mut self.deployments, it.id, it, is_put),
             Record::Eval(eval) => store(&mut self.open_evals, eval.id, eval, is_put && eval.status.is_open()),
             Record::Namespace(_) | Record::Access(_) | Record::Receipt(_) => {}
             Record::Variable(_) => {}
@@ -48,6 +51,32 @@ impl Facts {
     /// Of the job's current version.
     pub fn spec(&self, job: Incarnation) -> &Job {
         &self.specs[&self.jobs[&job].version.spec]
+    }
+
+    /// That of the job's current version.
+    pub fn deployment(&self, job: Incarnation) -> Option<&Deployment> {
+        Some(&self.deployments[&self.jobs.get(&job)?.version.deployment?])
+    }
+
+    pub fn rollout(&self, job: Incarnation, group: &str) -> Option<&Rollout> {
+        self.deployment(job)?.groups.get(group)
+    }
+
+    /// What the group's next member is to be of: the current version, unless its canaries have not been promoted.
+    pub fn next_release(&self, job: Incarnation, group: &str) -> Release {
+        match self.rollout(job, group).map(|rollout| (rollout.scope, rollout.promoted)) {
+            Some((Some(Scope::Canaries { fallback, .. }), false)) => fallback,
+            _ => Release { version: self.jobs[&job].version.number, spec: self.jobs[&job].version.spec },
+        }
+    }
+
+    /// What the slot's next allocation is to run.
+    pub fn next_spec(&self, key: &SlotKey) -> &Job {
+        if self.is_canary(key) { self.spec(key.job) } else { &self.specs[&self.next_release(key.job, &key.group).spec] }
+    }
+
+    pub fn is_canary(&self, key: &SlotKey) -> bool {
+        self.slots.get(key).is_some_and(|slot| slot.canary)
     }
 
     /// The group as the allocation runs it.
@@ -71,11 +100,14 @@ impl Facts {
     pub fn members(&self, job: Incarnation, group: &str) -> Vec<&Slot> {
         let slots = self.slots.values().map(|slot| &**slot);
         slots
-            .filter(|slot| slot.key.job == job && slot.key.group == group && slot.state != SlotState::Retiring)
+            .filter(|slot| {
+                slot.key.job == job && slot.key.group == group && slot.state != SlotState::Retiring && !slot.canary
+            })
             .collect()
     }
 
-    pub fn is_member(&self, key: &SlotKey) -> bool {
+    /// Whether it is a member or a canary, and not on its way out.
+    pub fn is_kept(&self, key: &SlotKey) -> bool {
         self.slots.get(key).is_some_and(|slot| slot.state != SlotState::Retiring)
     }
 

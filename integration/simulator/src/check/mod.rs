@@ -10,6 +10,7 @@ mod history;
 mod launch;
 mod processes;
 mod reschedule;
+mod rollout;
 mod scale;
 mod settled;
 mod summary;
@@ -20,7 +21,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result};
 use drover_client::lifecycle::{AttemptId, End, Launch};
 use drover_ledger::{Applied, Ledger, Order};
-use drover_model::{Allocation, Change, Command, Incarnation, JobRecord, NodeInfo, Record, Span, Timestamp};
+use drover_model::{
+    Allocation, Change, Command, Deployment, Incarnation, JobRecord, NodeInfo, Record, Span, Timestamp,
+};
 
 pub use facts::Facts;
 
@@ -60,6 +63,12 @@ impl Step<'_> {
         self.newly(|alloc| alloc.outcome.is_some())
     }
 
+    fn promotes(&self, job: Incarnation, group: &str) -> bool {
+        let Some(deployment) = self.after.deployment(job) else { return false };
+        let is_promoted = |it: &Deployment| it.groups.get(group).is_some_and(|rollout| rollout.promoted);
+        is_promoted(deployment) && !self.before.deployments.get(&deployment.id).is_some_and(|it| is_promoted(it))
+    }
+
     fn newly(&self, is: impl Fn(&Allocation) -> bool) -> impl Iterator<Item = &Allocation> {
         self.allocs.iter().filter(move |(old, new)| is(new) && !old.is_some_and(&is)).map(|&(_, new)| new)
     }
@@ -90,6 +99,7 @@ impl Checker {
                 Change::Remove(Record::Alloc(alloc)) => jobs.extend([alloc.slot.job]),
                 Change::Put(Record::Job(job)) | Change::Remove(Record::Job(job)) => jobs.extend([job.incarnation]),
                 Change::Put(Record::Slot(slot)) | Change::Remove(Record::Slot(slot)) => jobs.extend([slot.key.job]),
+                Change::Put(Record::Deployment(deployment)) => jobs.extend([deployment.job]),
                 _ => {}
             }
         }
@@ -107,6 +117,7 @@ impl Checker {
         scale::check(&step).context("scale")?;
         self.drain.check(&step, &self.processes).context("drain")?;
         self.reschedule.check(&step).context("reschedule")?;
+        rollout::check(&step).context("rollout")?;
         self.launch.check(&step).context("periodic")?;
         history::check(&step, applied.commit.index).context("history")?;
         summary::check(&step, ledger).context("summary")?;

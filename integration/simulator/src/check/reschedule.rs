@@ -24,14 +24,13 @@ struct Record {
 impl Retries {
     pub(super) fn check(&mut self, step: &Step) -> Result<()> {
         let Step { before, after, now, .. } = *step;
-        self.0.retain(|key, _| after.is_member(key));
+        self.0.retain(|key, _| after.is_kept(key));
         self.forgive(step);
-        for alloc in step.ended().filter(|a| matches!(a.outcome, Some(Outcome::Failed(_))) && after.is_member(&a.slot))
-        {
+        for alloc in step.ended().filter(|a| matches!(a.outcome, Some(Outcome::Failed(_))) && after.is_kept(&a.slot)) {
             let record = self.0.entry(alloc.slot.clone()).or_default();
             record.failures += 1;
             let is_same_work =
-                !is_different_work(&before.specs[&alloc.spec], after.spec(alloc.slot.job), &alloc.slot.group);
+                !is_different_work(&before.specs[&alloc.spec], after.next_spec(&alloc.slot), &alloc.slot.group);
             if is_same_work && before.slots[&alloc.slot].current == alloc.id {
                 record.owed = Some((alloc.id, now));
             }
@@ -39,7 +38,7 @@ impl Retries {
         step.placed().try_for_each(|alloc| self.check_placement(step, alloc))?;
 
         for slot in after.slots.values().filter(|slot| slot.state == SlotState::Exhausted) {
-            let Some(group) = after.spec(slot.key.job).group(&slot.key.group) else { continue };
+            let Some(group) = after.next_spec(&slot.key).group(&slot.key.group) else { continue };
             let failures = self.0.get(&slot.key).map_or(0, |record| record.failures);
             let is_spent = !group.reschedule.unlimited && failures > group.reschedule.attempts;
             ensure!(is_spent, "{} is given up after {failures} failures", after.name(&slot.key));
@@ -52,13 +51,14 @@ impl Retries {
         Ok(())
     }
 
-    /// A new version may wipe the record. A forced reschedule allows one replacement, whatever the record says.
+    /// A new version or a promotion may wipe the record. A forced reschedule allows one replacement, whatever the record says.
     fn forgive(&mut self, step: &Step) {
         for (key, record) in &mut self.0 {
             let job = &step.after.jobs[&key.job];
             let forced =
                 Command::Operator(OperatorCommand::EvaluateJob { job: job.key.clone(), force_reschedule: true });
-            if job.version != step.before.jobs[&key.job].version {
+            let is_promoted = step.promotes(key.job, &key.group) && !step.before.is_canary(key);
+            if job.version.number != step.before.jobs[&key.job].version.number || is_promoted {
                 (record.owed, record.replacements) = (None, Vec::new());
             } else if *step.command == forced {
                 record.owed = None;

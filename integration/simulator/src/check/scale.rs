@@ -23,12 +23,13 @@ pub(super) fn check(step: &Step) -> Result<()> {
             ensure!(may_stay, "{} was updated in place, and had to be replaced", step.after.name(&new.slot));
         }
     }
-    for alloc in step.placed().filter(|alloc| !step.before.is_member(&alloc.slot)) {
+    for alloc in step.placed().filter(|alloc| !step.before.is_kept(&alloc.slot) && !alloc.is_canary()) {
         check_growth(step, &alloc.slot)?;
     }
     for job in step.jobs.iter().filter(|job| !job.version.stopped && step.after.jobs.contains_key(&job.incarnation)) {
-        let slots = step.before.slots.values().filter(|slot| slot.key.job == job.incarnation);
-        for slot in slots.filter(|slot| step.before.is_member(&slot.key) && !step.after.is_member(&slot.key)) {
+        let slots = step.before.slots.values().filter(|slot| slot.key.job == job.incarnation && !slot.canary);
+        let slots = slots.filter(|slot| !step.promotes(slot.key.job, &slot.key.group));
+        for slot in slots.filter(|slot| step.before.is_kept(&slot.key) && !step.after.is_kept(&slot.key)) {
             check_removal(step, slot)?;
         }
     }
@@ -39,10 +40,13 @@ fn is_called_for(step: &Step, alloc: &Allocation) -> bool {
     let Step { before, after, .. } = *step;
     match alloc.stop {
         Some(StopReason::JobStopped) => after.jobs.get(&alloc.slot.job).is_none_or(|job| job.version.stopped),
-        Some(StopReason::ScaledDown) => !after.is_member(&alloc.slot),
+        Some(StopReason::ScaledDown) => !after.is_kept(&alloc.slot),
+        Some(StopReason::Withdrawn) => before.is_canary(&alloc.slot) && !after.is_kept(&alloc.slot),
+        // The rollout's own checks see that a canary took its place.
+        Some(StopReason::Updated) if step.promotes(alloc.slot.job, &alloc.slot.group) => true,
         Some(StopReason::Updated) => {
             let spec = after.spec(alloc.slot.job);
-            let is_outdated = alloc.spec != after.jobs[&alloc.slot.job].version.spec;
+            let is_outdated = alloc.version != after.jobs[&alloc.slot.job].version.number;
             let is_different = is_different_work(&before.specs[&alloc.spec], spec, &alloc.slot.group);
             is_outdated
                 && (is_different || !allows(spec, &before.nodes[&alloc.node].info) || is_crowded(before, spec, alloc))

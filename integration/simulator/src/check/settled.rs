@@ -41,8 +41,11 @@ pub(super) fn check(facts: &Facts, truth: &Processes) -> Result<()> {
         let is_version = facts.jobs.values().any(|job| job.versions().any(|version| version.spec == *id));
         let is_run = facts.allocs.values().any(|alloc| alloc.spec == *id);
         let is_told_of = || facts.outbox.values().flat_map(|told| told.specs()).any(|spec| spec == *id);
-        ensure!(is_version || is_run || is_told_of(), "specification {id} is leaked");
+        let mut rollouts = facts.deployments.values().flat_map(|deployment| deployment.groups.values());
+        let is_fallback = rollouts.any(|rollout| rollout.fallback().is_some_and(|fallback| fallback.spec == *id));
+        ensure!(is_version || is_fallback || is_run || is_told_of(), "specification {id} is leaked");
     }
+    super::rollout::check_at_rest(facts)?;
     facts.jobs.values().try_for_each(|job| check_job(facts, job))
 }
 
@@ -71,9 +74,14 @@ fn check_group(facts: &Facts, job: &JobRecord, group: &Group) -> Result<()> {
     let filled =
         members.iter().filter(|slot| slot.state == SlotState::Filled).map(|slot| facts.allocs.get(&slot.current));
     ensure!(filled.clone().all(|alloc| alloc.is_some_and(|alloc| alloc.is_wanted())), "{name} has a dead slot");
-    let outdated = filled.flatten().filter(|alloc| alloc.spec != job.version.spec).count();
-    let account = facts.blocked(id).and_then(|eval| eval.unplaced.iter().find(|unplaced| unplaced.group == group.name));
-    let said = account.map_or(0, |unplaced| unplaced.count as usize);
-    ensure!(said == waiting + outdated, "{name} says that {said} wait: {waiting} do, and {outdated} are outdated");
+    let outdated = filled.flatten().filter(|alloc| alloc.version != job.version.number).count();
+    let accounts = facts.blocked(id).into_iter().flat_map(|eval| &eval.unplaced).filter(|it| it.group == group.name);
+    let said: usize = accounts.map(|unplaced| unplaced.count as usize).sum();
+    // What waits for its turn in a deployment does not wait for room, though a canary may.
+    let true_counts = match facts.rollout(id, &group.name) {
+        Some(rollout) => waiting..=waiting + outdated + rollout.canary_count() as usize,
+        None => waiting + outdated..=waiting + outdated,
+    };
+    ensure!(true_counts.contains(&said), "{name} says that {said} wait: {waiting} do, and {outdated} are outdated");
     Ok(())
 }

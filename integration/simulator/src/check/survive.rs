@@ -141,9 +141,9 @@ fn is_ready(step: &Step, alloc: &Allocation) -> bool {
 
 fn check_placement(step: &Step, alloc: &Allocation) -> Result<()> {
     let (facts, name) = (step.after, step.after.name(&alloc.slot));
-    let (node, spec, group) = (&step.before.nodes[&alloc.node], facts.spec(alloc.slot.job), facts.group(alloc));
+    let (node, spec, group) = (&step.before.nodes[&alloc.node], &*facts.specs[&alloc.spec], facts.group(alloc));
     ensure!(facts.has_work(&facts.jobs[&alloc.slot.job]), "{name} was placed for a job that has no work");
-    ensure!(alloc.spec == facts.jobs[&alloc.slot.job].version.spec, "{name} was placed at an old version");
+    ensure!(spec == step.before.next_spec(&alloc.slot) || alloc.is_canary(), "{name} was placed at the wrong version");
     ensure!(node.status == NodeStatus::Ready && node.eligible, "{name} was placed on a node that takes no work");
     ensure!(allows(spec, &node.info), "{name} was placed on a node that its job rules out");
 

@@ -27,7 +27,8 @@ const LAST_ECHO: Span = Span::seconds(45);
 const TIME_TO_SETTLE: Span = Span::minutes(20);
 
 /// What a batch must have exercised for its passing to mean something.
-const KINDS: [&str; 18] = [
+const KINDS: [&str; 22] = [
+    "automatic revert",
     "block",
     "collection",
     "disconnection",
@@ -38,13 +39,16 @@ const KINDS: [&str; 18] = [
     "launch",
     "loss",
     "partly refused plan",
+    "promotion",
     "reconciliation",
     "refusal",
     "reschedule",
     "restart",
     "stale plan",
     "success",
+    "successful deployment",
     "timeout",
+    "unhealthy",
     "update in place",
 ];
 
@@ -152,7 +156,7 @@ fn settle(world: &mut World) -> Result<()> {
 fn check_rest_is_stable(world: &mut World) -> Result<()> {
     let wanted = |world: &World| -> Vec<_> {
         let facts = world.checker.facts();
-        let is_current = |alloc: &&Arc<Allocation>| alloc.spec == facts.jobs[&alloc.slot.job].version.spec;
+        let is_current = |alloc: &&Arc<Allocation>| alloc.version == facts.jobs[&alloc.slot.job].version.number;
         facts.allocs.values().filter(|alloc| alloc.is_wanted()).filter(is_current).map(|alloc| alloc.id).collect()
     };
     let before = wanted(world);

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::Result;
-use drover_model::{DispatchInput, Job, JobKey, OperatorCommand, Removal, Span};
+use drover_model::{DispatchInput, Job, JobKey, OperatorCommand, Removal, Span, Steer};
 
 use crate::recipe;
 use crate::world::World;
 
 /// One choice from each row makes a job. Of these, only the reschedule policy changes later.
-const NATURES: [&[&str]; 7] = [
+const NATURES: [&[&str]; 10] = [
     &[
         "",
         "",
@@ -32,6 +32,20 @@ const NATURES: [&[&str]; 7] = [
         "reschedule.attempts=1 reschedule.interval=20s",
         "reschedule.unlimited reschedule.exponential reschedule.max_delay=20s",
         "reschedule.attempts=3 reschedule.fibonacci reschedule.max_delay=20s",
+    ],
+    &[
+        "",
+        "",
+        "update.max_parallel=1",
+        "update.max_parallel=2 update.auto_revert",
+        "update.max_parallel=1 update.canary=1",
+        "update.max_parallel=2 update.canary=2 update.auto_promote",
+        "update.max_parallel=1 update.canary=5 update.auto_promote update.auto_revert",
+    ],
+    &["update.min_healthy_time=0s", "update.min_healthy_time=2s"],
+    &[
+        "update.healthy_deadline=8s update.progress_deadline=12s",
+        "update.healthy_deadline=30s update.progress_deadline=1m",
     ],
     &["", "migrate.max_parallel=2", "migrate.start_first", "migrate.start_first migrate.max_parallel=2"],
     &["migrate.min_healthy_time=0s", "migrate.min_healthy_time=4s migrate.healthy_deadline=20s"],
@@ -105,7 +119,7 @@ impl Operator {
     pub fn act(&mut self, world: &mut World) -> Result<()> {
         let position = world.rng.usize(..self.jobs.len());
         let job = &mut self.jobs[position];
-        let command = match world.rng.u32(..30) {
+        let command = match world.rng.u32(..34) {
             0 if world.machines.len() < 6 => return add_node(world),
             0..=7 => {
                 for row in UPDATES {
@@ -116,6 +130,7 @@ impl Operator {
                 Some(OperatorCommand::RegisterJob { job: Arc::new(job.clone()), expect: None })
             }
             8..=17 => Some(use_job(world, job)),
+            30..=33 => steer(world),
             18..=22 => act_on_what_exists(world),
             _ => Some(act_on_a_node(world)),
         };
@@ -168,6 +183,26 @@ fn act_on_what_exists(world: &mut World) -> Option<OperatorCommand> {
         7 => OperatorCommand::ScaleJob { job: pick(world, &jobs)?, group: "a".into(), count: 2, remove: Vec::new() },
         _ => OperatorCommand::CollectGarbage,
     })
+}
+
+fn steer(world: &mut World) -> Option<OperatorCommand> {
+    let deployments: Vec<_> = world.checker.facts().deployments.values().cloned().collect();
+    let active: Vec<_> = deployments.iter().filter(|deployment| deployment.status.is_active()).cloned().collect();
+    let steer = match world.rng.u32(..10) {
+        0..=3 => Steer::Promote(Vec::new()),
+        4 => Steer::Pause,
+        5..=6 => Steer::Resume,
+        7 => Steer::Fail,
+        _ => {
+            let earlier = pick(world, &deployments)?;
+            return Some(OperatorCommand::RevertJob {
+                job: earlier.key.clone(),
+                version: earlier.version,
+                expect: None,
+            });
+        }
+    };
+    pick(world, &active).map(|it| OperatorCommand::SteerDeployment { job: it.key.clone(), id: it.id, steer })
 }
 
 fn act_on_a_node(world: &mut World) -> OperatorCommand {

@@ -45,6 +45,7 @@ impl Broker {
             priority: 50,
             trigger: Trigger::JobRegistered,
             status,
+            deployment: None,
             previous: None,
             blocked: None,
             unplaced: Vec::new(),

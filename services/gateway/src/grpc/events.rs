@@ -140,6 +140,9 @@ impl Subscription {
             Record::Eval(eval) if self.wants(Topic::Evaluation, Some(&eval.key)) => {
                 Some(event::Record::Evaluation(convert::evaluation(eval)))
             }
+            Record::Deployment(deployment) if self.wants(Topic::Deployment, Some(&deployment.key)) => {
+                Some(event::Record::Deployment(convert::deployment(deployment)))
+            }
             Record::Node(node) if self.wants(Topic::Node, None) => Some(event::Record::Node(convert::node(node, None))),
             _ => None,
         }

@@ -124,6 +124,19 @@ impl JobService for Api {
         Ok(Response::new(ScaleJobResponse { change: convert::job_change(self.order(&request_id, scale).await?) }))
     }
 
+    async fn revert_job(&self, request: Request<RevertJobRequest>) -> Answer<RevertJobResponse> {
+        let RevertJobRequest { namespace, job_id, version, expected_version: expect, request_id } =
+            request.into_inner();
+        let revert = self.0.revert_command(key(&namespace, job_id), version, expect).await?;
+        Ok(Response::new(RevertJobResponse { change: convert::job_change(self.order(&request_id, revert).await?) }))
+    }
+
+    async fn label_job_version(&self, request: Request<LabelJobVersionRequest>) -> Answer<LabelJobVersionResponse> {
+        let LabelJobVersionRequest { namespace, job_id, version, stable, request_id } = request.into_inner();
+        let label = OperatorCommand::LabelVersion { job: key(&namespace, job_id), version, stable };
+        Ok(Response::new(LabelJobVersionResponse { index: self.order(&request_id, label).await?.index.0 }))
+    }
+
     async fn evaluate_job(&self, request: Request<EvaluateJobRequest>) -> Answer<EvaluateJobResponse> {
         let EvaluateJobRequest { namespace, job_id, force_reschedule, request_id } = request.into_inner();
         let evaluate = OperatorCommand::EvaluateJob { job: key(&namespace, job_id), force_reschedule };

@@ -146,6 +146,22 @@ pub async fn stop(call: Call) -> Result<Response> {
     }
 }
 
+pub async fn revert(mut call: Call) -> Result<Response> {
+    let mut fields = call.fields()?;
+    fields.confirm("JobID", &[&call.id])?;
+    let (version, expect) = (fields.take_or_default("JobVersion")?, fields.take("EnforcePriorVersion")?);
+    fields.finish()?;
+    call.change_job(call.gateway.revert_command(call.job_key(), version, expect).await?).await
+}
+
+pub async fn label(mut call: Call) -> Result<Response> {
+    let mut fields = call.fields()?;
+    fields.confirm("JobID", &[&call.id])?;
+    let (version, stable) = (fields.take_or_default("JobVersion")?, fields.take_or_default("Stable")?);
+    fields.finish()?;
+    call.change_job(OperatorCommand::LabelVersion { job: call.job_key(), version, stable }).await
+}
+
 pub async fn evaluate(mut call: Call) -> Result<Response> {
     let mut fields = call.fields()?;
     fields.confirm("JobID", &[&call.id])?;

@@ -79,13 +79,14 @@ pub async fn scale(mut call: Call) -> Result<Response> {
         let job = JobView::only(excerpt, &call.job_key())?;
         let groups = job.spec.groups.iter().map(|group| {
             let summary = job.group_summary(&group.name);
+            let rollout = excerpt.deployments.first().and_then(|latest| latest.groups.get(&group.name));
             let status = json!({
                 "Desired": group.count,
                 "Placed": summary.starting + summary.running + summary.unknown,
                 "Running": summary.running,
-                "Healthy": 0,
-                "Unhealthy": 0,
-                "Events": null,
+                "Healthy": rollout.map_or(0, |rollout| rollout.healthy),
+                "Unhealthy": rollout.map_or(0, |rollout| rollout.unhealthy),
+                "Events": scaling_events(job, &group.name),
             });
             (group.name.to_string(), status)
         });
@@ -101,11 +102,20 @@ pub async fn scale(mut call: Call) -> Result<Response> {
     .await
 }
 
-/// Drover makes no deployments.
-pub async fn latest_deployment(call: Call) -> Result<Response> {
-    of_job(call, JobParts::default(), |call, _| call.json(&Value::Null)).await
-}
-
-pub async fn deployments(call: Call) -> Result<Response> {
-    of_job(call, JobParts::default(), |call, _| call.json(&json!([]))).await
+/// Each version that changed the group's count, newest first.
+fn scaling_events(job: JobView, group: &str) -> Value {
+    let counts: Vec<_> =
+        job.versions().map(|kept| (kept.version, kept.job.spec.group(group).map(|it| it.count))).collect();
+    let events = counts.windows(2).filter_map(|pair| match *pair {
+        [(version, Some(count)), (_, Some(before))] if count != before => Some(json!({
+            "Count": count,
+            "PreviousCount": before,
+            "Error": false,
+            "Message": format!("version {}", version.number),
+            "Time": version.submitted_at,
+            "CreateIndex": version.index,
+        })),
+        _ => None,
+    });
+    events.collect()
 }

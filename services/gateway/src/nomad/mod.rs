@@ -5,6 +5,7 @@ mod allocations;
 mod body;
 mod call;
 mod cluster;
+mod deployments;
 mod exec;
 mod files;
 mod job_changes;

@@ -6,7 +6,9 @@ use http::Method;
 use percent_encoding::percent_decode_str;
 
 use super::call::Call;
-use super::{acl, allocations, cluster, exec, files, job_changes, job_reads, nodes, services, tasks, variables};
+use super::{
+    acl, allocations, cluster, deployments, exec, files, job_changes, job_reads, nodes, services, tasks, variables,
+};
 use crate::error::Result;
 
 pub struct Route {
@@ -55,14 +57,22 @@ static ROUTES: &[Route] = routes! {
     Get "/v1/job/:id/evaluations" => job_reads::evaluations,
     Get "/v1/job/:id/versions" "diffs" => job_reads::versions,
     Get "/v1/job/:id/scale" => job_reads::scale,
-    Get "/v1/job/:id/deployment" => job_reads::latest_deployment,
-    Get "/v1/job/:id/deployments" "all" => job_reads::deployments,
+    Get "/v1/job/:id/deployment" => deployments::latest_of_job,
+    Get "/v1/job/:id/deployments" "all" => deployments::of_job,
+    Put "/v1/job/:id/revert" => job_changes::revert,
+    Put "/v1/job/:id/stable" => job_changes::label,
     Put "/v1/job/:id/evaluate" => job_changes::evaluate,
     Put "/v1/job/:id/plan" => job_changes::plan,
     Put "/v1/job/:id/scale" => job_changes::scale,
     Put "/v1/job/:id/dispatch" "idempotency_token" => job_changes::dispatch,
     Put "/v1/job/:id/periodic/force" => job_changes::force_launch,
-    Get "/v1/deployments" "prefix" => job_reads::deployments,
+    Get "/v1/deployments" "prefix" => deployments::list,
+    Get "/v1/deployment/:id" => deployments::get,
+    Get "/v1/deployment/allocations/:id" => deployments::allocations,
+    Put "/v1/deployment/promote/:id" => deployments::promote,
+    Put "/v1/deployment/pause/:id" => deployments::pause,
+    Put "/v1/deployment/fail/:id" => deployments::fail,
+    Put "/v1/deployment/allocation-health/:id" => deployments::judge,
 
     Get "/v1/allocations" "prefix" "resources" "task_states" => allocations::list,
     Get "/v1/allocation/:id" => allocations::get,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use drover_link::ReadOptions;
 use drover_model::access::{Need, Sight};
-use drover_model::{AllocId, EvalId, Excerpt, Query};
+use drover_model::{AllocId, DeploymentId, EvalId, Excerpt, Query};
 
 use super::{Gateway, at_once};
 use crate::access::{Caller, denied};
@@ -62,11 +62,14 @@ impl Gateway {
             lapse = caller.clone().lapsed(), if !options.wait.is_zero() => return Err(lapse),
             excerpt = self.read_unchecked(query.clone(), options) => excerpt?,
         };
-        let was_found = !excerpt.allocs.is_empty() || !excerpt.evals.is_empty();
+        let was_found = !excerpt.allocs.is_empty() || !excerpt.evals.is_empty() || !excerpt.deployments.is_empty();
         caller.permissions().redact(&query, sight, &mut excerpt);
         let absent = match query {
             Query::Alloc(_) if excerpt.allocs.is_empty() => Query::Alloc(AllocId::MIN),
             Query::Eval { with_allocs, .. } if excerpt.evals.is_empty() => Query::Eval { id: EvalId::MIN, with_allocs },
+            Query::Deployment { with_allocs, .. } if excerpt.deployments.is_empty() => {
+                Query::Deployment { id: DeploymentId::MIN, with_allocs }
+            }
             _ => return Ok(excerpt),
         };
         // Its index would tell a record that is hidden from one that does not exist.

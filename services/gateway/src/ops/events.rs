@@ -57,6 +57,7 @@ impl Directory {
             Record::Node(_) => return Some(Need::of(Subject::Node, Read)),
             Record::Job(job) => &job.key,
             Record::Eval(eval) => &eval.key,
+            Record::Deployment(deployment) => &deployment.key,
             Record::Alloc(alloc) => self.jobs.get(&alloc.slot.job)?,
             _ => return None,
         };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use drover_model::access::Sight;
-use drover_model::{AllocId, EvalId, Name, Node, NodeId, Query};
+use drover_model::{AllocId, DeploymentId, EvalId, Name, Node, NodeId, Query};
 
 use super::{Gateway, at_once};
 use crate::error::{Error, Result};
@@ -46,6 +46,16 @@ impl Gateway {
         let found = self.read(query, at_once(purpose.is_stale())).await?;
         let ids = found.evals.iter().map(|eval| eval.id.0).collect::<Vec<_>>();
         by_prefix("evaluation", text, &ids, purpose).map(EvalId)
+    }
+
+    pub async fn find_deployment(&self, text: &str, purpose: Purpose) -> Result<DeploymentId> {
+        if let Ok(id) = required("a deployment", text)?.parse() {
+            return Ok(id);
+        }
+        let query = Query::Deployments { namespace: None, prefix: text.into() };
+        let found = self.read_with(Sight::TO_ACT, query, at_once(purpose.is_stale()));
+        let ids = found.await?.deployments.iter().map(|deployment| deployment.id.0).collect::<Vec<_>>();
+        by_prefix("deployment", text, &ids, purpose).map(DeploymentId)
     }
 
     pub async fn find_node(&self, text: &str, purpose: Purpose) -> Result<NodeId> {

@@ -2,6 +2,7 @@
 
 pub mod acl;
 mod checks;
+mod deployments;
 mod events;
 mod exec;
 mod files;
@@ -179,6 +180,7 @@ fn records(excerpt: &Excerpt) -> usize {
         + excerpt.allocs.len()
         + excerpt.instances.len()
         + excerpt.evals.len()
+        + excerpt.deployments.len()
         + excerpt.nodes.len()
         + excerpt.variables.len()
 }

@@ -10,8 +10,8 @@ use base64::prelude::BASE64_STANDARD;
 use drover_jobspec::Diff;
 use drover_model::job::{Group, PortAsk};
 use drover_model::{
-    AllocId, AllocStatus, Allocation, EvalId, Evaluation, Excerpt, Fate, GroupPreview, GroupSummary, Job, JobKey,
-    JobRecord, JobSummary, Namespace, Node, NodeId, NodeLabel, SpecId, Unplaced, Version,
+    AllocId, AllocStatus, Allocation, Deployment, DeploymentId, EvalId, Evaluation, Excerpt, Fate, GroupPreview,
+    GroupSummary, Job, JobKey, JobRecord, JobSummary, Namespace, Node, NodeId, NodeLabel, SpecId, Unplaced, Version,
 };
 use serde_json::Value;
 
@@ -161,6 +161,11 @@ pub fn ports<'a>(alloc: &'a Allocation, group: Option<&'a Group>) -> impl Iterat
 /// The evaluation that a query for `id` found.
 pub fn only_eval(excerpt: &Excerpt, id: EvalId) -> Result<&Evaluation> {
     excerpt.evals.first().map(AsRef::as_ref).ok_or_else(|| Error::not_found(format_args!("evaluation {id}")))
+}
+
+/// The deployment that a query for `id` found.
+pub fn only_deployment(excerpt: &Excerpt, id: DeploymentId) -> Result<&Deployment> {
+    excerpt.deployments.first().map(AsRef::as_ref).ok_or_else(|| Error::not_found(format_args!("deployment {id}")))
 }
 
 /// The node that a query for `id` found.

@@ -160,13 +160,9 @@ impl Store {
         for (position, row) in page.rows.iter().enumerate() {
             // Only pruning takes a specification, and it has then taken this row and all that follow.
             let Some(spec) = specs[position].clone() else { break };
-            let version = Version {
-                number: number(row, "version")?,
-                spec: SpecId::default(),
-                stopped: number(row, "stopped")? != 0,
-                index: Index(number(row, "change_index")?),
-                submitted_at: Timestamp(number(row, "submitted_at")?),
-            };
+            let (index, submitted_at) = (Index(number(row, "change_index")?), Timestamp(number(row, "submitted_at")?));
+            let submitted = Version::new(number(row, "version")?, SpecId::default(), index, submitted_at);
+            let version = Version { stopped: number(row, "stopped")? != 0, ..submitted };
             versions.push(ArchivedVersion { version, spec, before: specs.get(position + 1).cloned().flatten() });
         }
         Ok(Archived { versions, ..listing(page) })

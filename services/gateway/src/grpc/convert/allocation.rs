@@ -46,6 +46,9 @@ pub fn allocation_from(
         ports: ports.collect(),
         tasks: alloc.tasks.iter().map(task).collect(),
         services: alloc.instances().map(super::catalogue::instance).collect(),
+        deployment_id: or_empty(alloc.trial.as_ref().map(|trial| trial.deployment)),
+        canary: alloc.is_canary(),
+        healthy: alloc.trial.as_ref().and_then(|trial| trial.is_healthy()),
         previous_allocation_id: or_empty(alloc.previous),
         next_allocation_id: or_empty(alloc.next),
         retries: alloc.retries.iter().map(retry).collect(),
@@ -96,6 +99,7 @@ fn stop_reason(reason: StopReason) -> v1::StopReason {
         StopReason::Updated => v1::StopReason::Updated,
         StopReason::Drained => v1::StopReason::Drained,
         StopReason::Requested => v1::StopReason::Requested,
+        StopReason::Withdrawn => v1::StopReason::Withdrawn,
         StopReason::NodeLost => v1::StopReason::NodeLost,
         StopReason::Superseded => v1::StopReason::Superseded,
     }

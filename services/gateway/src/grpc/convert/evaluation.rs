@@ -13,6 +13,7 @@ pub fn evaluation(eval: &Evaluation) -> v1::Evaluation {
         trigger: trigger(eval.trigger).into(),
         state: eval_state(eval.status).into(),
         due_time: if let EvalStatus::Delayed(due) = eval.status { Some(time(due)) } else { None },
+        deployment_id: or_empty(eval.deployment),
         previous_evaluation_id: or_empty(eval.previous),
         blocked_evaluation_id: or_empty(eval.blocked),
         unplaced: eval.unplaced.iter().map(unplaced).collect(),
@@ -40,6 +41,7 @@ fn trigger(trigger: Trigger) -> v1::Trigger {
         Trigger::NodeDrained => v1::Trigger::NodeDrained,
         Trigger::AllocFailed => v1::Trigger::AllocationFailed,
         Trigger::AllocStopped => v1::Trigger::AllocationStopped,
+        Trigger::DeploymentMoved => v1::Trigger::DeploymentMoved,
         Trigger::QueuedAllocs => v1::Trigger::UnplacedWork,
     }
 }

@@ -104,6 +104,8 @@ pub fn audit_entry(AuditEntry { time: at, index, deed }: &AuditEntry) -> v1::Aud
 
 pub fn version(ArchivedVersion { version, spec, before }: &ArchivedVersion) -> v1::JobVersion {
     v1::JobVersion {
+        stable: version.stable,
+        reverts_to_version: version.reverts_to,
         version: version.number,
         version_index: version.index.0,
         submit_time: Some(time(version.submitted_at)),

@@ -32,6 +32,7 @@ pub fn job(view: JobView) -> v1::Job {
         parameterized: view.is_parameterized(),
         children: record.is_parent(spec).then_some(v1::Children { pending, running, ended: dead }),
         next_launch_time: record.next_tick.map(time),
+        deployments: view.excerpt.deployments.iter().take(2).map(|it| super::deployment(it)).collect(),
         definition_json: String::new(),
         stamp: stamp(record.stamp),
     }
@@ -69,6 +70,8 @@ pub fn job_version(kept: VersionView) -> v1::JobVersion {
         version_index: kept.version.index.0,
         submit_time: Some(time(kept.version.submitted_at)),
         stopped: kept.version.stopped,
+        stable: kept.version.stable,
+        reverts_to_version: kept.version.reverts_to,
         definition_json: kept.job.definition().to_string(),
         diff: kept.diff().as_ref().map(diff),
     }

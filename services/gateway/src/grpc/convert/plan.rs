@@ -53,6 +53,7 @@ fn counts(group: &GroupPreview) -> v1::GroupPlan {
     v1::GroupPlan {
         group: group.group.to_string(),
         create: group.create,
+        canaries: group.canaries,
         keep: count(group, Fate::Keep),
         update_in_place: count(group, Fate::UpdateInPlace),
         replace: count(group, Fate::Replace),

@@ -1,4 +1,6 @@
-use drover_model::{AllocId, AllocStatus, EvalId, Index, NodeId, Outcome, Retry, Span, StopReason, Timestamp};
+use drover_model::{
+    AllocId, AllocStatus, DeploymentId, EvalId, Index, NodeId, Outcome, Retry, Span, StopReason, Timestamp,
+};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
@@ -42,7 +44,9 @@ struct Stub<'a, Allocated, Tasks> {
     client_status: Text<AllocStatus>,
     client_description: OrEmpty<Text<Outcome>>,
     task_states: Option<Tasks>,
-    deployment_status: (),
+    #[serde(rename = "DeploymentID")]
+    deployment_id: OrEmpty<DeploymentId>,
+    deployment_status: Option<Value>,
     #[serde(rename = "FollowupEvalID")]
     followup_eval_id: &'static str,
     previous_allocation: OrEmpty<AllocId>,
@@ -134,7 +138,8 @@ fn stub(view: AllocView<'_>, parts: StubParts) -> impl Serialize {
         client_status: Text(view.status()),
         client_description: OrEmpty(alloc.outcome.map(Text)),
         task_states: task_states(if parts.task_states { &alloc.tasks } else { &[] }),
-        deployment_status: (),
+        deployment_id: OrEmpty(alloc.trial.as_ref().map(|trial| trial.deployment)),
+        deployment_status: super::deployment::deployment_status(alloc),
         followup_eval_id: "",
         previous_allocation: OrEmpty(alloc.previous),
         next_allocation: OrEmpty(alloc.next),

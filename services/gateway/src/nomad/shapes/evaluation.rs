@@ -1,7 +1,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use drover_model::{Dimension, EvalId, EvalStatus, Evaluation, Index, Lack, Name, Resources, Timestamp, Unplaced};
+use drover_model::{
+    DeploymentId, Dimension, EvalId, EvalStatus, Evaluation, Index, Lack, Name, Resources, Timestamp, Unplaced,
+};
 use serde::Serialize;
 
 use super::resources::Flat;
@@ -22,6 +24,8 @@ struct Shape<'a, Failed, Queued> {
     status_description: &'static str,
     #[serde(skip_serializing_if = "Option::is_none")]
     wait_until: Option<Text<Timestamp>>,
+    #[serde(rename = "DeploymentID")]
+    deployment_id: OrEmpty<DeploymentId>,
     previous_eval: OrEmpty<EvalId>,
     blocked_eval: OrEmpty<EvalId>,
     #[serde(rename = "FailedTGAllocs")]
@@ -70,6 +74,7 @@ pub fn evaluation(eval: &Evaluation) -> impl Serialize {
             EvalStatus::Pending | EvalStatus::Complete | EvalStatus::Canceled => "",
         },
         wait_until: if let EvalStatus::Delayed(due) = eval.status { Some(Text(due)) } else { None },
+        deployment_id: OrEmpty(eval.deployment),
         previous_eval: OrEmpty(eval.previous),
         blocked_eval: OrEmpty(eval.blocked),
         failed: failed_groups(eval.unplaced.iter()),

@@ -117,7 +117,7 @@ pub fn job(job: JobView, version: &Version) -> Value {
     let mut whole = job.definition();
     whole["Version"] = version.number.into();
     whole["Stop"] = version.stopped.into();
-    whole["Stable"] = false.into();
+    whole["Stable"] = version.stable.into();
     whole["Status"] = status(job.record.status).into();
     whole["StatusDescription"] = "".into();
     whole["SubmitTime"] = version.submitted_at.0.into();
@@ -130,7 +130,7 @@ pub fn job(job: JobView, version: &Version) -> Value {
 /// The job as an allocation runs it.
 pub fn job_of(AllocView { alloc, job: view, .. }: AllocView) -> Value {
     let kept = view.record.versions().find(|version| version.number == alloc.version);
-    let forgotten = Version { number: alloc.version, stopped: false, ..view.record.version };
+    let forgotten = Version { number: alloc.version, stopped: false, stable: false, ..view.record.version };
     job(view, kept.unwrap_or(&forgotten))
 }
 

@@ -1,6 +1,7 @@
 //! The model in the shapes of Nomad's JSON. What can come in thousands is written straight from borrowed records.
 
 mod allocation;
+mod deployment;
 mod evaluation;
 mod job;
 mod node;
@@ -13,6 +14,7 @@ use std::fmt::Display;
 use serde::{Serialize, Serializer};
 
 pub use self::allocation::{StubParts, alloc_stubs, allocation};
+pub use self::deployment::deployment;
 pub use self::evaluation::{evaluation, evaluations};
 pub use self::job::{job, job_of, job_stub, summary};
 pub use self::node::{node, node_stub};

@@ -30,7 +30,7 @@ fn desired_updates(group: &GroupPreview) -> Value {
         "DestructiveUpdate": count(group, Fate::Replace),
         "Stop": count(group, Fate::Stop),
         "Migrate": 0,
-        "Canary": 0,
+        "Canary": group.canaries,
         "Preemptions": 0,
     })
 }
@@ -42,6 +42,7 @@ fn annotated(diff: &Diff, groups: &[GroupPreview]) -> Value {
         let Some(group) = groups.iter().find(|group| shape["Name"] == *group.group) else { continue };
         let counts = [
             ("create", group.create),
+            ("canary", group.canaries),
             ("ignore", count(group, Fate::Keep)),
             ("in-place update", count(group, Fate::UpdateInPlace)),
             ("create/destroy update", count(group, Fate::Replace)),
