@@ -25,7 +25,7 @@ pub struct Hosts {
 pub async fn refuse(State(hosts): State<Arc<Hosts>>, request: Request, next: Next) -> Response {
     let headers = request.headers();
     match headers.get(HOST).map(|host| String::from_utf8_lossy(host.as_bytes())) {
-        Some(host) if !hosts.allow(&host) && !(hosts.tokens_are_checked && has_token(headers)) => {
+        Some(host) if !(hosts.allow(&host) || (hosts.tokens_are_checked && has_token(headers))) => {
             denied(format_args!("this gateway answers to {host:?} only if --allow-host names it")).into_response()
         }
         _ => next.run(request).await,
