@@ -161,6 +161,11 @@ impl Service {
         let router = router.with_state(());
 
         tracing::info!("listening on {}{}", self.address, if self.tls.is_some() { ", with TLS" } else { "" });
+        // Ready means that its data is open and its port is served. Waiting for other machines too would hang the start of
+        // the first replica, and with it a boot. That is what health is for.
+        if let Err(error) = sd_notify::notify(&[sd_notify::NotifyState::Ready]) {
+            tracing::warn!("can't tell the service manager that this service is ready: {error}");
+        }
         let stop = async {
             stop.await;
             self.health.set_service_status("", ServingStatus::NotServing).await;

@@ -17,14 +17,15 @@ use serde_json::Value;
 use crate::lifecycle::StartError;
 use crate::sys::User;
 
-/// Credentials of the client's own, which tasks must ask for in other ways.
-const WITHHELD: [&str; 7] = [
+/// Credentials of the client's own, which tasks must ask for in other ways, and its line to systemd.
+const WITHHELD: [&str; 8] = [
     "AWS_ACCESS_KEY_ID",
     "AWS_SECRET_ACCESS_KEY",
     "AWS_SESSION_TOKEN",
     "CONSUL_HTTP_TOKEN",
     "CONSUL_TOKEN",
     "GOOGLE_APPLICATION_CREDENTIALS",
+    "NOTIFY_SOCKET",
     "VAULT_TOKEN",
 ];
 
