@@ -1,0 +1,179 @@
+//! docker-compose.yml as it is, on images that stand in for the public ones.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use drover_integration::harness::docker::{Image, docker};
+use drover_integration::harness::{Api, Port, needs, text, until, until_equal, until_some};
+use tempfile::TempDir;
+
+use crate::drover;
+
+/// Cargo runs a test in its package's directory.
+const REPOSITORY: &str = "..";
+const DEMO: &str = "deploy/compose/demo.nomad.hcl";
+/// Prometheus's jobs, and how many of each the test runs.
+const SERVICES: [(&str, usize); 6] =
+    [("broker", 2), ("client", 2), ("gateway", 1), ("history", 1), ("scheduler", 3), ("state", 3)];
+
+/// A project of the test's own. Its containers, networks, volumes and images go with this value.
+struct Project {
+    name: String,
+    program: PathBuf,
+    /// Each image's name, by the variable that selects it.
+    images: BTreeMap<String, String>,
+    gateway: Port,
+    prometheus: Port,
+    scratch: TempDir,
+}
+
+impl Project {
+    fn new() -> Option<Self> {
+        let program = needs::program("docker-compose")?;
+        for copied in ["dockerd", "iptables", "prometheus", "redis-server", "strip"] {
+            needs::program(copied)?;
+        }
+        let debian = ["/usr/lib/postgresql", "/usr/lib/cni"].iter().all(|path| Path::new(path).exists());
+        needs::met(debian, "Debian's postgresql and containernetworking-plugins").then_some(())?;
+
+        let scratch = TempDir::with_prefix("drovertest").unwrap();
+        let name = scratch.path().file_name().unwrap().to_string_lossy().to_lowercase();
+        // Their registry is on loopback, so not even a mistake can pull them from elsewhere.
+        let prefix = format!("127.0.0.1:1/{name}");
+        let image = |of: &str| (format!("{}_IMAGE", of.to_uppercase()), format!("{prefix}-{of}:1"));
+        let images = ["drover", "postgres", "redis", "prometheus"].map(image).into();
+        let project = Self { name, program, images, gateway: Port::claim(), prometheus: Port::claim(), scratch };
+
+        let mut build = Command::new(Path::new(REPOSITORY).join("deploy/compose/stand-ins"));
+        let built = succeeded(build.arg(drover().command(&[]).get_program()).arg(&prefix));
+        for (variable, image) in &project.images {
+            assert!(built.contains(&format!("{variable}={image}")), "{built}");
+        }
+        Some(project)
+    }
+
+    fn command(&self, line: &str) -> Command {
+        let mut command = Command::new(&self.program);
+        command.current_dir(REPOSITORY).args(["--file", "docker-compose.yml", "--project-name", &self.name]);
+        command.args(line.split(' ')).envs(&self.images).env("COMPOSE_HTTP_TIMEOUT", "300");
+        command.env("GATEWAY_PORT", self.gateway.number.to_string());
+        command.env("PROMETHEUS_PORT", self.prometheus.number.to_string());
+        command
+    }
+
+    #[track_caller]
+    fn run(&self, line: &str) -> String {
+        succeeded(&mut self.command(line))
+    }
+
+    /// One line for each running container that passes the filter.
+    fn containers(&self, filter: &str, format: &str) -> Vec<String> {
+        let own = format!("label=com.docker.compose.project={}", self.name);
+        docker(&["ps", "--filter", &own, "--filter", filter, "--format", format]).lines().map(str::to_owned).collect()
+    }
+
+    fn container(&self, service: &str) -> String {
+        self.containers(&format!("label=com.docker.compose.service={service}"), "{{.ID}}").remove(0)
+    }
+
+    fn up(&self) {
+        self.run("up --detach --no-build --scale scheduler=3");
+        // Drover's, then Postgres, Redis and Prometheus.
+        let all = SERVICES.iter().map(|(_, count)| count).sum::<usize>() + 3;
+        until_equal("every container to be healthy", || self.containers("health=healthy", "{{.ID}}").len(), all);
+    }
+}
+
+impl Drop for Project {
+    fn drop(&mut self) {
+        if std::thread::panicking()
+            && let Ok(logs) = self.command("logs --no-color --tail 15").output()
+        {
+            eprintln!("{}", String::from_utf8_lossy(&logs.stdout));
+        }
+        let _ = self.command("down --volumes --remove-orphans --timeout 0").output();
+        let _ = Command::new("docker").args(["rmi", "--force"]).args(self.images.values()).output();
+    }
+}
+
+#[track_caller]
+fn succeeded(command: &mut Command) -> String {
+    let Output { status, stdout, stderr } = command.output().unwrap();
+    let (stdout, stderr) = (String::from_utf8_lossy(&stdout), String::from_utf8_lossy(&stderr));
+    assert!(status.success(), "{command:?}:\n{stdout}{stderr}");
+    stdout.trim().to_owned()
+}
+
+#[test]
+fn the_cluster_runs_jobs_through_the_loss_of_its_leader() {
+    let Some(busybox) = Image::build() else { return };
+    let Some(project) = Project::new() else { return };
+    project.up();
+
+    let published = project.containers("status=running", "{{.Ports}}").join(", ");
+    let mut published: Vec<_> = published.split(", ").filter_map(|port| Some(port.split_once("->")?.0)).collect();
+    let mut expected = [&project.gateway, &project.prometheus].map(|port| format!("127.0.0.1:{}", port.number));
+    published.sort_unstable();
+    expected.sort_unstable();
+    assert_eq!(published, expected);
+    assert_eq!(docker(&["exec", &project.container("node-1"), "ls", "/keys"]), "ca.pem\njoin-token");
+
+    // The operator takes the authority and the token out, as docs/deploy.md says.
+    let ca = project.scratch.path().join("ca.pem");
+    fs::write(&ca, project.run("run --rm -T --entrypoint cat cli /keys/ca.pem")).unwrap();
+    let token = project.run("run --rm -T --entrypoint cat cli /keys/token");
+    let api = Api::new(&format!("127.0.0.1:{}", project.gateway.number)).trusting(ca.clone());
+    assert_eq!(api.send("GET", "/v1/jobs", "").status, 403);
+    let api = api.bearing(Some(&token));
+    let cli = drover().env("DROVER_ADDR", api.url()).env("DROVER_CACERT", ca.display()).env("DROVER_TOKEN", &token);
+    cli.ok(&["var", "put", "greeting", "text=hello"]);
+
+    let archive = project.scratch.path().join("busybox.tar.gz");
+    fs::write(&archive, busybox.take_archive()).unwrap();
+    for node in ["node-1", "node-2"] {
+        let mut load = Command::new("docker");
+        load.args(["exec", "--interactive", &project.container(node), "docker", "load"]);
+        until("the node's engine", || load.stdin(File::open(&archive).unwrap()).output().unwrap().status.success());
+    }
+    let run_demo = || {
+        project.run(&format!("run --rm -T cli job run -detach -var image={} {DEMO}", busybox.name));
+        let statuses =
+            || api.list("/v1/job/demo/allocations").iter().map(|a| text(&a["ClientStatus"])).collect::<Vec<_>>();
+        until_equal("the job to finish", statuses, ["complete", "complete"]);
+        for alloc in api.list("/v1/job/demo/allocations") {
+            let (id, node) = (text(&alloc["ID"]), text(&alloc["NodeName"]));
+            assert_eq!(cli.ok(&["alloc", "logs", &id, "contained"]), format!("Hello from a container on {node}\n"));
+            assert_eq!(cli.ok(&["alloc", "logs", &id, "isolated"]), format!("Hello from a process on {node}\n"));
+        }
+    };
+    run_demo();
+
+    let leader = until_some("a leader", || {
+        let configuration = api.get("/v1/operator/raft/configuration");
+        let leader = configuration["Servers"].as_array()?.iter().find(|server| server["Leader"] == true)?;
+        Some(text(&leader["Node"]).split('.').next()?.to_owned())
+    });
+    docker(&["kill", &project.container(&leader)]);
+    cli.ok(&["job", "stop", "-purge", "demo"]);
+    run_demo();
+    let postgres = project.container("postgres");
+    let sql = "SELECT outcome FROM jobs WHERE job_id = 'demo'";
+    let outcomes =
+        || docker(&["exec", &postgres, "psql", "--username=drover", "--no-align", "--tuples-only", "-c", sql]);
+    until_equal("both runs to be in Postgres", outcomes, "succeeded\nsucceeded");
+
+    // A second `up` brings the replica back, and keeps the keys.
+    project.up();
+    assert_eq!(cli.ok(&["var", "get", "-item", "text", "greeting"]).trim(), "hello");
+    let prometheus = Api::new(&format!("127.0.0.1:{}", project.prometheus.number));
+    for (job, count) in SERVICES {
+        let up = || {
+            let answer = prometheus.get(&format!("/api/v1/query?query=up%7Bjob=%22{job}%22%7D"));
+            answer["data"]["result"].as_array().unwrap().iter().map(|up| text(&up["value"][1])).collect::<Vec<_>>()
+        };
+        until_equal(&format!("Prometheus to find every {job} up"), up, vec!["1"; count]);
+    }
+    assert!(!project.run("logs --no-color").contains(&token), "the management token is in a log");
+}
