@@ -1,5 +1,6 @@
 //! How the gateway proves itself to the user, and the user to the gateway.
 
+use std::error::Error;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -9,7 +10,7 @@ use tonic::metadata::AsciiMetadataValue;
 use tonic::service::Interceptor;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{Channel, Endpoint};
-use tonic::{Request, Status};
+use tonic::{ConnectError, Request, Status};
 
 use super::setting;
 
@@ -96,10 +97,12 @@ impl Credentials {
 /// Why a first call failed, with advice where TLS is the likely cause.
 pub fn why_not(address: &str, status: &Status) -> String {
     let cause = super::root_cause(status);
+    let mut causes = std::iter::successors(status.source(), |&cause| cause.source());
+    let broke_off = status.source().is_some() && !causes.any(|cause| cause.is::<ConnectError>());
     let advice = match cause.to_lowercase() {
         said if said.contains("unknownissuer") => "name the cluster's authority with -ca-cert or DROVER_CACERT",
         said if said.contains("corrupt message") => "if it has no TLS, use http://",
-        said if said.contains("frame") && !address.starts_with("https") => "if it has TLS, use https://",
+        _ if broke_off && !address.starts_with("https") => "if it has TLS, use https://",
         _ => return cause,
     };
     format!("{cause}; {advice}")

@@ -20,6 +20,7 @@ use super::{Identity, Tls};
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// The first byte of every TLS connection.
 const HANDSHAKE_RECORD: u8 = 0x16;
+const MAX_PLAIN_BYTES: u64 = 1 << 20;
 const NOT_PLAIN: &[u8] = b"HTTP/1.0 400 Bad Request\r\n\r\nThis port speaks TLS: use https://\n";
 
 pub(crate) struct Accepted {
@@ -37,13 +38,13 @@ impl Tls {
     }
 
     async fn handshake(&self, mut socket: TcpStream) -> Result<TlsStream<TcpStream>> {
-        let mut start = vec![0; 1];
+        let mut start = [0];
         socket.peek(&mut start).await?;
         if start != [HANDSHAKE_RECORD] {
-            // To close with the request unread would reset the connection, and lose the answer.
-            start.resize(4096, 0);
-            let _ = socket.read(&mut start).await?;
             socket.write_all(NOT_PLAIN).await?;
+            socket.shutdown().await?;
+            // To close with the request unread would reset the connection, and lose the answer.
+            tokio::io::copy(&mut socket.take(MAX_PLAIN_BYTES), &mut tokio::io::sink()).await?;
             bail!("the caller does not speak TLS");
         }
         let greeted = LazyConfigAcceptor::new(Acceptor::default(), socket).await?;
