@@ -103,6 +103,10 @@ pub struct Args {
     #[command(flatten)]
     pub volumes: crate::volumes::VolumeArgs,
 
+    /// Run no client, but end the tasks that a stopped one has left running in the data directory
+    #[arg(long)]
+    pub halt: bool,
+
     /// How many finished allocations keep their directories, logs included
     #[arg(long, value_name = "N", default_value = "100", value_parser = clap::value_parser!(u16).range(..=10_000))]
     pub keep_finished: u16,

@@ -53,6 +53,9 @@ pub use supervisor::branch_off_supervisor;
 
 /// Runs until SIGINT or SIGTERM, and leaves its tasks running.
 pub fn run(args: Args) -> Result<()> {
+    if args.halt {
+        return halt_tasks(&args.data_dir);
+    }
     let holder = Holder::Node { data_dir: args.data_dir.clone(), region: args.region.clone() };
     drover_serve::run_as("client", holder, &args.common, port::CLIENT, async |service| {
         let engine = engine::Engine::open(&args, &service.registry)?;
