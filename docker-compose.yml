@@ -1,7 +1,7 @@
 # A whole cluster on one machine, with mutual TLS and tokens. docs/deploy.md is its manual.
 #
 #   docker compose up --detach --wait
-#   docker compose run --rm cli job run deploy/compose/demo.nomad.hcl
+#   docker compose run --rm cli job run deploy/compose/web.nomad.hcl
 
 x-image: &image
   image: ${DROVER_IMAGE:-drover:local}
@@ -45,23 +45,23 @@ x-broker: &broker
   networks: [default, stores]
   healthcheck: { <<: *timing, test: [CMD, drover, health, "https://127.0.0.1:4648"] }
 
-# A node stands for a machine, with a Docker engine of its own. That takes a privileged container.
+# Docker tasks are containers of the machine's own engine, beside the node's.
 x-node: &node
   <<: [*image, *daemon]
   entrypoint: drover-node
-  command: --listen 0.0.0.0:4650 --data-dir /var/lib/drover --join-token-file /keys/join-token
-  environment:
-    <<: *settings
-    DROVER_CPU: ${NODE_CPU:-2000}
-    DROVER_MEMORY: ${NODE_MEMORY:-2048}
-    DROVER_RAW_EXEC: ${NODE_RAW_EXEC:-false}
+  command: --listen 0.0.0.0:4650 --join-token-file /keys/join-token
   user: root
-  privileged: true
   init: true
-  tmpfs: ["/run:exec"]
+  stop_grace_period: 30s
   depends_on:
     bootstrap: { condition: service_completed_successfully }
   healthcheck: { <<: *timing, test: [CMD, drover, health, "https://127.0.0.1:4650"] }
+
+x-node-settings: &node-settings
+  <<: *settings
+  DROVER_CPU: ${NODE_CPU:-2000}
+  DROVER_MEMORY: ${NODE_MEMORY:-2048}
+  DROVER_RAW_EXEC: ${NODE_RAW_EXEC:-false}
 
 services:
   # Makes the keys and passwords, and puts each service's in a volume that only it mounts.
@@ -132,14 +132,29 @@ services:
       state-2: { condition: service_healthy }
       state-3: { condition: service_healthy }
 
+  # The engine mounts tasks' directories by the paths that the node names, so each node has its volume where the engine does.
   node-1:
     <<: *node
     hostname: node-1
-    volumes: ["node-keys:/keys:ro", "node-1:/var/lib/drover", "node-1-docker:/var/lib/docker"]
+    environment:
+      <<: *node-settings
+      DROVER_DYNAMIC_PORTS: 20000-25999
+      DROVER_DATA_DIR: &node-1-data ${DOCKER_ROOT:-/var/lib/docker}/volumes/${COMPOSE_PROJECT_NAME:-drover}_node-1/_data
+    volumes:
+      - node-keys:/keys:ro
+      - /var/run/docker.sock:/var/run/docker.sock
+      - { type: volume, source: node-1, target: *node-1-data }
   node-2:
     <<: *node
     hostname: node-2
-    volumes: ["node-keys:/keys:ro", "node-2:/var/lib/drover", "node-2-docker:/var/lib/docker"]
+    environment:
+      <<: *node-settings
+      DROVER_DYNAMIC_PORTS: 26000-31999
+      DROVER_DATA_DIR: &node-2-data ${DOCKER_ROOT:-/var/lib/docker}/volumes/${COMPOSE_PROJECT_NAME:-drover}_node-2/_data
+    volumes:
+      - node-keys:/keys:ro
+      - /var/run/docker.sock:/var/run/docker.sock
+      - { type: volume, source: node-2, target: *node-2-data }
 
   postgres:
     <<: *daemon
@@ -198,8 +213,8 @@ volumes:
   state-2:
   state-3:
   node-1:
-  node-1-docker:
+    name: ${COMPOSE_PROJECT_NAME:-drover}_node-1
   node-2:
-  node-2-docker:
+    name: ${COMPOSE_PROJECT_NAME:-drover}_node-2
   postgres:
   prometheus:

@@ -1,19 +1,18 @@
 //! docker-compose.yml as it is, on images that stand in for the public ones.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 
 use drover_integration::harness::docker::{Image, docker};
-use drover_integration::harness::{Api, Port, needs, text, until, until_equal, until_some};
+use drover_integration::harness::{Api, Port, needs, text, until_equal, until_some};
 use tempfile::TempDir;
 
 use crate::drover;
 
 /// Cargo runs a test in its package's directory.
 const REPOSITORY: &str = "..";
-const DEMO: &str = "deploy/compose/demo.nomad.hcl";
 /// Prometheus's jobs, and how many of each the test runs.
 const SERVICES: [(&str, usize); 6] =
     [("broker", 2), ("client", 2), ("gateway", 1), ("history", 1), ("scheduler", 3), ("state", 3)];
@@ -22,6 +21,7 @@ const SERVICES: [(&str, usize); 6] =
 struct Project {
     name: String,
     program: PathBuf,
+    docker_root: String,
     /// Each image's name, by the variable that selects it.
     images: BTreeMap<String, String>,
     gateway: Port,
@@ -32,11 +32,10 @@ struct Project {
 impl Project {
     fn new() -> Option<Self> {
         let program = needs::program("docker-compose")?;
-        for copied in ["dockerd", "iptables", "prometheus", "redis-server", "strip"] {
+        for copied in ["prometheus", "redis-server", "strip"] {
             needs::program(copied)?;
         }
-        let debian = ["/usr/lib/postgresql", "/usr/lib/cni"].iter().all(|path| Path::new(path).exists());
-        needs::met(debian, "Debian's postgresql and containernetworking-plugins").then_some(())?;
+        needs::met(Path::new("/usr/lib/postgresql").exists(), "Debian's postgresql").then_some(())?;
 
         let scratch = TempDir::with_prefix("drovertest").unwrap();
         let name = scratch.path().file_name().unwrap().to_string_lossy().to_lowercase();
@@ -44,7 +43,9 @@ impl Project {
         let prefix = format!("127.0.0.1:1/{name}");
         let image = |of: &str| (format!("{}_IMAGE", of.to_uppercase()), format!("{prefix}-{of}:1"));
         let images = ["drover", "postgres", "redis", "prometheus"].map(image).into();
-        let project = Self { name, program, images, gateway: Port::claim(), prometheus: Port::claim(), scratch };
+        let docker_root = docker(&["info", "--format", "{{.DockerRootDir}}"]);
+        let (gateway, prometheus) = (Port::claim(), Port::claim());
+        let project = Self { name, program, docker_root, images, gateway, prometheus, scratch };
 
         let mut build = Command::new(Path::new(REPOSITORY).join("deploy/compose/stand-ins"));
         let built = succeeded(build.arg(drover().command(&[]).get_program()).arg(&prefix));
@@ -56,8 +57,9 @@ impl Project {
 
     fn command(&self, line: &str) -> Command {
         let mut command = Command::new(&self.program);
-        command.current_dir(REPOSITORY).args(["--file", "docker-compose.yml", "--project-name", &self.name]);
-        command.args(line.split(' ')).envs(&self.images).env("COMPOSE_HTTP_TIMEOUT", "300");
+        command.current_dir(REPOSITORY).args(["--file", "docker-compose.yml"]).args(line.split(' '));
+        command.env("COMPOSE_PROJECT_NAME", &self.name).env("COMPOSE_HTTP_TIMEOUT", "300").envs(&self.images);
+        command.env("DOCKER_ROOT", &self.docker_root).env("NODE_RAW_EXEC", "true");
         command.env("GATEWAY_PORT", self.gateway.number.to_string());
         command.env("PROMETHEUS_PORT", self.prometheus.number.to_string());
         command
@@ -93,6 +95,8 @@ impl Drop for Project {
         {
             eprintln!("{}", String::from_utf8_lossy(&logs.stdout));
         }
+        // The nodes need a moment to remove their tasks' containers.
+        let _ = self.command("stop node-1 node-2").output();
         let _ = self.command("down --volumes --remove-orphans --timeout 0").output();
         let _ = Command::new("docker").args(["rmi", "--force"]).args(self.images.values()).output();
     }
@@ -130,25 +134,18 @@ fn the_cluster_runs_jobs_through_the_loss_of_its_leader() {
     let cli = drover().env("DROVER_ADDR", api.url()).env("DROVER_CACERT", ca.display()).env("DROVER_TOKEN", &token);
     cli.ok(&["var", "put", "greeting", "text=hello"]);
 
-    let archive = project.scratch.path().join("busybox.tar.gz");
-    fs::write(&archive, busybox.take_archive()).unwrap();
-    for node in ["node-1", "node-2"] {
-        let mut load = Command::new("docker");
-        load.args(["exec", "--interactive", &project.container(node), "docker", "load"]);
-        until("the node's engine", || load.stdin(File::open(&archive).unwrap()).output().unwrap().status.success());
-    }
-    let run_demo = || {
-        project.run(&format!("run --rm -T cli job run -detach -var image={} {DEMO}", busybox.name));
-        let statuses =
-            || api.list("/v1/job/demo/allocations").iter().map(|a| text(&a["ClientStatus"])).collect::<Vec<_>>();
-        until_equal("the job to finish", statuses, ["complete", "complete"]);
-        for alloc in api.list("/v1/job/demo/allocations") {
-            let (id, node) = (text(&alloc["ID"]), text(&alloc["NodeName"]));
-            assert_eq!(cli.ok(&["alloc", "logs", &id, "contained"]), format!("Hello from a container on {node}\n"));
-            assert_eq!(cli.ok(&["alloc", "logs", &id, "isolated"]), format!("Hello from a process on {node}\n"));
-        }
+    let statuses = |job: &str| {
+        Vec::from_iter(api.list(&format!("/v1/job/{job}/allocations")).iter().map(|alloc| text(&alloc["ClientStatus"])))
     };
-    run_demo();
+    project.run(&format!("run --rm -T cli job run -detach -var image={} deploy/compose/web.nomad.hcl", busybox.name));
+    until_equal("the containers to run", || statuses("web"), ["running", "running"]);
+    let mut pages = Vec::new();
+    for instance in until_some("both instances", || Some(api.list("/v1/service/web")).filter(|all| all.len() == 2)) {
+        let server = Api::new(&format!("{}:{}", text(&instance["Address"]), instance["Port"]));
+        pages.push(until_some("a page", || server.try_send("GET", "/", "").ok()).body);
+    }
+    pages.sort();
+    assert_eq!(pages, ["Hello from node-1\n", "Hello from node-2\n"]);
 
     let leader = until_some("a leader", || {
         let configuration = api.get("/v1/operator/raft/configuration");
@@ -156,13 +153,15 @@ fn the_cluster_runs_jobs_through_the_loss_of_its_leader() {
         Some(text(&leader["Node"]).split('.').next()?.to_owned())
     });
     docker(&["kill", &project.container(&leader)]);
-    cli.ok(&["job", "stop", "-purge", "demo"]);
-    run_demo();
+    cli.ok(&["job", "run", "-detach", &format!("{REPOSITORY}/examples/hello.nomad.hcl")]);
+    until_equal("the job to finish", || statuses("hello"), ["complete"; 3]);
+    let output = cli.ok(&["alloc", "logs", "-job", "hello"]);
+    assert!(output.starts_with("Hello, world"), "{output}");
     let postgres = project.container("postgres");
-    let sql = "SELECT outcome FROM jobs WHERE job_id = 'demo'";
+    let sql = "SELECT outcome FROM jobs WHERE job_id = 'hello'";
     let outcomes =
         || docker(&["exec", &postgres, "psql", "--username=drover", "--no-align", "--tuples-only", "-c", sql]);
-    until_equal("both runs to be in Postgres", outcomes, "succeeded\nsucceeded");
+    until_equal("the job to be in Postgres", outcomes, "succeeded");
 
     // A second `up` brings the replica back, and keeps the keys.
     project.up();
@@ -176,4 +175,10 @@ fn the_cluster_runs_jobs_through_the_loss_of_its_leader() {
         until_equal(&format!("Prometheus to find every {job} up"), up, vec!["1"; count]);
     }
     assert!(!project.run("logs --no-color").contains(&token), "the management token is in a log");
+
+    let tasks =
+        || docker(&["ps", "--all", "--quiet", "--filter", &format!("ancestor={}", busybox.name)]).lines().count();
+    assert_eq!(tasks(), 2);
+    project.run("stop node-1 node-2");
+    assert_eq!(tasks(), 0, "a node that is stopped leaves no container");
 }
