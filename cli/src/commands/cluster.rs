@@ -48,6 +48,6 @@ impl System {
         let Self::Gc(target) = self;
         let request = CollectGarbageRequest { request_id: request_id() };
         target.connect().await?.call(Cluster::collect_garbage, request).await?;
-        say("Finished jobs, allocations and evaluations are forgotten")
+        say("Finished jobs, allocations and evaluations are collected")
     }
 }
