@@ -5,7 +5,7 @@
 
 x-image: &image
   image: ${DROVER_IMAGE:-drover:local}
-  # `init` builds it.
+  # It is in no registry: `init` builds it.
   pull_policy: never
 
 x-daemon: &daemon
@@ -66,7 +66,7 @@ x-node-settings: &node-settings
 services:
   # Makes the keys and passwords, and puts each service's in a volume that only it mounts.
   init:
-    image: ${DROVER_IMAGE:-drover:local}
+    <<: *image
     build: .
     entrypoint: drover-make-keys
     user: root
