@@ -193,7 +193,7 @@ services:
 
 networks:
   default:
-  # Nodes, and so tasks, have no way to Postgres and Redis.
+  # Only the brokers and history have a way to Postgres and Redis.
   stores:
     internal: true
 

@@ -42,6 +42,7 @@ job "web" {
         command = "httpd"
         args    = ["-f", "-p", "8080", "-h", "/local"]
         ports   = ["http"]
+        init    = true
       }
 
       template {
