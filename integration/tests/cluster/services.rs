@@ -89,6 +89,7 @@ fn the_catalogue_and_dns_follow_checks_updates_and_stops() {
         let tags = format!("tags = [\"{tag}\", \"n${{NOMAD_ALLOC_INDEX}}\"]");
         let job = web(&cluster, "web").count(2).in_group("shutdown_delay = \"1h\"");
         job.in_task(&service("inner", &format!("provider = \"nomad\"\n{}", script_check())))
+            .in_group(&service("${NOMAD_GROUP_NAME}_", ""))
             .in_group(&service("web", &format!("{tags}\n{}", http_check(""))))
     };
     let first = job("old");
@@ -102,6 +103,7 @@ fn the_catalogue_and_dns_follow_checks_updates_and_stops() {
         || [srv("web.service.drover"), srv("inner.service.drover")],
         [at(&[&a, &b]), at(&[&a, &b])],
     );
+    assert!(events(&cluster, &a.alloc).contains("is not announced: its name is \"work_\" here"));
     assert_eq!(srv(&format!("n{}.web.service.drover", b.index)), at(&[&b]));
     assert_eq!(resolve(&cluster, "web.service.consul", RecordType::A, true), ["127.0.0.1"]);
     assert_eq!([srv("other.service.drover"), srv("example.com")], [["NXDomain"], ["Refused"]]);
@@ -117,9 +119,9 @@ fn the_catalogue_and_dns_follow_checks_updates_and_stops() {
     let index = cluster.api.send("GET", "/v1/service/web", "").headers["x-nomad-index"].to_str().unwrap().to_owned();
     fs::remove_file(health_file(&cluster, &a)).unwrap();
     assert_eq!(cluster.api.list(&format!("/v1/service/web?index={index}")).len(), 2);
-    cluster.cli().run(&["service", "info", "web"]).said("critical: check \"answers\" GET /health answered 404");
     let failures = ["failure: GET /health answered 404", "failure: the command exited with 2: gone"];
     until_equal("both checks to fail", || checks(&cluster, &a), failures);
+    cluster.cli().run(&["service", "info", "web"]).said("critical: check \"answers\" GET /health answered 404");
     until_equal("DNS to follow", || srv("web.service.drover"), at(&[&b]));
     cluster.cli().run(&["service", "list"]).said("web    1 of 2   n0, n1, old");
     cluster.cli().run(&["alloc", "checks", &a.alloc]).said("the command exited with 2: gone");
@@ -157,17 +159,13 @@ fn a_restart_for_a_failing_check_waits_out_the_delay_and_spends_an_attempt() {
         format!("check {{\ntype = \"tcp\"\n{EVERY_SECOND}\ncheck_restart {{\nlimit = 1\ngrace = \"0s\"\n}}\n}}");
     let job = cluster.journal.service("deaf", "stay").in_group("network {\nport \"http\" {}\n}");
     let job = job.restart(&["attempts = 2", "mode = \"fail\"", &format!("delay = \"{DELAY:?}\"")]);
-    cluster.submit(&job.in_task(&service("deaf", &check)).in_group(&service("${NOMAD_ALLOC_NAME}", "")));
-    let alloc = until_some("an allocation", || Some(text(&cluster.allocs("deaf").first()?["ID"])));
-    until("a bad name to be told", || {
-        events(&cluster, &alloc).contains("is not announced: its name is \"deaf.work[0]\"")
-    });
+    cluster.submit(&job.in_task(&service("deaf", &check)));
     cluster.until_statuses("deaf", &["failed"]);
 
     let runs = cluster.journal.runs("deaf");
     assert_eq!(runs.len(), 3);
     assert!(runs.windows(2).all(|pair| pair[1].started - pair[0].started >= DELAY), "{runs:#?}");
-    let told = events(&cluster, &alloc);
+    let told = events(&cluster, &runs[0].alloc);
     assert!(told.contains("Unhealthy: check \"service: \"deaf\" check\" connecting to 127.0.0.1:"), "{told}");
     assert_eq!(cluster.api.get("/v1/services"), json!([]));
 }

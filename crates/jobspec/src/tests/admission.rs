@@ -88,11 +88,9 @@ fn the_rest_is_refused_by_name() {
         constraint: operator "distinct_property" is not supported yet
         affinity is not supported yet
         spread is not supported yet
-        update: a rolling update is not supported yet; max_parallel = 0 replaces every allocation at once
         group "web": affinity is not supported yet
         group "web": spread is not supported yet
         group "web": consul is not supported yet
-        group "web", update: a rolling update is not supported yet; max_parallel = 0 replaces every allocation at once
         group "web", volume "data": type "csi" is not supported yet
         group "web", volume "data": access_mode "single-node-reader-only" is not supported yet
         group "web", volume "data": attachment_mode "file-system" is not supported yet
@@ -116,8 +114,6 @@ fn the_rest_is_refused_by_name() {
         group "shards", task "work": identity is not supported yet
 
         type "system" is not supported yet
-
-        update: a rolling update is not supported yet; max_parallel = 0 replaces every allocation at once
 
         group "g", task "t": there is no driver "rawexec"; did you mean "raw_exec"?
 

@@ -11,7 +11,6 @@ fn a_service_that_could_not_work_is_refused() {
     let services = [
         r#"name = "a_b""#.to_owned(),
         r#"address = "192.0.2.1"; address_mode = "host""#.to_owned(),
-        r#"address_mode = "driver""#.to_owned(),
         format!("tags = [{:?}]", "x".repeat(25_000)),
         r#"dynamic "check" {; for_each = range(65); content {; type = "tcp"; port = 1; interval = "1s"; timeout = "1s"; }; }"#.to_owned(),
         check(r#"type = "http"; path = "http://elsewhere/""#),
@@ -26,7 +25,6 @@ fn a_service_that_could_not_work_is_refused() {
     expect![[r#"
         group "g", service: name "a_b" must be fit for DNS: at most 63 letters, digits and inner dashes
         group "g", service: address can be given only with address_mode "auto"
-        group "g", service: address_mode "driver" is for the service of a task
         group "g": the names, tags and meta of the group's services pass the limit of 24 KiB
         group "g": the group has 65 checks, and the limit is 64
         group "g", service, check: path must be a path, not a whole URL

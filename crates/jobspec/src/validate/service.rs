@@ -59,8 +59,6 @@ fn references(group: &Group, task: Option<&Task>, place: &Place) {
         reference(place, "port", labels(group, task));
     }
     reference(place, "task", group.tasks.iter().map(|task| task.name.as_str()));
-    let has_driver = task.is_some() || place.text("address_mode") != Some("driver");
-    place.require(has_driver, "address_mode", "address_mode \"driver\" is for the service of a task");
 }
 
 fn check(service: &Service, check: &ServiceCheck, place: &Place) {
