@@ -39,7 +39,7 @@ impl Template {
         })
     }
 
-    fn parse_here(text: &str, left_delimiter: &str, right_delimiter: &str) -> Result<Self, Mistake> {
+    pub(crate) fn parse_here(text: &str, left_delimiter: &str, right_delimiter: &str) -> Result<Self, Mistake> {
         let (main, defined) = parse(text, left_delimiter, right_delimiter)?;
         let mut trees = Vec::from_iter(defined.into_iter().map(|it| (it.name, it.body)).chain([(MAIN.into(), main)]));
         let mut rewriter = Rewriter::default();

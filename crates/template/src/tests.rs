@@ -121,7 +121,7 @@ fn no_jumble_of_syntax_causes_a_panic() {
             (0..length).flat_map(|_| [words[random.usize(..words.len())], ["", " "][random.usize(..2)]]).collect();
         let text = format!("{{{{{jumble}{}", ["", "}}"][random.usize(..2)]);
         parsed +=
-            Template::parse(&text, "", "").map_or(0, |template| template.render(inputs()).output.map_or(0, |_| 1));
+            Template::parse_here(&text, "", "").map_or(0, |template| template.render(inputs()).output.map_or(0, |_| 1));
     }
     assert!(parsed > 100, "{parsed}");
 }
