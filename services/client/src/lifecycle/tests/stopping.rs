@@ -146,6 +146,7 @@ fn a_sticky_disk_outlasts_the_count_of_finished_allocations_for_an_hour() {
     (2..=6).for_each(|alloc| bench.assign(alloc, &spec, Some(StopReason::JobStopped)));
     assert!(bench.effects.contains(&Effect::Discard(id(2))) && !discarded(&mut bench, 1));
     bench.handle(Event::Collect(Collect::Spare(1)));
+    bench.assign(7, &spec, Some(StopReason::JobStopped));
     assert!(!discarded(&mut bench, 1));
     bench.now = at(3600);
     bench.step();
