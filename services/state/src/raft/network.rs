@@ -95,7 +95,7 @@ impl Connection {
     }
 
     async fn request_vote(&mut self, ask: VoteRequest<Types>, pre_vote: bool) -> Result<VoteResponse<Types>, Status> {
-        let request = self.request(proto::VoteRequest {
+        let request = self.request(proto::RequestVoteRequest {
             vote: Some(ask.vote.into_proto()),
             last: ask.last_log_id.map(Convert::into_proto),
             pre_vote,

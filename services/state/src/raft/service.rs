@@ -96,9 +96,9 @@ impl RaftService for Handlers {
 
     async fn request_vote(
         &self,
-        request: Request<proto::VoteRequest>,
-    ) -> Result<Response<proto::VoteResponse>, Status> {
-        let proto::VoteRequest { vote, last, pre_vote, transfer } = self.admit(request)?;
+        request: Request<proto::RequestVoteRequest>,
+    ) -> Result<Response<proto::RequestVoteResponse>, Status> {
+        let proto::RequestVoteRequest { vote, last, pre_vote, transfer } = self.admit(request)?;
         let ask = VoteRequest {
             vote: Vote::required(vote)?,
             last_log_id: LogId::optional(last)?,
@@ -109,7 +109,7 @@ impl RaftService for Handlers {
         }
         let answer =
             if pre_vote { self.raft.pre_vote(ask).await } else { self.raft.vote(ask).await }.map_err(stopped)?;
-        Ok(Response::new(proto::VoteResponse {
+        Ok(Response::new(proto::RequestVoteResponse {
             vote: Some(answer.vote.into_proto()),
             granted: answer.vote_granted,
             last: answer.last_log_id.map(Convert::into_proto),

@@ -3,7 +3,7 @@ use std::time::Duration;
 use drover_link::LinkError;
 use drover_model::Role;
 use drover_proto::internal::raft_service_client::RaftServiceClient;
-use drover_proto::internal::{AppendRequest, Entry, LogId, Vote, VoteRequest};
+use drover_proto::internal::{AppendRequest, Entry, LogId, RequestVoteRequest, Vote};
 use drover_serve::new_request_id;
 
 use super::harness::*;
@@ -78,7 +78,8 @@ async fn append(cluster: &TestCluster, terms: &[u64], committed: Option<LogId>) 
 /// Asks as a candidate that Raft has no reason to refuse.
 async fn would_vote(cluster: &TestCluster) -> bool {
     let (vote, last) = (Some(Vote { term: 3, replica: 3, committed: false }), Some(LogId { term: 2, index: 9 }));
-    let answer =
-        replica(cluster).request_vote(from_peer(VoteRequest { vote, last, pre_vote: false, transfer: true })).await;
+    let answer = replica(cluster)
+        .request_vote(from_peer(RequestVoteRequest { vote, last, pre_vote: false, transfer: true }))
+        .await;
     answer.is_ok_and(|answer| answer.into_inner().granted)
 }
