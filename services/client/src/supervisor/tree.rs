@@ -1,9 +1,10 @@
 //! Finding, measuring and killing the processes of a task.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fs, io};
 
+use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fd::OwnedFd;
 use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
@@ -15,6 +16,8 @@ use crate::driver::Usage;
 const TICKS_PER_SECOND: u32 = 100;
 /// Only processes that can't be signalled go on forking for this long.
 const MAX_FREEZE_ROUNDS: usize = 64;
+/// Measuring every task would otherwise list the machine's processes once for each of them.
+const LISTING_SHARED_FOR: Duration = Duration::from_millis(50);
 
 /// Within one boot, `pid` and `born` together name one process, however often IDs are reused.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -63,12 +66,27 @@ impl Process {
         };
         // A process that has been reaped counts among its reaper's children.
         add_times(supervisor, 16, 17);
-        let processes = descendants([supervisor].into(), &mut all().ok()?);
+        let processes = descendants([supervisor].into(), &mut self.listing().ok()?);
         for process in &processes {
             add_times(process.pid, 14, 15);
             add_times(process.pid, 16, 17);
         }
         Some(Usage { resident_bytes: processes.iter().filter_map(|it| it.resident_bytes()).sum(), ..usage })
+    }
+
+    /// The machine's processes as they were a moment ago, when this one already ran.
+    fn listing(self) -> io::Result<Vec<Process>> {
+        static LATEST: Mutex<Option<(Instant, Vec<Process>)>> = Mutex::new(None);
+        let mut latest = LATEST.lock();
+        if let Some((at, processes)) = latest.as_ref()
+            && at.elapsed() < LISTING_SHARED_FOR
+            && processes.iter().any(|process| process.id() == self.id())
+        {
+            return Ok(processes.clone());
+        }
+        let processes = all()?;
+        *latest = Some((Instant::now(), processes.clone()));
+        Ok(processes)
     }
 
     fn resident_bytes(self) -> Option<u64> {
