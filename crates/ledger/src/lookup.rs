@@ -53,6 +53,11 @@ impl Ledger {
         self.tables.evals.get(&id)
     }
 
+    /// The evaluations of every job that are pending, delayed or blocked.
+    pub fn unended_evals(&self) -> impl Iterator<Item = &Arc<Evaluation>> {
+        self.indexes.open_evals.iter().filter_map(|&id| self.eval(id))
+    }
+
     pub fn slot(&self, key: &SlotKey) -> Option<&Arc<Slot>> {
         self.tables.slots.get(key)
     }

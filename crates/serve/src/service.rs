@@ -6,12 +6,14 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use axum::Router;
+use axum::extract::State;
 use axum::response::IntoResponse;
 use axum::routing::get;
+use futures_util::FutureExt;
 use http::StatusCode;
 use http::header::CONTENT_TYPE;
 use prometheus::core::Collector;
-use prometheus::{Registry, TEXT_FORMAT, TextEncoder};
+use prometheus::{Registry, TEXT_FORMAT};
 use tokio::runtime::Builder;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -25,6 +27,7 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+use crate::scrape::{Exposition, Probe};
 use crate::tls::{Holder, Tls};
 use crate::{Common, layers, listener};
 
@@ -42,6 +45,7 @@ pub struct Service {
     pub listed: Vec<&'static str>,
     /// With the real port, if port 0 was asked for.
     pub address: SocketAddr,
+    probe: Option<Probe>,
     listener: TcpListener,
     tls: Option<Arc<Tls>>,
     max_requests: usize,
@@ -135,10 +139,19 @@ impl Service {
             exempt: Routes::default(),
             listed: Vec::new(),
             address: listener.local_addr().map_err(failed)?,
+            probe: None,
             listener,
             tls,
             max_requests: common.max_requests.get() as usize,
         })
+    }
+
+    /// For metrics that are too costly to keep up to date. `probe` puts them in the empty registry that it is given.
+    pub fn on_scrape<F>(&mut self, probe: impl Fn(Registry) -> F + Send + Sync + 'static)
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        self.probe = Some(Box::new(move |registry: Registry| probe(registry).boxed()));
     }
 
     /// Serves `router` until shutdown, beside `/metrics`, health and reflection.
@@ -155,9 +168,9 @@ impl Service {
         let health = HealthServer::new(HealthService::from_health_reporter(self.health.clone()));
         let reloading = self.tls.clone().map(|tls| tls.keep_fresh(&self.registry));
         let _reloading = reloading.map(|reloading| AbortOnDropHandle::new(tokio::spawn(reloading)));
-        let registry = self.registry;
+        let scrape = get(render).with_state(Arc::new(Exposition::new(self.registry, self.probe)));
         let exempt = self.exempt.add_service(health).into_axum_router();
-        let router = exempt.route("/metrics", get(async move || render(&registry))).fallback_service(guarded);
+        let router = exempt.route("/metrics", scrape).fallback_service(guarded);
         let router = router.with_state(());
 
         tracing::info!("listening on {}{}", self.address, if self.tls.is_some() { ", with TLS" } else { "" });
@@ -190,7 +203,7 @@ fn with_reflection(router: Router, listed: &[&str]) -> Result<Router> {
     Ok(routes.prepare().into_axum_router())
 }
 
-fn render(registry: &Registry) -> Result<impl IntoResponse + use<>, StatusCode> {
-    let text = TextEncoder::new().encode_to_string(&registry.gather());
+async fn render(State(exposition): State<Arc<Exposition>>) -> Result<impl IntoResponse, StatusCode> {
+    let text = exposition.render().await;
     Ok(([(CONTENT_TYPE, TEXT_FORMAT)], text.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?))
 }

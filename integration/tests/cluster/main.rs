@@ -18,6 +18,7 @@ mod history;
 mod inside;
 mod job_files;
 mod layout;
+mod metrics;
 mod nomad_api;
 mod promises;
 mod rollouts;

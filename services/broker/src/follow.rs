@@ -1,5 +1,7 @@
 //! Keeps the queue in step with the ledger.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result};
 use drover_link::{FeedItem, StateLink};
 use drover_model::{Cursor, Feed, Span};
@@ -34,7 +36,15 @@ pub async fn feed<Q: Queue>(link: &StateLink, queue: &Q, metrics: &Metrics) -> R
                 FeedItem::Restored(_) => is_whole = true,
                 FeedItem::Commits { commits, through } => {
                     for commit in &commits {
-                        commit.changes.iter().for_each(|change| tracker.observe(commit.index, change));
+                        for change in &commit.changes {
+                            // Only the feeder counts it, so that the brokers' figures add up.
+                            if feeder.standing == Standing::Feeding
+                                && let Some(wait) = tracker.wait_ended_by(change)
+                            {
+                                metrics.placement_seconds.observe(Duration::from(wait).as_secs_f64());
+                            }
+                            tracker.observe(commit.index, change);
+                        }
                     }
                     seen.index = through;
                 }

@@ -1,7 +1,7 @@
 //! What the broker shows Prometheus.
 
-use drover_serve::register;
-use prometheus::{IntCounter, IntGauge, IntGaugeVec, Opts, Registry};
+use drover_serve::{LATENCY_BUCKETS, register};
+use prometheus::{Histogram, HistogramOpts, IntCounter, IntGauge, IntGaugeVec, Opts, Registry};
 
 use crate::core::Census;
 
@@ -12,6 +12,7 @@ pub struct Metrics {
     blocked: IntGauge,
     pub schedulers: IntGauge,
     pub leases: IntCounter,
+    pub placement_seconds: Histogram,
     pub feeding: IntGauge,
     pub queue_up: IntGauge,
 }
@@ -20,7 +21,9 @@ impl Metrics {
     pub fn new(registry: &Registry) -> Self {
         let jobs = Opts::new("drover_broker_jobs", "Jobs with an open evaluation, by what it waits for");
         let jobs = register(registry, IntGaugeVec::new(jobs, &["state"]));
+        let placement = HistogramOpts::new("drover_broker_placement_seconds", "Time until a change has been planned");
         Self {
+            placement_seconds: register(registry, Histogram::with_opts(placement.buckets(LATENCY_BUCKETS.into()))),
             ready: jobs.with_label_values(&["ready"]),
             delayed: jobs.with_label_values(&["delayed"]),
             blocked: jobs.with_label_values(&["blocked"]),

@@ -34,6 +34,7 @@ mod supervisor;
 mod sys;
 mod task_dir;
 mod task_file;
+mod task_metrics;
 mod template;
 mod tunnel;
 mod uplink;
@@ -57,8 +58,10 @@ pub fn run(args: Args) -> Result<()> {
         return halt_tasks(&args.data_dir);
     }
     let holder = Holder::Node { data_dir: args.data_dir.clone(), region: args.region.clone() };
-    drover_serve::run_as("client", holder, &args.common, port::CLIENT, async |service| {
+    drover_serve::run_as("client", holder, &args.common, port::CLIENT, async |mut service| {
         let engine = engine::Engine::open(&args, &service.registry)?;
+        let residents = engine.residents();
+        service.on_scrape(move |registry| task_metrics::show(residents.clone(), registry));
         tokio::select! {
             served = service.serve(Routes::default().into_axum_router()) => served,
             Err(error) = certificate::keep(&args) => Err(error),

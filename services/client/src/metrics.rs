@@ -20,12 +20,17 @@ impl Metrics {
             register(registry, Histogram::with_opts(HistogramOpts::new(name, help).buckets(LATENCY_BUCKETS.into())))
         };
         let ends = Opts::new("drover_client_task_ends_total", "Attempts at tasks that have ended, by how");
+        let ends = register(registry, IntCounterVec::new(ends, &["how"]));
+        // A series that begins at one hides its first increase.
+        for how in ["stopped", "exited_zero", "failed", "not_started", "vanished"] {
+            ends.with_label_values(&[how]);
+        }
         Self {
             allocations: gauge("drover_client_allocations", "Allocations on this node that have not ended"),
             tasks: gauge("drover_client_tasks", "Tasks that are starting, running or stopping"),
             journal_seconds: latency("drover_client_journal_seconds", "Time to store one batch of decisions durably"),
             start_seconds: latency("drover_client_task_start_seconds", "Time from launching a task until it runs"),
-            ends: register(registry, IntCounterVec::new(ends, &["how"])),
+            ends,
         }
     }
 

@@ -1,4 +1,4 @@
-//! What the history service shows Prometheus. docs/history.md describes each.
+//! What the history service shows Prometheus. docs/metrics.md describes each.
 
 use drover_serve::{LATENCY_BUCKETS, register};
 use prometheus::{Gauge, Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGauge, Opts, Registry};
@@ -20,10 +20,13 @@ impl Metrics {
         let lag = Gauge::new("drover_history_lag_seconds", "The age of the oldest record that waits to be stored");
         let rows = Opts::new("drover_history_rows_total", "Rows written, by table");
         let write = HistogramOpts::new("drover_history_write_seconds", "Time to store one batch");
+        let rows = register(registry, IntCounterVec::new(rows, &["table"]));
+        // An alert must see the very first gap as an increase.
+        rows.with_label_values(&["gaps"]);
         Self {
             database_up: register(registry, up),
             lag_seconds: register(registry, lag),
-            rows: register(registry, IntCounterVec::new(rows, &["table"])),
+            rows,
             write_seconds: register(registry, Histogram::with_opts(write.buckets(LATENCY_BUCKETS.into()))),
             failures: counter("drover_history_write_failures_total", "Batches that the database did not take"),
             pruned: counter("drover_history_pruned_rows_total", "Rows removed for their age"),

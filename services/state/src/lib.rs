@@ -6,6 +6,7 @@
 
 mod api;
 mod args;
+mod census;
 mod chunks;
 mod cluster;
 mod keyring;

@@ -1,4 +1,4 @@
-//! What a replica shows at `/metrics`. docs/operations.md describes each.
+//! What a replica shows at `/metrics`. docs/metrics.md describes each.
 
 use drover_serve::{LATENCY_BUCKETS, register};
 use openraft::async_runtime::WatchReceiver;

@@ -84,6 +84,8 @@ pub async fn serve(args: &Args, mut service: Service, raft_runtime: &Handle) -> 
     service.exempt = Routes::new(peers);
     service.listed = vec![state_service_server::SERVICE_NAME, raft_service_server::SERVICE_NAME];
     let router = Routes::new(api::service(replica.clone())).into_axum_router();
+    let keeper = replica.keeper.clone();
+    service.on_scrape(move |registry| crate::census::show(keeper.clone(), registry));
     let shutdown = service.shutdown.clone();
     let life = async {
         let _stop = stopped.drop_guard_ref();

@@ -45,6 +45,14 @@ impl Tracker {
         }
     }
 
+    /// If `change`, which is yet to be observed, completes a pending evaluation: how long that took by the ledger's clock.
+    pub fn wait_ended_by(&self, change: &Change) -> Option<Span> {
+        let Change::Put(Record::Eval(eval)) = change else { return None };
+        let was_pending = || self.open.get(&(eval.job, eval.id)).is_some_and(|old| old.status == EvalStatus::Pending);
+        (eval.status == EvalStatus::Complete && was_pending())
+            .then(|| eval.stamp.modified_at.since(eval.stamp.created_at))
+    }
+
     fn observe_eval(&mut self, eval: &Arc<Evaluation>) {
         let (job, key) = (eval.job, (eval.job, eval.id));
         let old = if eval.status.is_open() { self.open.insert(key, eval.clone()) } else { self.open.remove(&key) };

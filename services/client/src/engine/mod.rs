@@ -122,6 +122,10 @@ impl Engine {
         })
     }
 
+    pub fn residents(&self) -> Residents {
+        self.residents.clone()
+    }
+
     /// It may be dropped at any moment, which is no worse than a crash. Tasks run on either way.
     pub async fn run(mut self) -> Result<Infallible> {
         let mut effects = std::mem::take(&mut self.first_effects);
