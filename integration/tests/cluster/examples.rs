@@ -28,7 +28,8 @@ fn every_example_runs_without_a_warning() {
     cli.ok(&["job", "init", fresh.to_str().unwrap()]);
     cli.run(&["job", "init", fresh.to_str().unwrap()]).refused("File exists");
 
-    for file in fs::read_dir(EXAMPLES).unwrap().map(|entry| entry.unwrap().path()).chain([fresh]) {
+    let paths = fs::read_dir(EXAMPLES).unwrap().map(|entry| entry.unwrap().path());
+    for file in paths.filter(|path| path.is_file()).chain([fresh]) {
         assert_eq!(cli.run(&["job", "run", file.to_str().unwrap()]).exited(0).stderr, "", "{file:?}");
     }
 
