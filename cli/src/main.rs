@@ -57,6 +57,12 @@ enum Drover {
     /// Look at the replicas of the cluster's state
     #[command(subcommand)]
     Server(cluster::Server),
+    /// Change the replicas, and save and restore snapshots
+    #[command(subcommand)]
+    Operator(cluster::Operator),
+    /// List the regions, and say which this one forwards to
+    #[command(subcommand)]
+    Region(commands::region::Command),
     /// Tend the cluster
     #[command(subcommand)]
     System(cluster::System),
@@ -120,6 +126,8 @@ impl Drover {
             Self::Var(command) => block_on(command.run()).map(Exit::from),
             Self::Keyring(command) => command.run().map(Exit::from),
             Self::Server(command) => block_on(command.run()).map(Exit::from),
+            Self::Operator(command) => block_on(command.run()).map(Exit::from),
+            Self::Region(command) => block_on(command.run()).map(Exit::from),
             Self::System(command) => block_on(command.run()).map(Exit::from),
             Self::Acl(command) => block_on(command.run()).map(Exit::from),
             Self::Tls(command) => command.run().map(Exit::from),

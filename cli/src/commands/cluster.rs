@@ -1,4 +1,4 @@
-//! `drover server` and `drover system`.
+//! `drover server`, `drover operator` and `drover system`.
 
 use anyhow::Result;
 use drover_proto::v1::CollectGarbageRequest;
@@ -16,6 +16,16 @@ pub enum Server {
         #[command(flatten)]
         target: Target,
     },
+}
+
+#[derive(clap::Subcommand)]
+pub enum Operator {
+    /// List, add and remove the replicas, and choose their leader
+    #[command(subcommand)]
+    Raft(super::raft::Command),
+    /// Save and restore the cluster's state
+    #[command(subcommand)]
+    Snapshot(super::snapshot::Command),
 }
 
 #[derive(clap::Subcommand)]
@@ -40,6 +50,15 @@ impl Server {
             [member.name, member.address, role.to_owned(), cluster.region.clone()]
         });
         Page::new().table(["Name", "Address", "Role", "Region"], rows).print()
+    }
+}
+
+impl Operator {
+    pub async fn run(self) -> Result<()> {
+        match self {
+            Self::Raft(command) => command.run().await,
+            Self::Snapshot(command) => command.run().await,
+        }
     }
 }
 

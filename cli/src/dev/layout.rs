@@ -100,6 +100,8 @@ pub fn members(args: &Args, data: &Path) -> Vec<Member> {
     members.push(
         follower("gateway", name("gateway", 0), args.port)
             .with("region", &args.region)
+            .with_some("join-region", Some(args.federation.join_region.join(",")).filter(|urls| !urls.is_empty()))
+            .with_some("join-region-token-file", args.federation.join_region_token_file.as_deref().map(Path::display))
             .with("history", history.address.to_string()),
     );
     members.push(history);

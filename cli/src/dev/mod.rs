@@ -70,8 +70,11 @@ pub struct Args {
     /// The name of the cluster's region
     #[arg(long, default_value = "global", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     region: String,
-    #[arg(long, value_name = "URL", hide = true)]
-    join_region: Option<String>,
+    #[command(flatten)]
+    federation: drover_gateway::Federation,
+    /// With --tls, sign with the authority in this directory, as the regions of a federation must
+    #[arg(long, value_name = "DIR", requires = "tls")]
+    tls_authority: Option<PathBuf>,
     #[command(flatten)]
     security: secure::Flags,
     #[command(flatten)]
@@ -85,7 +88,7 @@ impl Args {
 }
 
 pub async fn run(args: Args) -> Result<Exit> {
-    ensure!(args.join_region.is_none(), "--join-region is not supported: Drover does not federate regions yet");
+    args.federation.check(args.security.tls)?;
     ensure!(args.job_file.is_some() || args.variables.is_empty(), "-var and -var-file need a job file");
     for node in args.client_flag.iter().filter_map(|flag| flag.node.as_ref()) {
         ensure!(layout::node_names(&args).any(|name| name == *node), "--client-flag: there is no node {node:?}");
@@ -106,7 +109,7 @@ pub async fn run(args: Args) -> Result<Exit> {
     let members = layout::members(&args, home.path());
     members.iter().try_for_each(check_port)?;
     home.settle(args.replicas, &args.region)?;
-    let secured = args.security.prepare(home.path(), &args.region)?;
+    let secured = args.security.prepare(home.path(), &args.region, args.tls_authority.as_deref())?;
     target.credentials = secured.credentials();
     let keyring = home.path().join(layout::KEYRING);
     if !keyring.exists() {

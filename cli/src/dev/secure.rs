@@ -47,11 +47,11 @@ impl Flags {
         if self.tls { "https" } else { "http" }
     }
 
-    pub fn prepare(self, data: &Path, region: &str) -> Result<Secured> {
+    pub fn prepare(self, data: &Path, region: &str, authority: Option<&Path>) -> Result<Secured> {
         let mut secured = Secured::default();
         if self.tls {
             let directory = data.join("tls");
-            command::init(&directory, None, &Naming { region: region.to_owned(), host: Vec::new() }, YEAR * 9)?;
+            command::init(&directory, authority, &Naming { region: region.to_owned(), host: Vec::new() }, YEAR * 9)?;
             // The token of an earlier run may have expired.
             let token = Secret::random();
             tls::write_file(&join_token_file(data), &token.reveal(), 0o600)?;

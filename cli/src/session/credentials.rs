@@ -16,7 +16,7 @@ use super::setting;
 
 const PING_INTERVAL: Duration = Duration::from_secs(10);
 
-/// A channel whose every call carries the user's token.
+/// A channel whose every call carries the user's token, and names the region that it is for.
 pub type Line = InterceptedService<Channel, Bearer>;
 
 #[derive(clap::Args, Clone, Default)]
@@ -46,26 +46,32 @@ pub struct Credentials {
 }
 
 #[derive(Clone)]
-pub struct Bearer(Option<AsciiMetadataValue>);
+pub struct Bearer {
+    token: Option<AsciiMetadataValue>,
+    region: Option<AsciiMetadataValue>,
+}
 
 impl Interceptor for Bearer {
     fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
-        if let Some(value) = &self.0 {
-            request.metadata_mut().insert("authorization", value.clone());
+        for (name, value) in [("authorization", &self.token), ("drover-region", &self.region)] {
+            if let Some(value) = value {
+                request.metadata_mut().insert(name, value.clone());
+            }
         }
         Ok(request)
     }
 }
 
 impl Credentials {
-    pub fn open(&self, address: &str) -> Result<Line> {
+    pub fn open(&self, address: &str, region: Option<&str>) -> Result<Line> {
         let name = setting(self.tls_server_name.as_deref(), "TLS_SERVER_NAME");
         let channel = open_channel(address, || self.trust(), name.as_deref())?;
         let token = setting(self.token.as_deref(), "TOKEN").filter(|token| !token.trim().is_empty());
         let header = token.map(|token| AsciiMetadataValue::try_from(format!("Bearer {}", token.trim())));
         let mut header = header.transpose().ok().context("the token holds characters that no token has")?;
         header.iter_mut().for_each(|header| header.set_sensitive(true));
-        Ok(InterceptedService::new(channel, Bearer(header)))
+        let region = region.map(AsciiMetadataValue::try_from).transpose().ok().context("no region has such a name")?;
+        Ok(InterceptedService::new(channel, Bearer { token: header, region }))
     }
 
     fn trust(&self) -> Result<Trust> {

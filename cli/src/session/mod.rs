@@ -36,7 +36,7 @@ pub struct Target {
     /// The namespace, or * for all in a listing [default: $DROVER_NAMESPACE, $NOMAD_NAMESPACE or default]
     #[arg(long)]
     pub namespace: Option<String>,
-    /// The region that the cluster must be [default: $DROVER_REGION or $NOMAD_REGION]
+    /// The region to ask [default: $DROVER_REGION, $NOMAD_REGION or the gateway's own]
     #[arg(long)]
     pub region: Option<String>,
     #[command(flatten)]
@@ -88,22 +88,25 @@ impl Target {
         setting(self.region.as_deref(), "REGION")
     }
 
+    /// A job's own region goes over the flag.
+    pub fn for_job(&self, region: Option<&str>) -> Self {
+        Self { region: region.map(str::to_owned).or_else(|| self.region.clone()), ..self.clone() }
+    }
+
     pub async fn connect(&self) -> Result<Session> {
         let address =
             setting(self.address.as_deref(), "ADDR").unwrap_or_else(|| format!("http://127.0.0.1:{DEFAULT_PORT}"));
-        let channel = self.credentials.open(&address)?;
+        let channel = self.credentials.open(&address, self.region().as_deref())?;
         let greeting = timeout(GREETING_TIMEOUT, Cluster::on(channel.clone()).get_cluster(GetClusterRequest {})).await;
         let cluster = match greeting {
             Ok(Ok(answer)) => answer.into_inner(),
             Ok(Err(status)) if status.code() == Code::Unimplemented => {
                 bail!(Unreachable { address, why: "what answers there is not a gateway".to_owned() })
             }
+            Ok(Err(status)) if self.region().is_some() && status.source().is_none() => bail!(Refused(status)),
             Ok(Err(status)) => bail!(Unreachable { why: credentials::why_not(&address, &status), address }),
             Err(_) => bail!(Unreachable { address, why: format!("no answer in {GREETING_TIMEOUT:?}") }),
         };
-        if let Some(region) = self.region().filter(|region| *region != cluster.region) {
-            bail!("{address} is in region {:?}, and can't forward to region {region:?}", cluster.region);
-        }
         Ok(Session { channel, address, namespace: self.namespace(), cluster })
     }
 }
@@ -162,6 +165,11 @@ impl Session {
         answer.map_err(late)?.map(Response::into_inner).map_err(|status| self.broken(status))
     }
 
+    /// For a call that may rightly take minutes.
+    pub fn client<C: Service>(&self) -> C {
+        C::on(self.channel.clone())
+    }
+
     /// Pauses, if a stream that broke is worth opening again.
     pub async fn may_resume(&self, status: Status) -> Result<()> {
         if !is_passing(&status) {
@@ -216,6 +224,8 @@ services! {
     JoinTokens = join_token_service_client::JoinTokenServiceClient;
     Namespaces = namespace_service_client::NamespaceServiceClient;
     Nodes = node_service_client::NodeServiceClient;
+    Operator = operator_service_client::OperatorServiceClient;
+    Regions = region_service_client::RegionServiceClient;
     Tasks = task_service_client::TaskServiceClient;
     Usage = usage_service_client::UsageServiceClient;
     Variables = variable_service_client::VariableServiceClient;

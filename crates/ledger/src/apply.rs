@@ -35,6 +35,11 @@ pub struct Applied {
 }
 
 impl Ledger {
+    /// Whether an operator's request has been answered already.
+    pub fn has_answered(&self, request: RequestId) -> bool {
+        self.tables.receipts.contains_key(&request)
+    }
+
     /// `now` is the leader's time, as it was replicated with the command.
     pub fn apply(&mut self, order: Order, now: Timestamp) -> Applied {
         self.header.cursor.index = self.index().next();
@@ -103,6 +108,9 @@ impl Tx<'_> {
             OperatorCommand::PutNamespace { name, description, meta } => {
                 Ok(self.put_namespace(name, description, meta))
             }
+            OperatorCommand::JoinRegion { name, gateway } => self.join_region(name, gateway),
+            OperatorCommand::ForgetRegion(name) => self.forget_region(&name),
+            OperatorCommand::Note(_) => Ok(Effect::Done),
             OperatorCommand::DeleteNamespace(name) => self.delete_namespace(&name),
             OperatorCommand::PutVariable { key, contents, expect } => self.put_variable(key, contents, expect),
             OperatorCommand::DeleteVariable { key, expect } => self.delete_variable(&key, expect),

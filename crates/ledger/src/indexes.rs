@@ -123,6 +123,7 @@ pub(crate) enum Finished {
 pub(crate) struct Changed {
     pub namespaces: Index,
     pub access: Index,
+    pub regions: Index,
     pub variables: Index,
     pub nodes: Index,
     pub jobs: Index,
@@ -161,7 +162,7 @@ impl Indexes {
     pub fn starting_at(at: Index) -> Self {
         let changed = Changed { namespaces: at, nodes: at, jobs: at, allocs: at, evals: at, ..Changed::default() };
         Self {
-            changed: Changed { access: at, variables: at, deployments: at, ..changed },
+            changed: Changed { access: at, regions: at, variables: at, deployments: at, ..changed },
             catalogue: Catalogue::starting_at(at),
             ..Self::default()
         }
@@ -180,7 +181,7 @@ impl Indexes {
 
     fn edit(&mut self, edit: Edit, record: &Record, at: Index) {
         match record {
-            Record::Namespace(_) | Record::Spec(_) | Record::Slot(_) => {}
+            Record::Namespace(_) | Record::Region(_) | Record::Spec(_) | Record::Slot(_) => {}
             Record::Access(record) => self.edit_access(edit, record),
             Record::Variable(variable) => self.variables.edit(edit, variable),
             Record::Node(node) => self.edit_node(edit, node),
@@ -342,6 +343,7 @@ impl Changed {
             Record::Spec(_) | Record::Receipt(_) => {}
             Record::Namespace(_) => self.namespaces = at,
             Record::Access(_) => self.access = at,
+            Record::Region(_) => self.regions = at,
             Record::Variable(_) => self.variables = at,
             Record::Node(node) => {
                 self.nodes = at;

@@ -23,6 +23,7 @@ impl Ledger {
                 out.namespaces
                     .extend(self.tables.namespaces.values().filter(|n| n.name.starts_with(&**prefix)).cloned());
             }
+            Query::Regions => out.regions.extend(self.tables.regions.values().cloned()),
             Query::Access(query) => self.read_access(query, &mut out),
             Query::Variable { key, reader } => out.variables.extend(self.read_variable(key, reader.as_ref())),
             Query::Variables { namespace, prefix, reader } => {
@@ -86,6 +87,7 @@ impl Ledger {
         let of_job = |job: Incarnation| changed.job.get(&job).copied();
         let index = match query {
             Query::Namespaces { .. } => changed.namespaces,
+            Query::Regions => changed.regions,
             Query::Access(_) => changed.access,
             Query::Variable { key, .. } => {
                 self.tables.variables.get(key).map_or(changed.variables, |it| it.stamp.modified)
@@ -118,13 +120,20 @@ impl Ledger {
             Query::Nodes { .. } => changed.nodes,
             Query::Node { id, .. } => changed.node.get(id).copied().unwrap_or(changed.nodes),
         };
+        // A restore may have changed any answer. The outbox's index only says whether it is empty.
+        let restored = if matches!(query, Query::Outbox { .. }) { Index(0) } else { self.header.restored };
         // To a caller, index zero means "don't wait".
-        index.max(Index(1))
+        index.max(restored).max(Index(1))
     }
 
     /// Every allocation that may have processes on the node, or is to have.
     pub fn assignments(&self, node: NodeId) -> Assignments {
-        Assignments { complete: true, ..self.assignments_of(self.node_allocs(node, UNRELEASED).map(|alloc| alloc.id)) }
+        let evicted = self.node(node).into_iter().flat_map(|node| node.evicted_strays()).collect();
+        Assignments {
+            complete: true,
+            evicted,
+            ..self.assignments_of(self.node_allocs(node, UNRELEASED).map(|alloc| alloc.id))
+        }
     }
 
     pub fn assignments_of(&self, ids: impl IntoIterator<Item = AllocId>) -> Assignments {
@@ -146,7 +155,7 @@ impl Ledger {
         };
         let allocs: Vec<_> = ids.into_iter().filter_map(|id| self.alloc(id).and_then(assign)).collect();
         let specs = self.specs_named(allocs.iter().map(|alloc| alloc.spec)).into_values().collect();
-        Assignments { cursor: self.cursor(), complete: false, allocs, specs }
+        Assignments { cursor: self.cursor(), complete: false, allocs, specs, evicted: Vec::new() }
     }
 
     /// By namespace, then ID.

@@ -1,6 +1,6 @@
 //! A ledger as a header and a sequence of records: for snapshots, and for subscribers that start afresh.
 
-use drover_model::{Change, Cursor, Index, Timestamp};
+use drover_model::{Change, Cursor, Epoch, Index, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::Ledger;
@@ -24,6 +24,19 @@ pub struct Header {
     pub outbox_capacity: Option<u64>,
     /// Fences the registrations of nodes that have no record, since a purge may have taken it.
     pub last_node_purge: Index,
+    /// Where an operator last restored a snapshot.
+    #[serde(default)]
+    pub restored: Index,
+}
+
+impl Header {
+    /// For a snapshot that is to take the place of `replaced`. Neither the index nor the time goes back, and the restore
+    /// has an index of its own, so that no subscriber can follow on from the last change before it.
+    #[must_use]
+    pub fn succeeding(self, replaced: &Ledger, epoch: Epoch) -> Self {
+        let index = self.cursor.index.max(replaced.index()).next();
+        Self { cursor: Cursor { epoch, index }, time: self.time.max(replaced.time()), restored: index, ..self }
+    }
 }
 
 /// The ledger at one moment. Taking it costs nothing, and writes go on beside it.

@@ -14,6 +14,7 @@ use crate::access::AccessTables;
 pub(crate) struct Tables {
     pub namespaces: OrdMap<Name, Arc<Namespace>>,
     pub access: AccessTables,
+    pub regions: OrdMap<Name, Arc<drover_model::Region>>,
     pub variables: OrdMap<VariableKey, Arc<Variable>>,
     pub nodes: OrdMap<NodeId, Arc<Node>>,
     pub specs: OrdMap<SpecId, Arc<Spec>>,
@@ -32,6 +33,7 @@ impl Tables {
         match record.clone() {
             Record::Namespace(new) => self.namespaces.insert(new.name.clone(), new).map(Record::Namespace),
             Record::Access(new) => self.access.put(new).map(Record::Access),
+            Record::Region(new) => self.regions.insert(new.name.clone(), new).map(Record::Region),
             Record::Variable(new) => self.variables.insert(new.key.clone(), new).map(Record::Variable),
             Record::Node(new) => self.nodes.insert(new.id(), new).map(Record::Node),
             Record::Spec(new) => self.specs.insert(new.id, new).map(Record::Spec),
@@ -50,6 +52,7 @@ impl Tables {
         match record {
             Record::Namespace(old) => self.namespaces.remove(&old.name).map(Record::Namespace),
             Record::Access(old) => self.access.remove(old).map(Record::Access),
+            Record::Region(old) => self.regions.remove(&old.name).map(Record::Region),
             Record::Variable(old) => self.variables.remove(&old.key).map(Record::Variable),
             Record::Node(old) => self.nodes.remove(&old.id()).map(Record::Node),
             Record::Spec(old) => self.specs.remove(&old.id).map(Record::Spec),
@@ -68,6 +71,7 @@ impl Tables {
         let Self {
             namespaces,
             access,
+            regions,
             variables,
             nodes,
             specs,
@@ -81,6 +85,7 @@ impl Tables {
         } = self;
         (namespaces.values().cloned().map(Record::Namespace))
             .chain(access.records().map(Record::Access))
+            .chain(regions.values().cloned().map(Record::Region))
             .chain(variables.values().cloned().map(Record::Variable))
             .chain(nodes.values().cloned().map(Record::Node))
             .chain(specs.values().cloned().map(Record::Spec))

@@ -158,6 +158,9 @@ fn check_operator_limits(command: &OperatorCommand) -> Result<(), Refusal> {
         OperatorCommand::SteerDeployment { steer: Steer::Judge { healthy, unhealthy }, .. } => {
             at_most("allocations", healthy.len() + unhealthy.len(), Plan::MAX_STEPS)
         }
+        OperatorCommand::JoinRegion { name, gateway } => {
+            at_most("bytes in the region's name and address", name.len() + gateway.len(), MAX_TEXT_BYTES)
+        }
         OperatorCommand::Drain { meta, .. } => at_most("bytes of meta", size(meta), MAX_META_BYTES),
         OperatorCommand::PutNamespace { name, description, meta } => {
             if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {

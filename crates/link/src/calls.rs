@@ -109,7 +109,7 @@ impl StateLink {
         response.await.map(drop)
     }
 
-    async fn ask<T, F>(&self, target: Target, attempt: impl Fn(Client) -> F) -> Result<T, LinkError>
+    pub(crate) async fn ask<T, F>(&self, target: Target, attempt: impl Fn(Client) -> F) -> Result<T, LinkError>
     where
         F: Future<Output = Result<tonic::Response<T>, Status>>,
     {

@@ -9,6 +9,7 @@ mod error;
 mod proposals;
 mod replicas;
 mod streams;
+mod upkeep;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,6 +21,7 @@ pub use drover_proto::internal::{Member, MembersResponse as Members, Summons};
 pub use error::{LinkError, cause};
 pub use proposals::{MAX_BATCH_BYTES, MAX_BATCH_COMMANDS, MAX_COMMAND_BYTES};
 pub use streams::{Attendance, FeedItem};
+pub use upkeep::{MAX_SNAPSHOT_BYTES, Rearrangement, SNAPSHOT_PIECE_BYTES, Saved};
 
 /// How long a call keeps trying: many elections' worth, and less than a user will wait for an error.
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(10);

@@ -49,6 +49,8 @@ struct Shared {
 
 struct Peer {
     client: Option<Client>,
+    /// The link was given its address, and did not learn it.
+    is_seed: bool,
     /// What it last said, or why it can't be heard.
     word: Result<WatchLeaderResponse, String>,
 }
@@ -60,7 +62,7 @@ impl Replicas {
 
     /// Wakes when the leader changes. The first call starts listening to the replicas.
     pub fn changes(&self, role: Role) -> watch::Receiver<Option<Leader>> {
-        self.started.call_once(|| self.seeds.iter().for_each(|address| self.shared.add(address, role)));
+        self.started.call_once(|| self.seeds.iter().for_each(|address| self.shared.add(address, role, true)));
         self.shared.leader.subscribe()
     }
 
@@ -93,7 +95,7 @@ impl Drop for Replicas {
 }
 
 impl Shared {
-    fn add(self: &Arc<Self>, address: &str, role: Role) {
+    fn add(self: &Arc<Self>, address: &str, role: Role, is_seed: bool) {
         let mut peers = self.peers.lock();
         if peers.contains_key(address) || peers.len() >= MAX_ADDRESSES {
             return;
@@ -104,9 +106,9 @@ impl Shared {
                 let client = Client::new(channel).max_decoding_message_size(usize::MAX);
                 let listening = self.clone().listen(address.to_owned(), client.clone(), role);
                 tokio::spawn(self.dropped.clone().run_until_cancelled_owned(listening));
-                Peer { client: Some(client), word: Err("no answer".to_owned()) }
+                Peer { client: Some(client), is_seed, word: Err("no answer".to_owned()) }
             }
-            Err(status) => Peer { client: None, word: Err(cause(&status)) },
+            Err(status) => Peer { client: None, is_seed, word: Err(cause(&status)) },
         };
         peers.insert(address.to_owned(), peer);
     }
@@ -120,7 +122,7 @@ impl Shared {
                 while let Some(word) = words.message().await? {
                     backoff.reset();
                     for other in word.members.iter().filter(|member| member.id != word.speaker) {
-                        self.add(&other.address, role);
+                        self.add(&other.address, role, false);
                     }
                     self.note(&address, Ok(word));
                 }
@@ -128,8 +130,20 @@ impl Shared {
             }
             .await;
             self.note(&address, Err(ended.err().map_or("it shut down".to_owned(), |status| cause(&status))));
+            if self.forget_if_removed(&address) {
+                return;
+            }
             backoff.wait().await;
         }
+    }
+
+    /// A replica that has gone silent is given up once the leader no longer lists it.
+    fn forget_if_removed(&self, address: &str) -> bool {
+        let mut peers = self.peers.lock();
+        let leader = self.leader.borrow().clone();
+        let word = leader.and_then(|leader| peers.get(&leader.address)?.word.as_ref().ok());
+        let is_removed = word.is_some_and(|word| word.members.iter().all(|member| member.address != address));
+        is_removed && peers.get(address).is_some_and(|peer| !peer.is_seed) && peers.remove(address).is_some()
     }
 
     fn note(&self, address: &str, word: Result<WatchLeaderResponse, String>) {

@@ -14,6 +14,9 @@ pub struct Assignments {
     pub allocs: Vec<Assignment>,
     /// Each specification that `allocs` point at, once.
     pub specs: Vec<Arc<Spec>>,
+    /// Allocations of another epoch that the node is to stop, because it was drained.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub evicted: Vec<AllocId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

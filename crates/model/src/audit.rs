@@ -25,6 +25,15 @@ pub struct Deed {
     pub refusal: Option<String>,
 }
 
+/// What operators do to the replicas and to the ledger as a whole, which no command can.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Upkeep {
+    AddedReplica(Name),
+    RemovedReplica(Name),
+    /// From a snapshot that was taken at this index.
+    Restored(crate::Index),
+}
+
 impl Deed {
     fn called(action: &'static str) -> Self {
         Self { action: Name::new_static(action), ..Self::default() }
@@ -98,6 +107,11 @@ impl OperatorCommand {
                 Deed::called("variable.delete").in_namespace(&key.namespace).saying(&*key.path)
             }
             Self::PutNamespace { name, .. } => Deed::called("namespace.apply").in_namespace(name),
+            Self::JoinRegion { name, gateway } => Deed::called("region.join").saying(format!("{name} at {gateway}")),
+            Self::ForgetRegion(name) => Deed::called("region.forget").saying(name.as_str()),
+            Self::Note(Upkeep::AddedReplica(name)) => Deed::called("replica.add").saying(name.as_str()),
+            Self::Note(Upkeep::RemovedReplica(name)) => Deed::called("replica.remove").saying(name.as_str()),
+            Self::Note(Upkeep::Restored(index)) => Deed::called("snapshot.restore").saying(format!("of index {index}")),
             Self::DeleteNamespace(name) => Deed::called("namespace.delete").in_namespace(name),
             Self::CollectGarbage => Deed::called("system.gc"),
         }

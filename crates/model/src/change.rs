@@ -22,6 +22,7 @@ pub enum Change {
 pub enum Record {
     Namespace(Arc<Namespace>),
     Access(crate::access::Access),
+    Region(Arc<crate::Region>),
     Variable(Arc<crate::Variable>),
     Node(Arc<Node>),
     Spec(Arc<Spec>),
@@ -88,7 +89,7 @@ impl Feed {
             Record::Access(_) => false,
             Record::Chronicle(_) => false,
             Record::Eval(_) => true,
-            Record::Variable(_) => false,
+            Record::Region(_) | Record::Variable(_) => false,
             Record::Node(_) | Record::Job(_) | Record::Alloc(_) | Record::Deployment(_) => self != Self::Queue,
             Record::Spec(_) | Record::Slot(_) => self == Self::Planning,
             Record::Namespace(_) | Record::Receipt(_) => false,

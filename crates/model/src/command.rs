@@ -100,6 +100,14 @@ pub enum OperatorCommand {
         meta: BTreeMap<String, String>,
     },
     DeleteNamespace(Name),
+    /// Adds a gateway of another region.
+    JoinRegion {
+        name: Name,
+        gateway: String,
+    },
+    ForgetRegion(Name),
+    /// Changes nothing, and only leaves its mark in the audit trail.
+    Note(crate::Upkeep),
     /// With `expect`, only if the variable was last changed at that index. Zero means that it must not exist.
     PutVariable {
         key: VariableKey,

@@ -140,6 +140,13 @@ impl Node {
         self.status == NodeStatus::Ready && self.eligible && self.strays.is_empty()
     }
 
+    /// A drain is how an operator is rid of work that a restore has made the cluster forget.
+    pub fn evicted_strays(&self) -> impl Iterator<Item = AllocId> {
+        let is_drained = |drain: &Drain| !matches!(drain.end, Some(DrainEnd::Canceled(_)));
+        let evicts = !self.eligible && self.drain.as_ref().is_some_and(is_drained);
+        self.strays.iter().copied().filter(move |_| evicts)
+    }
+
     pub fn takes_work(&self) -> bool {
         self.is_available() && !self.info.disk_nearly_full
     }

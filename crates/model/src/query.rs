@@ -20,6 +20,8 @@ pub enum Query {
         prefix: Name,
     },
     Access(crate::access::AccessQuery),
+    /// Those that this one has joined.
+    Regions,
     /// With its contents. A node names a `reader`, and sees what that task may.
     Variable {
         key: VariableKey,
@@ -108,6 +110,8 @@ pub struct Excerpt {
     pub tokens: Vec<Arc<crate::access::Token>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub policies: Vec<Arc<crate::access::Policy>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub regions: Vec<Arc<crate::Region>>,
     /// By namespace, then path.
     #[serde(default)]
     pub variables: Vec<VariableEntry>,

@@ -76,3 +76,13 @@ pub fn host_and_port(text: &str) -> Result<String, String> {
         _ => Err("expected HOST:PORT".into()),
     }
 }
+
+/// The name of a replica or a region. These go into headers and files as they are.
+pub fn plain_name(text: &str) -> Result<String, String> {
+    const MAX_BYTES: usize = 64;
+    let plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    if !plain || !(1..=MAX_BYTES).contains(&text.len()) {
+        return Err(format!("a name is 1 to {MAX_BYTES} letters, digits, dots, dashes and underscores"));
+    }
+    Ok(text.to_owned())
+}

@@ -20,18 +20,20 @@ mod settings;
 #[cfg(test)]
 mod tests;
 pub mod tls;
+mod upgrade;
 pub mod wire;
 
 use std::time::SystemTime;
 
 pub use calls::{call, caller, dial, dial_anonymously, dial_region, peer};
-pub use common::{Common, StateAddresses, host_and_port, port};
+pub use common::{Common, StateAddresses, host_and_port, plain_name, port};
 pub use data_dir::DataDir;
 use drover_model::Timestamp;
 pub use layers::{REQUEST_ID_HEADER, RouteLabel, new_request_id, request_id};
 pub use secret::Secret;
 pub use service::{Service, register, run, run_as};
 pub use settings::apply_settings;
+pub use upgrade::pass_upgrade;
 
 /// The wall clock. It can step in either direction.
 pub fn now() -> Timestamp {

@@ -97,7 +97,7 @@ fn what_keeps_a_cluster_from_starting_is_one_line() {
     let (ports, scratch) = (Ports::claim(), tempfile::tempdir().unwrap());
     let data = scratch.path().join("data");
 
-    dev(&ports, &data, &["--join-region=http://127.0.0.1:1"]).refused("--join-region is not supported");
+    dev(&ports, &data, &["--join-region=https://127.0.0.1:1"]).refused("both regions must have TLS, or neither");
     dev(&ports, &data, &["missing.hcl"]).refused("can't read missing.hcl");
     let file = scratch.path().join("bad.hcl");
     fs::write(&file, "job \"bad\" {\n  typ = \"batch\"\n}\n").unwrap();

@@ -9,6 +9,7 @@ mod error;
 mod grpc;
 mod nomad;
 mod ops;
+mod regions;
 #[cfg(test)]
 mod sample;
 mod view;
@@ -25,6 +26,7 @@ use futures_util::future::OptionFuture;
 use crate::access::Bearers;
 pub use crate::nomad::routes;
 use crate::ops::{Archives, Gateway};
+pub use crate::regions::Settings as Federation;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Args {
@@ -43,18 +45,22 @@ pub struct Args {
     #[arg(long, default_value = "global", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub region: String,
 
-    /// Where nodes can reach this very gateway, to send it logs and files [default: the address that it listens on]
+    /// Where nodes and other regions can reach this very gateway [default: the address that it listens on]
     #[arg(long, value_name = "HOST:PORT", value_parser = host_and_port)]
     pub advertise: Option<String>,
 
     #[command(flatten)]
     pub access: access::Settings,
+
+    #[command(flatten)]
+    pub federation: Federation,
 }
 
 pub fn run(args: Args) -> anyhow::Result<()> {
-    let Args { common, addresses, history, region, advertise, access } = args;
+    let Args { common, addresses, history, region, advertise, access, federation } = args;
     drover_serve::run("gateway", &common, port::GATEWAY, async |mut service| {
         access.check(&common, service.address)?;
+        federation.check(common.tls_dir.is_some())?;
         ensure!(
             advertise.is_some() || !service.address.ip().is_unspecified(),
             "nodes can't dial {}: pass --advertise with an address of this machine",
@@ -64,18 +70,22 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         let link = StateLink::new(addresses.state, Role::Gateway);
         let bearers = access.acl.then(|| Arc::new(Bearers::new(link.clone())));
         let hosts = access.hosts(&common, &advertise);
-        let mut gateway = Gateway::new(link, Archives::new(history), region, advertise, service.shutdown.clone());
+        let mut gateway =
+            Gateway::new(link, Archives::new(history), region, advertise.clone(), service.shutdown.clone());
         (gateway.bearers, gateway.acl_reset) = (bearers.clone(), access.acl_reset.map(drover_model::Index));
         let gateway = Arc::new(gateway);
 
         service.listed = grpc::PUBLIC_SERVICES.to_vec();
         let router = grpc::add_services(nomad::router(gateway.clone()), &gateway);
-        let router = access::guard(router, bearers.clone(), hosts);
+        let router = access::guard(router, &gateway, hosts);
         tokio::select! {
             Some(never) = OptionFuture::from(bearers.as_deref().map(Bearers::follow_changes)) => match never {},
             served = service.serve(router.layer(middleware::from_fn(cross_site::refuse))) => served,
             never = gateway.clone().relay_disks() => match never {},
-            Err(mismatch) = confirm_region(&gateway) => Err(mismatch),
+            mismatch = async {
+                confirm_region(&gateway).await?;
+                match federation.join(&gateway, &advertise).await {}
+            } => mismatch,
         }
     })
 }

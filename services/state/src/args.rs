@@ -7,9 +7,9 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use drover_ledger::LivenessSettings;
 use drover_model::{Retention, Span};
-use drover_serve::Common;
+use drover_serve::{Common, plain_name};
 
-use crate::cluster::{Peer, plain_name};
+use crate::cluster::Peer;
 
 const ELECTION_TIMEOUTS: RangeInclusive<Duration> = Duration::from_millis(50)..=Duration::from_secs(60);
 const MIN_HEARTBEAT_INTERVAL: Duration = Duration::from_millis(10);
@@ -32,9 +32,13 @@ pub struct Args {
     #[arg(long, default_value = "global", value_parser = plain_name)]
     pub(crate) region: String,
 
-    /// All 1, 3 or 5 replicas, this one included. A lone replica needs none
+    /// All 1, 3 or 5 replicas that found the cluster, this one included. A lone replica needs none
     #[arg(long, value_name = "NAME=HOST:PORT,...", value_delimiter = ',')]
     pub(crate) peers: Vec<Peer>,
+
+    /// Found no cluster, and wait to be added to one by `drover operator raft add-peer`
+    #[arg(long)]
+    pub(crate) join: bool,
 
     /// How long the leader may be silent before another replica stands for election
     #[arg(long, value_name = "DURATION", default_value = "500ms", value_parser = election_timeout)]

@@ -119,13 +119,18 @@ impl Keyring {
             return Err(Refusal::Invalid("only the state service seals variables".to_owned()));
         };
         VariableKey::check_path(&variable.path).and_then(|()| items.check()).map_err(Refusal::Invalid)?;
-        if let Some(id) = ledger.sealing_keys().find(|&id| self.key(id).is_none()) {
-            return Err(Refusal::Conflict(format!("variables are sealed with key {id}, {}", Self::LACKING)));
-        }
+        self.check_covers(ledger)?;
         let no_key = "variables need a key: make a keyring with `drover keyring add`, and give every replica --keyring";
         let key = self.0.first().ok_or_else(|| Refusal::Conflict(no_key.to_owned()))?;
         *contents = Contents::Sealed(key.seal(request, variable, items));
         Ok(())
+    }
+
+    pub fn check_covers(&self, ledger: &Ledger) -> Result<(), Refusal> {
+        match ledger.sealing_keys().find(|&id| self.key(id).is_none()) {
+            Some(id) => Err(Refusal::Conflict(format!("variables are sealed with key {id}, {}", Self::LACKING))),
+            None => Ok(()),
+        }
     }
 
     const LACKING: &str = "which the replica that answered lacks: give every replica the same --keyring";

@@ -17,12 +17,15 @@ mod raft;
 mod replica;
 #[cfg(test)]
 mod tests;
+mod upkeep;
 
 use std::io;
 
 pub use args::Args;
+pub use drover_link::MAX_SNAPSHOT_BYTES;
 pub use keyring::add_key;
 use tokio::runtime::{Builder, Runtime};
+pub use upkeep::{Inventory, inspect_snapshot};
 
 pub fn run(args: Args) -> anyhow::Result<()> {
     let raft = raft_runtime()?;

@@ -1,6 +1,5 @@
 //! One replica: its start, its changes of role, and its end.
 
-use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -19,7 +18,7 @@ use openraft::LogIdOptionExt;
 use openraft::async_runtime::WatchReceiver;
 use prometheus::Registry;
 use tokio::runtime::Handle;
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Mutex, Notify, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
@@ -27,13 +26,13 @@ use tonic::{Code, Status};
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Peer, Roster};
 use crate::keyring::Keyring;
 use crate::leader::{self, Leadership, not_leader};
 use crate::machine::{ChangeLog, Keeper, Machine};
 use crate::metrics::{self, Metrics};
 use crate::raft::{self, Franchise, LogStore, Network, Raft, Snapshots, StateMachine};
-use crate::{Args, api, blocking};
+use crate::{Args, api, blocking, upkeep};
 
 pub struct Replica {
     pub cluster: Cluster,
@@ -51,8 +50,10 @@ pub struct Replica {
     pub liveness: LivenessSettings,
     pub retention: Retention,
     pub metrics: Metrics,
+    pub snapshots: Arc<Snapshots>,
+    /// Held for a change of the replicas, or a restore.
+    pub upkeep: Mutex<()>,
     franchise: Arc<Franchise>,
-    snapshots: Arc<Snapshots>,
     snapshot_wanted: Arc<Notify>,
     /// Whether it has applied again all that it may have shown before it was restarted.
     recovered: AtomicBool,
@@ -77,7 +78,7 @@ pub async fn serve(args: &Args, mut service: Service, raft_runtime: &Handle) -> 
     let replica = Arc::new(raft_runtime.spawn(opening).await??);
 
     let Replica { raft, log, franchise, snapshots, cluster, stopped, .. } = &*replica;
-    let identity = cluster.identity(cluster.own_id);
+    let identity = cluster.identity(&cluster.own);
     let peers =
         raft::raft_service(raft.clone(), log.clone(), franchise.clone(), snapshots.clone(), identity, stopped.clone());
     // Otherwise a flood of callers could crowd out the leader's heartbeats.
@@ -122,7 +123,7 @@ impl Replica {
 
         let machine = Machine::new(ledger, args.change_buffer, args.snapshot_after, metrics.clone());
         let (changes, snapshot_wanted) = (machine.changes.clone(), machine.snapshot_wanted.clone());
-        let (keeper, snapshots, network) = (Keeper::start(machine)?, Arc::new(snapshots), Network::new(&cluster)?);
+        let (keeper, snapshots, network) = (Keeper::start(machine)?, Arc::new(snapshots), Network::new(&cluster));
         let franchise = Franchise::open(&directory, &cluster, log.clone(), network.clone(), args.election_timeout)
             .with_context(|| format!("can't write to {}", directory.display()))?;
         let state =
@@ -147,6 +148,7 @@ impl Replica {
             metrics,
             franchise: Arc::new(franchise),
             snapshots,
+            upkeep: Mutex::new(()),
             snapshot_wanted,
             recovered: AtomicBool::new(false),
             health,
@@ -157,6 +159,12 @@ impl Replica {
         self.view.borrow().leadership.clone().ok_or_else(not_leader)
     }
 
+    /// As the end of the log has them, committed or not.
+    pub fn roster(&self) -> Roster {
+        let stored = self.raft.server_metrics().borrow_watched().membership_config.clone();
+        self.cluster.roster(stored.membership())
+    }
+
     /// Whether the ledger may be shown as it is, however stale.
     pub fn check_recovered(&self) -> Result<(), Status> {
         let recovered = self.recovered.load(Ordering::Relaxed) && self.changes.tip().borrow().epoch != Epoch::MIN;
@@ -164,8 +172,8 @@ impl Replica {
     }
 
     pub async fn publish(&self, view: View) {
-        if let Some(leader) = view.leader {
-            tracing::info!("{} leads in term {}", self.cluster.peer(leader).name, view.term);
+        if let Some(leader) = view.leader.and_then(|id| self.roster().peers.remove(&id)) {
+            tracing::info!("{} leads in term {}", leader.name, view.term);
         }
         let status = if view.leader.is_some() { ServingStatus::Serving } else { ServingStatus::NotServing };
         self.view.send_replace(view);
@@ -207,29 +215,48 @@ impl Replica {
                 let _ = self.raft.trigger().snapshot().await;
             }
         };
-        tokio::join!(snapshots, self.join(), self.recover()).0
+        tokio::join!(snapshots, self.join(), self.recover(), self.announce_members()).0
+    }
+
+    /// Those who watch for the leader are told of the replicas too, which is how they learn of new ones.
+    async fn announce_members(&self) {
+        let mut roles = self.raft.server_metrics();
+        loop {
+            let known = *roles.borrow_watched().membership_config.log_id();
+            self.view.send_modify(|_| {});
+            if roles.wait_until(|roles| *roles.membership_config.log_id() != known).await.is_err() {
+                return;
+            }
+        }
     }
 
     /// Founds the cluster, or starts its first election, as soon as that can succeed.
     async fn join(&self) {
-        let mut greetings: FuturesUnordered<_> = self.cluster.others().map(|id| self.greet(id)).collect();
-        tokio::join!(greetings.by_ref().take(self.cluster.others_needed()).count(), self.franchise.obtain(&self.raft));
+        let Some(needed) = self.cluster.founders_needed() else { return self.franchise.obtain(&self.raft).await };
+        // Not those that have been removed.
+        let roster = self.roster();
+        let others = self.cluster.other_founders().filter(|founder| roster.peers.values().any(|peer| peer == *founder));
+        let mut greetings = FuturesUnordered::new();
+        for peer in others {
+            greetings.push(self.greet(peer));
+        }
+        tokio::join!(greetings.by_ref().take(needed).count(), self.franchise.obtain(&self.raft));
         // In turn, so that they don't split the vote.
         sleep(self.election_timeout / 5 * (self.cluster.own_id as u32 - 1)).await;
-        let voters: BTreeSet<_> = self.cluster.replicas().map(|(id, _)| id).collect();
         // It is refused if this replica has ever voted or logged anything.
-        if self.raft.initialize(voters).await.is_err() && self.raft.current_leader().await.is_none() {
-            let _ = self.raft.trigger().elect(self.cluster.others_needed() > 0).await;
+        let founded = self.raft.initialize(self.cluster.founders.clone()).await;
+        if founded.is_err() && self.raft.current_leader().await.is_none() && self.roster().votes(self.cluster.own_id) {
+            let has_company = self.roster().voters_beside(self.cluster.own_id).next().is_some();
+            let _ = self.raft.trigger().elect(has_company).await;
         }
         greetings.count().await;
     }
 
-    async fn greet(&self, id: u64) {
+    async fn greet(&self, peer: &Peer) {
         let (mut backoff, mut warned) = (Backoff::default(), false);
-        while let Err(status) = self.network.term_of(id).await {
+        while let Err(status) = self.network.standing_of(peer).await {
             if status.code() == Code::FailedPrecondition && !std::mem::replace(&mut warned, true) {
-                let (address, expected) = (&self.cluster.peer(id).address, self.cluster.identity(id));
-                tracing::error!("{address} should be {expected}, but {}", status.message());
+                tracing::error!("{} should be {}, but {}", peer.address, self.cluster.identity(peer), status.message());
             }
             backoff.wait().await;
         }
@@ -245,12 +272,8 @@ impl Replica {
 
     /// Spares the cluster an election timeout.
     async fn hand_over(&self) {
-        let progress = self.raft.metrics().borrow_watched().replication.clone().unwrap_or_default();
-        let followers = progress.into_iter().filter(|&(id, _)| id != self.cluster.own_id);
-        let Some((heir, _)) = followers.max_by_key(|&(_, matched)| matched) else { return };
-        if self.raft.trigger().transfer_leader(heir).await.is_ok() {
-            let mut view = self.view.subscribe();
-            let _ = timeout(self.election_timeout / 2, view.wait_for(|view| view.leadership.is_none())).await;
+        if self.leadership().is_ok() {
+            let _ = timeout(self.election_timeout * 2, upkeep::hand_over(self, None)).await;
         }
     }
 }

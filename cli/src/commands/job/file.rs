@@ -49,6 +49,8 @@ pub struct Admitted {
     pub id: String,
     /// Whether it is batch work of its own, and not a service or a parent.
     pub comes_to_an_end: bool,
+    /// If it names one.
+    pub region: Option<String>,
     pub source: JobSource,
     /// The warnings that were shown as it was read.
     warned: Vec<String>,
@@ -92,6 +94,7 @@ impl JobFile {
         let file = SourceFile { name: name_of(&self.path), text: document.to_json().to_string().into() };
         Ok(Admitted {
             id: job.id.to_string(),
+            region: Some(job.region.clone()).filter(|region| *region != Defaults::default().region),
             comes_to_an_end: job.kind.runs_to_completion() && !job.launches_children(),
             source: JobSource { file: Some(file), ..JobSource::default() },
             warned: warnings.iter().map(|warning| warning.message.clone()).collect(),

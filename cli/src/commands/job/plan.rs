@@ -28,7 +28,7 @@ pub struct Plan {
 impl Plan {
     pub async fn run(self) -> Result<Exit> {
         let admitted = self.file.admit(&self.target)?;
-        let session = self.target.connect().await?;
+        let session = self.target.for_job(admitted.region.as_deref()).connect().await?;
         let request = PlanJobRequest { source: Some(admitted.source.clone()), namespace: session.namespace.clone() };
         let plan = session.call(Jobs::plan_job, request).await?;
         admitted.show_further(&plan.warnings);

@@ -41,7 +41,7 @@ impl Run {
         }
         let admitted = self.file.admit(&self.target)?;
         ensure!(admitted.comes_to_an_end || !self.wait, "-wait is for batch jobs that launch no children");
-        let session = self.target.connect().await?;
+        let session = self.target.for_job(admitted.region.as_deref()).connect().await?;
         let change = submit(&session, &admitted, self.check_index).await?;
         self.following.follow(&session, &change, if self.wait { Goal::Ended } else { Goal::Running }).await
     }
@@ -69,7 +69,7 @@ pub struct Validate {
 impl Validate {
     pub async fn run(self) -> Result<()> {
         let admitted = self.file.admit(&self.target)?;
-        match self.target.connect().await {
+        match self.target.for_job(admitted.region.as_deref()).connect().await {
             Err(error) if error.is::<Unreachable>() => {
                 remark(format_args!("note: the job was not checked against a cluster: {error}"));
             }

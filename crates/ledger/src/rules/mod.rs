@@ -13,6 +13,7 @@ mod namespaces;
 mod nodes;
 mod outbox;
 mod plan;
+mod regions;
 mod retry;
 mod services;
 mod settle;

@@ -37,6 +37,7 @@ impl Query {
             Self::Alloc(_) | Self::Eval { .. } | Self::Deployment { .. } => sight.within(None),
             Self::Variable { key, .. } => Need::OnVariable(key.clone(), Read),
             Self::Variables { namespace, .. } => Need::OnVariables(namespace.clone()),
+            Self::Regions => Need::of(Subject::Node, Read),
             Self::Outbox { .. } => Need::Management,
             Self::Nodes { .. } | Self::Node { .. } => Need::of(Subject::Node, Read),
         }
@@ -87,6 +88,7 @@ impl OperatorCommand {
             Self::Drain { .. } | Self::CancelDrain { .. } | Self::SetEligible { .. } | Self::PurgeNode(_) => {
                 Need::of(Subject::Node, Write)
             }
+            Self::JoinRegion { .. } | Self::ForgetRegion(_) | Self::Note(_) => Need::Management,
             Self::Access(AccessCommand::Bootstrap { .. }) => Need::Nothing,
             Self::Access(_) | Self::PutNamespace { .. } | Self::DeleteNamespace(_) | Self::CollectGarbage => {
                 Need::Management
@@ -122,6 +124,7 @@ impl Permissions {
             namespaces,
             tokens,
             policies,
+            regions,
             jobs,
             summaries,
             slots,
@@ -161,6 +164,7 @@ impl Permissions {
         let hosts = BTreeSet::from_iter(allocs.iter().map(|alloc| alloc.node));
         labels.retain(|node, _| hosts.contains(node));
         if !rules.allows(Subject::Node, "", Read) {
+            regions.clear();
             nodes.clear();
             usage.clear();
         }

@@ -44,7 +44,7 @@ impl Facts {
             Record::Deployment(it) => store(&mut self.deployments, it.id, it, is_put),
             Record::Eval(eval) => store(&mut self.open_evals, eval.id, eval, is_put && eval.status.is_open()),
             Record::Namespace(_) | Record::Access(_) | Record::Receipt(_) => {}
-            Record::Variable(_) => {}
+            Record::Region(_) | Record::Variable(_) => {}
         }
     }
 

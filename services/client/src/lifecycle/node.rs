@@ -194,7 +194,7 @@ impl Node {
         if set.complete {
             let named: BTreeSet<_> = set.allocs.iter().map(|assignment| assignment.id).collect();
             for (id, live) in &mut self.live {
-                if live.alloc.epoch() == epoch && !named.contains(id) {
+                if (live.alloc.epoch() == epoch || set.evicted.contains(id)) && !named.contains(id) {
                     live.alloc.stop(Cause::Unassigned);
                     self.unsaved.insert(*id);
                 }

@@ -8,8 +8,10 @@ use axum::Router;
 use axum::middleware::from_fn_with_state;
 use drover_serve::Common;
 
+use super::layer;
 use super::rebinding::{self, Hosts};
-use super::{Bearers, layer};
+use crate::ops::Gateway;
+use crate::regions;
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "access")]
@@ -45,10 +47,12 @@ impl Settings {
     }
 }
 
-pub fn guard(mut router: Router, bearers: Option<Arc<Bearers>>, hosts: Option<Hosts>) -> Router {
-    if let Some(bearers) = bearers {
+pub fn guard(mut router: Router, gateway: &Arc<Gateway>, hosts: Option<Hosts>) -> Router {
+    if let Some(bearers) = gateway.bearers.clone() {
         router = router.layer(from_fn_with_state(bearers, layer::authenticate));
     }
+    // Around that, since a token is for the region that does the work to judge.
+    router = router.layer(from_fn_with_state(gateway.clone(), regions::forward));
     if let Some(hosts) = hosts {
         router = router.layer(from_fn_with_state(Arc::new(hosts), rebinding::refuse));
     }

@@ -13,11 +13,9 @@ use crate::{ops, view};
 impl ClusterService for Api {
     async fn get_cluster(&self, _: Request<GetClusterRequest>) -> Answer<GetClusterResponse> {
         let cluster = self.0.members().await?;
-        let member =
-            |m: drover_link::Member| Member { name: m.name, address: m.address, leader: m.leader, voter: m.voter };
         Ok(Response::new(GetClusterResponse {
             region: cluster.region,
-            members: cluster.members.into_iter().map(member).collect(),
+            members: cluster.members.into_iter().map(super::operator::member).collect(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
         }))
     }

@@ -13,6 +13,7 @@ mod inside;
 mod jobs;
 mod join_tokens;
 mod nodes;
+mod operator;
 mod paging;
 mod updates;
 mod variables;
@@ -37,6 +38,8 @@ use drover_proto::v1::job_service_server::JobServiceServer;
 use drover_proto::v1::join_token_service_server::JoinTokenServiceServer;
 use drover_proto::v1::namespace_service_server::NamespaceServiceServer;
 use drover_proto::v1::node_service_server::NodeServiceServer;
+use drover_proto::v1::operator_service_server::OperatorServiceServer;
+use drover_proto::v1::region_service_server::RegionServiceServer;
 use drover_proto::v1::task_service_server::TaskServiceServer;
 use drover_proto::v1::usage_service_server::UsageServiceServer;
 use drover_proto::v1::variable_service_server::VariableServiceServer;
@@ -71,6 +74,8 @@ pub const PUBLIC_SERVICES: &[&str] = &[
     v1::namespace_service_server::SERVICE_NAME,
     v1::variable_service_server::SERVICE_NAME,
     v1::cluster_service_server::SERVICE_NAME,
+    v1::operator_service_server::SERVICE_NAME,
+    v1::region_service_server::SERVICE_NAME,
     v1::event_service_server::SERVICE_NAME,
 ];
 
@@ -92,6 +97,8 @@ pub fn add_services(router: Router, gateway: &Arc<Gateway>) -> Router {
         .add_service(NamespaceServiceServer::new(api()))
         .add_service(VariableServiceServer::new(api()))
         .add_service(ClusterServiceServer::new(api()))
+        .add_service(OperatorServiceServer::new(api()))
+        .add_service(RegionServiceServer::new(api()))
         .add_service(EventServiceServer::new(api()))
         .add_service(TunnelServiceServer::new(api()))
         .into_axum_router()

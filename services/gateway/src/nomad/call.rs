@@ -23,6 +23,7 @@ use crate::ops::{self, Gateway, MAX_REQUEST_BYTES, Purpose, Stored};
 /// For a body that holds no job. It is parsed on the runtime.
 const MAX_SMALL_BODY_BYTES: usize = 256 << 10;
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
+const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(300);
 
 pub const JSON: HeaderValue = HeaderValue::from_static("application/json");
 const INDEX: HeaderName = HeaderName::from_static("x-nomad-index");
@@ -51,9 +52,13 @@ impl Call {
     pub async fn new(gateway: Arc<Gateway>, route: &Route, id: String, request: Request) -> Result<Self> {
         let (mut head, body) = request.into_parts();
         // Read before any refusal, so that the connection can be kept.
-        let body = read_body(body).await?;
+        let body = if (route.verb, route.pattern) == (super::routes::Verb::Put, "/v1/operator/snapshot") {
+            gateway.require(&drover_model::access::Need::Management)?;
+            read_body(body, drover_link::MAX_SNAPSHOT_BYTES, SNAPSHOT_TIMEOUT).await?
+        } else {
+            read_body(body, MAX_REQUEST_BYTES, BODY_TIMEOUT).await?
+        };
         let params = Params::parse(head.uri.query().unwrap_or_default(), route)?;
-        gateway.check_region(params.text("region"))?;
         let (namespace, pretty) = (params.text("namespace").to_owned(), params.switch("pretty")?);
         let websocket = WebSocketUpgrade::from_request_parts(&mut head, &()).await.ok();
         Ok(Self { gateway, id, params, namespace, body, websocket, sight: Sight::USUAL, pretty })
@@ -140,15 +145,15 @@ pub fn with_index(mut response: Response, index: Index) -> Response {
     response
 }
 
-async fn read_body(body: axum::body::Body) -> Result<Bytes> {
-    if body.size_hint().lower() > MAX_REQUEST_BYTES as u64 {
-        return Err(too_large(MAX_REQUEST_BYTES));
+async fn read_body(body: axum::body::Body, limit: usize, patience: Duration) -> Result<Bytes> {
+    if body.size_hint().lower() > limit as u64 {
+        return Err(too_large(limit));
     }
-    match tokio::time::timeout(BODY_TIMEOUT, Limited::new(body, MAX_REQUEST_BYTES).collect()).await {
+    match tokio::time::timeout(patience, Limited::new(body, limit).collect()).await {
         Ok(Ok(body)) => Ok(body.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large(MAX_REQUEST_BYTES)),
+        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large(limit)),
         Ok(Err(error)) => Err(Error::invalid(format!("can't read the body: {error}"))),
-        Err(_) => Err(Error::invalid(format!("the body did not arrive within {BODY_TIMEOUT:?}"))),
+        Err(_) => Err(Error::invalid(format!("the body did not arrive within {patience:?}"))),
     }
 }
 

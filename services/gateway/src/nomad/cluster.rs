@@ -75,7 +75,7 @@ pub async fn peers(call: Call) -> Result<Response> {
 }
 
 pub async fn regions(call: Call) -> Result<Response> {
-    call.json(&json!([call.gateway.region]))
+    call.json(&call.gateway.region_names().await?)
 }
 
 pub async fn raft_configuration(call: Call) -> Result<Response> {

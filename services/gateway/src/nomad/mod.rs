@@ -16,6 +16,7 @@ mod routes;
 mod services;
 mod shapes;
 mod tasks;
+mod upkeep;
 mod variables;
 
 use std::sync::Arc;

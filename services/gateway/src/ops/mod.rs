@@ -9,12 +9,14 @@ mod files;
 mod history;
 mod jobs;
 mod lookup;
+mod regions;
 mod relay;
 mod site;
 mod source;
 mod tasks;
 mod tokens;
 mod tunnel;
+mod upkeep;
 pub mod variables;
 
 use std::sync::Arc;
@@ -49,6 +51,7 @@ const WATCH_PAUSE_PER_RECORD: Duration = Duration::from_micros(25);
 pub struct Gateway {
     pub region: String,
     pub tunnels: Tunnels,
+    pub ways: crate::regions::Ways,
     archives: Archives,
     /// `None` if ACLs are off.
     pub bearers: Option<Arc<crate::access::Bearers>>,
@@ -111,6 +114,7 @@ impl Gateway {
         Self {
             region,
             tunnels: Tunnels::new(advertise),
+            ways: Default::default(),
             bearers: None,
             acl_reset: None,
             link,

@@ -152,12 +152,16 @@ impl Gateway {
         Ok(Verdict { outcome, warnings })
     }
 
-    /// Clients say `global` when they were told nothing.
+    /// For a region that a body names. Clients say `global` when they were told nothing.
     pub fn check_region(&self, region: &str) -> Result<()> {
         if ["", "global", &self.region].contains(&region) {
             return Ok(());
         }
-        Err(Error::invalid(format!("region {region:?} can't be reached: this gateway serves only {:?}", self.region)))
+        crate::regions::claim(region);
+        Err(Error::invalid(format!(
+            "the request is for region {:?}, and its body is for region {region:?}",
+            self.region
+        )))
     }
 
     fn defaults(&self, namespace: &str) -> Defaults {

@@ -22,7 +22,8 @@ pub async fn certify(replica: &Replica, request: Request<CertifyRequest>) -> Res
     }
     let Ok(leadership) = replica.leadership() else {
         let leader = replica.view.borrow().leader.ok_or_else(not_leader)?;
-        return Ok(CertifyResponse { answer: Some(Answer::Leader(replica.cluster.peer(leader).address.clone())) });
+        let leader = replica.roster().peers.remove(&leader).ok_or_else(not_leader)?;
+        return Ok(CertifyResponse { answer: Some(Answer::Leader(leader.address)) });
     };
     leadership.quorum.confirm().await?;
     let token = match renewing {

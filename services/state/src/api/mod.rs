@@ -18,10 +18,11 @@ use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt};
 use tokio::sync::Semaphore;
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::{Request, Response, Status};
+use tonic::{Request, Response, Status, Streaming};
 
 use crate::leader::{Author, not_leader};
 use crate::replica::Replica;
+use crate::upkeep;
 
 /// The fullest batch of a link, and room for its request IDs.
 const MAX_REQUEST_BYTES: usize = MAX_BATCH_BYTES + MAX_COMMAND_BYTES + MAX_BATCH_COMMANDS * 64;
@@ -50,6 +51,13 @@ fn from_reader<T>(request: Request<T>) -> Result<T, Status> {
     }
 }
 
+fn from_gateway<T>(request: Request<T>) -> Result<T, Status> {
+    match caller(&request)? {
+        Role::Gateway => Ok(request.into_inner()),
+        role => Err(Status::permission_denied(format!("{role} may not act for an operator"))),
+    }
+}
+
 fn calling_node<T>(request: &Request<T>) -> Result<NodeId, Status> {
     match caller(request)? {
         Role::Node(node) => Ok(node),
@@ -68,6 +76,7 @@ impl StateService for Api {
     type ReadStream = Answers<proto::ReadResponse>;
     type SubscribeStream = Answers<proto::SubscribeResponse>;
     type WatchLeaderStream = Answers<proto::WatchLeaderResponse>;
+    type SaveStream = Answers<proto::SaveResponse>;
     type RelayStream = Answers<proto::RelayResponse>;
     type AttendStream = Answers<proto::AttendResponse>;
 
@@ -113,8 +122,25 @@ impl StateService for Api {
     async fn members(&self, request: Request<proto::MembersRequest>) -> Answer<proto::MembersResponse> {
         caller(&request)?;
         let Replica { cluster, view, .. } = &*self.replica;
-        let members = cluster.members(view.borrow().leader);
+        let members = self.replica.roster().members(view.borrow().leader);
         Ok(Response::new(proto::MembersResponse { region: cluster.region.clone(), members }))
+    }
+
+    async fn rearrange(&self, request: Request<proto::RearrangeRequest>) -> Answer<proto::RearrangeResponse> {
+        let change = from_gateway(request)?.change.ok_or_else(|| Status::invalid_argument("no change is named"))?;
+        // In a task of its own, so that a caller who hangs up does not leave it half done.
+        let member =
+            tokio::spawn(upkeep::rearrange(self.replica.clone(), change)).await.map_err(|_| not_leader())??;
+        Ok(Response::new(proto::RearrangeResponse { member: Some(member) }))
+    }
+
+    async fn save(&self, request: Request<proto::SaveRequest>) -> Answer<Self::SaveStream> {
+        upkeep::save(&self.replica, from_gateway(request)?.stale).await.map(Response::new)
+    }
+
+    async fn restore(&self, request: Request<Streaming<proto::RestoreRequest>>) -> Answer<proto::RestoreResponse> {
+        let reply = upkeep::restore(&self.replica, from_gateway(request)?).await?;
+        Ok(Response::new(proto::RestoreResponse { reply }))
     }
 
     async fn certify(&self, request: Request<proto::CertifyRequest>) -> Answer<proto::CertifyResponse> {
@@ -128,7 +154,7 @@ impl StateService for Api {
         self.until_stopped(stream::unfold((view, self.replica.clone()), async |(mut view, replica)| {
             view.changed().await.ok()?;
             let current = view.borrow_and_update().clone();
-            let (speaker, members) = (replica.cluster.own_id, replica.cluster.members(current.leader));
+            let (speaker, members) = (replica.cluster.own_id, replica.roster().members(current.leader));
             Some((Ok(proto::WatchLeaderResponse { term: current.term, speaker, members }), (view, replica)))
         }))
     }

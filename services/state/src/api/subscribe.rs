@@ -41,10 +41,12 @@ pub fn subscribe(
         let (_place, subscriber) = (place, Subscriber { replica, feed, items });
         let metrics = &subscriber.replica.metrics;
         metrics.subscribers.inc();
+        let epoch = || subscriber.replica.changes.tip().borrow().epoch;
+        let first_epoch = epoch();
         tokio::select! {
             biased;
             () = subscriber.items.closed() => {}
-            Err(FellBehind) = subscriber.serve(after) => {
+            Err(FellBehind) = subscriber.serve(after) => if epoch() == first_epoch {
                 tracing::warn!("dropped a subscriber to the {feed:?} feed, which fell too far behind");
                 metrics.subscribers_dropped.inc();
             }

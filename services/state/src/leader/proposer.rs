@@ -129,7 +129,7 @@ async fn commit(replica: &Replica, term: u64, calls: Vec<Call>) {
 
 fn vet_all(ledger: &Ledger, keyring: &Keyring, term: u64, calls: Vec<Call>) -> (Batch, Vec<Vetted>) {
     let now = drover_serve::now().max(ledger.time());
-    let mut batch = Batch { format: BATCH_FORMAT, time: now.0, term, orders: Vec::new() };
+    let mut batch = Batch { format: BATCH_FORMAT, time: now.0, term, ..Batch::default() };
     let vet_call = |Call { author, proposals, bytes, answer }| {
         let vet_one = |mut proposal| match vet(ledger, keyring, author, &mut proposal, now) {
             Ok(findings) => {

@@ -7,10 +7,11 @@
 //! openraft's own confirmation is not used. It credits a follower's answer to the latest message that ends at the same
 //! entry, which may have been sent after the answer was. A leader that wakes from a pause could then serve a stale read.
 
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 
 use futures_util::stream::FuturesUnordered;
-use futures_util::{StreamExt, future};
+use futures_util::{FutureExt, StreamExt};
 use openraft::Instant;
 use openraft::async_runtime::WatchReceiver;
 use tokio::sync::{mpsc, oneshot};
@@ -53,12 +54,19 @@ impl Quorum {
 }
 
 async fn majority_is_within(replica: &Replica, term: u64) -> bool {
+    let (roster, own) = (replica.roster(), replica.cluster.own_id);
     // In tasks of their own, so that the slower calls finish rather than being cancelled.
-    let ask = |id| tokio::spawn(timeout(replica.election_timeout * 2, replica.network.term_of(id)));
-    let answers: FuturesUnordered<_> = replica.cluster.others().map(ask).collect();
-    let agreeing = answers.filter(|answer| future::ready(matches!(answer, Ok(Ok(Ok(theirs))) if *theirs <= term)));
-    let needed = replica.cluster.others_needed();
-    agreeing.take(needed).count().await == needed && replica.log.term() == term
+    let ask = |(id, peer)| {
+        let answer = tokio::spawn(timeout(replica.election_timeout * 2, replica.network.standing_of(peer)));
+        answer.map(move |answer| matches!(answer, Ok(Ok(Ok(theirs))) if theirs.term <= term).then_some(id))
+    };
+    let mut answers: FuturesUnordered<_> = roster.voters_beside(own).map(ask).collect();
+    let mut agreeing = BTreeSet::from([own]);
+    while !roster.is_majority(&agreeing) {
+        let Some(answer) = answers.next().await else { return false };
+        agreeing.extend(answer);
+    }
+    replica.log.term() == term
 }
 
 /// A leader that can send but not receive would keep its followers loyal for ever while it commits nothing. So one that
@@ -72,7 +80,8 @@ pub async fn stand_aside_if_unheard(replica: &Replica) -> Infallible {
         let patience = replica.election_timeout * UNHEARD_FOR;
         sleep(patience).await;
         let heard = raft.metrics().borrow_watched().last_quorum_acked;
-        if replica.cluster.others_needed() > 0 && heard.is_none_or(|heard| heard.elapsed() > patience) {
+        let is_alone = replica.roster().voters_beside(replica.cluster.own_id).next().is_none();
+        if !is_alone && heard.is_none_or(|heard| heard.elapsed() > patience) {
             tracing::warn!("no majority of the replicas has answered for {patience:?}");
             raft.runtime_config().heartbeat(false);
             sleep(replica.election_timeout * STAND_ASIDE_FOR).await;

@@ -15,7 +15,7 @@ const MAX_STREAMS_PER_NODE: usize = 4;
 
 pub struct Attendants {
     streams: HashMap<NodeId, Vec<mpsc::Sender<AttendResponse>>>,
-    count: IntGauge,
+    pub count: IntGauge,
 }
 
 impl Attendants {

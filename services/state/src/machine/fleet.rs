@@ -34,6 +34,7 @@ pub struct Fleet {
     attendants: Attendants,
     /// What has yet to be sent to the nodes.
     reassigned: BTreeSet<(NodeId, AllocId)>,
+    evicting: BTreeSet<NodeId>,
 }
 
 impl Fleet {
@@ -50,7 +51,15 @@ impl Fleet {
             sleeping_until: None,
             attendants: Attendants::new(attending),
             reassigned: BTreeSet::new(),
+            evicting: BTreeSet::new(),
         }
+    }
+
+    /// For a ledger that has replaced the one that it was made with. Every node has a full period to come back.
+    pub(super) fn start_over(self, ledger: &Ledger) -> Self {
+        self.alarm.notify_one();
+        let fresh = Self::new(ledger, self.settings, self.retention, self.attendants.count.clone());
+        Self { alarm: self.alarm, relays: self.relays, ..fresh }
     }
 
     /// How long this replica has led.
@@ -105,6 +114,9 @@ impl Fleet {
                 Change::Put(Record::Node(node)) if node.registered == applied.commit.index => {
                     self.liveness.heard(node.id(), self.steady_time());
                 }
+                Change::Put(Record::Node(node)) if node.evicted_strays().next().is_some() => {
+                    self.evicting.insert(node.id());
+                }
                 _ => {}
             }
         }
@@ -118,6 +130,9 @@ impl Fleet {
             if !assignments.allocs.is_empty() {
                 self.attendants.send(of_one_node[0].0, Item::Assignments(assignments.encode()));
             }
+        }
+        for node in std::mem::take(&mut self.evicting) {
+            self.attendants.send(node, Item::Assignments(ledger.assignments(node).encode()));
         }
         let sooner =
             |until: &mut Timestamp| ledger.next_due(self.retention).is_some_and(|due| due + SHORTEST_SLEEP < *until);

@@ -14,7 +14,7 @@ use std::time::Instant;
 pub use changes::{ChangeLog, FellBehind};
 use drover_ledger::{Frozen, Ledger, Order};
 use drover_model::codec::{self, Wire};
-use drover_model::{Command, Commit, Index, Query, RequestId, Timestamp};
+use drover_model::{Command, Commit, Epoch, Index, Query, RequestId, Timestamp};
 use drover_proto::internal as proto;
 pub use fleet::Fleet;
 pub use keeper::Keeper;
@@ -25,7 +25,7 @@ use waiters::Waiters;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::metrics::Metrics;
-use crate::raft::{EncodedBatch, Replies};
+use crate::raft::{EncodedBatch, Replies, snapshots};
 
 /// The newest `Batch` that this build can apply.
 pub const BATCH_FORMAT: u32 = 1;
@@ -93,6 +93,12 @@ impl Machine {
         if batch.format > BATCH_FORMAT {
             return Err(crate::too_new("an entry of the log", batch.format, BATCH_FORMAT));
         }
+        if let (Some(restoration), Some(order)) = (&batch.restoration, batch.orders.first())
+            && !self.ledger.has_answered(RequestId(Uuid::from_slice(&order.request_id).map_err(io::Error::other)?))
+        {
+            self.restore(restoration)?;
+            commits.clear();
+        }
         let mut replies = Vec::new();
         for order in &batch.orders {
             let order = decode_order(order).map_err(|error| {
@@ -110,6 +116,19 @@ impl Machine {
             commits.push(applied.commit);
         }
         Ok(replies)
+    }
+
+    /// Subscribers and nodes are cut off. They come back, and find a new epoch.
+    fn restore(&mut self, restoration: &proto::Restoration) -> io::Result<()> {
+        let epoch = Epoch(Uuid::from_slice(&restoration.epoch).map_err(io::Error::other)?);
+        let ledger = snapshots::import(&restoration.snapshot[..], |header| header.succeeding(&self.ledger, epoch))?;
+        tracing::warn!("the ledger is restored from a snapshot, and epoch {epoch} begins at index {}", ledger.index());
+        let fleet = self.fleet.take();
+        self.replace_ledger(ledger);
+        self.fleet = fleet.map(|fleet| fleet.start_over(&self.ledger));
+        // So that a restart need not do it again.
+        self.snapshot_wanted.notify_one();
+        Ok(())
     }
 
     pub fn freeze_for_snapshot(&mut self) -> Frozen {

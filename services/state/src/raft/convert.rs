@@ -1,6 +1,6 @@
 //! openraft's types to and from those of `raft.proto`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
 use drover_proto::internal as proto;
@@ -11,6 +11,7 @@ use openraft::vote::leader_id_std::CommittedLeaderId;
 use openraft::{EntryPayload, StoredMembership};
 
 use super::{EncodedBatch, Entry, LogId, Membership, SnapshotMeta, Types, Vote};
+use crate::cluster::Peer;
 
 /// A type that has a message in `raft.proto`.
 pub trait Convert: Sized {
@@ -59,12 +60,21 @@ impl Convert for Membership {
     fn into_proto(self) -> proto::Membership {
         let sets = self.get_joint_config().iter();
         let voters = sets.map(|set| proto::Voters { replicas: set.iter().copied().collect() }).collect();
-        proto::Membership { voters, learners: self.learner_ids().collect() }
+        let peer = |(&id, peer): (&u64, &Peer)| {
+            let Peer { name, address, founders } = peer.clone();
+            proto::Peer { id, name, address, founders }
+        };
+        proto::Membership { voters, learners: self.learner_ids().collect(), peers: self.nodes().map(peer).collect() }
     }
 
     fn from_proto(membership: proto::Membership) -> io::Result<Self> {
         let voters: Vec<_> = membership.voters.into_iter().map(|set| BTreeSet::from_iter(set.replicas)).collect();
-        Ok(Self::new_with_defaults(voters, membership.learners))
+        if voters.is_empty() {
+            return Ok(Self::default());
+        }
+        let peer = |proto::Peer { id, name, address, founders }| (id, Peer { name, address, founders });
+        let peers: BTreeMap<_, _> = membership.peers.into_iter().map(peer).collect();
+        Self::new(voters, peers).map_err(|error| io::Error::new(io::ErrorKind::InvalidData, error.to_string()))
     }
 }
 

@@ -2,7 +2,7 @@
 //!
 //! One that starts with an empty log may have lost entries that it acknowledged, and its vote could elect a replica that
 //! lacks them. So it neither votes nor stands until it has caught up with a leader, or has seen that the cluster is new:
-//! that a majority has no history.
+//! that a majority of its founders has no history.
 //!
 //! A new cluster can't deadlock on this. Until there is a leader, nobody has a history, so everyone finds the cluster new.
 //! Once there has been one, the majority that elected it has the franchise for good, and can elect another.
@@ -31,7 +31,8 @@ pub struct Franchise {
     directory: PathBuf,
     log: LogStore,
     network: Network,
-    others_needed: usize,
+    /// `None` for a replica that can only be added to a cluster.
+    others_needed: Option<usize>,
     patience: Duration,
     /// The latest leader's term, and what it had committed when it made contact.
     goal: Mutex<(u64, Option<LogId>)>,
@@ -53,8 +54,8 @@ impl Franchise {
         network: Network,
         patience: Duration,
     ) -> io::Result<Self> {
-        let (marker, others_needed) = (directory.join(MARKER), cluster.others_needed());
-        if others_needed > 0 && log.last_index().is_none() && log.term() == 0 {
+        let (marker, others_needed) = (directory.join(MARKER), cluster.founders_needed());
+        if others_needed != Some(0) && log.last_index().is_none() && log.term() == 0 {
             File::create(&marker)?;
             File::open(directory)?.sync_all()?;
         }
@@ -126,11 +127,9 @@ impl Franchise {
     }
 
     async fn grant_if_cluster_is_new(&self) {
-        if is_history(self.log.last_index()) {
-            return;
-        }
+        let Some(needed) = self.others_needed.filter(|_| !is_history(self.log.last_index())) else { return };
         let fresh = self.network.survey().filter(|answer| future::ready(answer.no_history));
-        if timeout(self.patience, fresh.take(self.others_needed).count()).await == Ok(self.others_needed) {
+        if timeout(self.patience, fresh.take(needed).count()).await == Ok(needed) {
             self.grant("the cluster is new").await;
         }
     }

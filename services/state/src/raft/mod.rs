@@ -6,7 +6,7 @@ mod franchise;
 mod log_store;
 mod network;
 mod service;
-mod snapshots;
+pub mod snapshots;
 mod state_machine;
 #[cfg(test)]
 mod tests;
@@ -18,7 +18,6 @@ pub use config::config;
 pub use franchise::Franchise;
 pub use log_store::LogStore;
 pub use network::Network;
-use openraft::EmptyNode;
 use openraft::impls::leader_id_std::LeaderId;
 use openraft::type_config::alias;
 use serde::{Deserialize, Serialize};
@@ -26,16 +25,18 @@ pub use service::raft_service;
 pub use snapshots::Snapshots;
 pub use state_machine::StateMachine;
 
+use crate::cluster::Peer;
+
 openraft::declare_raft_types!(
     /// With this `LeaderId` a term has at most one leader, which is what lets a term serve as a fence.
-    pub Types: D = EncodedBatch, R = Replies, Node = EmptyNode, LeaderId = LeaderId<u64, u64>
+    pub Types: D = EncodedBatch, R = Replies, Node = Peer, LeaderId = LeaderId<u64, u64>
 );
 
 pub type Raft = openraft::Raft<Types, StateMachine>;
 type Entry = alias::EntryOf<Types>;
 type LogId = alias::LogIdOf<Types>;
 pub type Vote = alias::VoteOf<Types>;
-type Membership = openraft::Membership<u64, EmptyNode>;
+pub type Membership = openraft::Membership<u64, Peer>;
 pub type SnapshotMeta = alias::SnapshotMetaOf<Types>;
 type Snapshot = alias::SnapshotOf<Types, std::fs::File>;
 

@@ -12,13 +12,14 @@ use drover_proto::internal::raft_service_client::RaftServiceClient;
 use futures_util::future::{self, BoxFuture};
 use futures_util::stream::{self, BoxStream, FuturesUnordered};
 use futures_util::{FutureExt, Stream, StreamExt, TryFutureExt, TryStreamExt};
+use openraft::RaftNetworkFactory;
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::{Backoff, NetBackoff, NetSnapshot, NetStreamAppend, NetTransferLeader, NetVote, RPCOption};
 use openraft::raft::{
     AppendEntriesRequest, SnapshotResponse, StreamAppendResult, TransferLeaderRequest, TransferLeaderResponse,
     VoteRequest, VoteResponse,
 };
-use openraft::{EmptyNode, RaftNetworkFactory};
+use parking_lot::Mutex;
 use tokio::io::AsyncReadExt;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
@@ -28,44 +29,71 @@ use tonic::{Request, Status};
 
 use super::convert::Convert;
 use super::{LogId, Snapshot, Types, Vote};
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, Peer};
 
 pub(super) const ADDRESSEE_HEADER: &str = "drover-addressee";
+/// Several times the largest cluster. Past it, those of replicas that have gone are dropped with the rest.
+const MAX_KEPT_CONNECTIONS: usize = 32;
 const SNAPSHOT_PIECE_BYTES: u64 = 1 << 20;
 /// How long news of a commit waits for entries to travel with. Only the followers' own copies wait for it.
 const COMMIT_NEWS_DELAY: Duration = Duration::from_millis(5);
 
 #[derive(Clone)]
 pub struct Network {
+    cluster: Arc<Cluster>,
+    /// Connections belong to Raft's runtime, whoever first needs them.
+    runtime: tokio::runtime::Handle,
+    connections: Arc<Mutex<BTreeMap<(Lane, Peer), Connection>>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Lane {
     /// For entries and snapshots.
-    bulk: Arc<BTreeMap<u64, Connection>>,
+    Bulk,
     /// For heartbeats and terms, which must not queue behind those.
-    urgent: Arc<BTreeMap<u64, Connection>>,
+    Urgent,
 }
 
 #[derive(Clone)]
 pub struct Connection {
-    client: RaftServiceClient<Channel>,
+    /// An error if the address can't be dialled at all.
+    client: Result<RaftServiceClient<Channel>, Status>,
     addressee: AsciiMetadataValue,
 }
 
 impl Network {
-    pub fn new(cluster: &Cluster) -> anyhow::Result<Self> {
-        let connect = |id| {
-            let client = RaftServiceClient::new(drover_serve::dial(&cluster.peer(id).address, Role::State)?);
-            anyhow::Ok((id, Connection { client, addressee: cluster.identity(id).try_into()? }))
-        };
-        let connect_all = || cluster.others().map(connect).collect::<anyhow::Result<_>>().map(Arc::new);
-        Ok(Self { bulk: connect_all()?, urgent: connect_all()? })
+    pub fn new(cluster: &Cluster) -> Self {
+        Self {
+            cluster: Arc::new(cluster.clone()),
+            runtime: tokio::runtime::Handle::current(),
+            connections: Arc::default(),
+        }
     }
 
-    pub fn term_of(&self, replica: u64) -> impl Future<Output = Result<u64, Status>> + use<> {
-        self.urgent[&replica].clone().current_term().map_ok(|answer| answer.term)
+    fn connect(&self, peer: &Peer) -> Connection {
+        let _context = self.runtime.enter();
+        Connection {
+            client: drover_serve::dial(&self.cluster.locate(peer).address, Role::State).map(RaftServiceClient::new),
+            addressee: self.cluster.identity(peer).try_into().expect("names are printable ASCII"),
+        }
     }
 
-    /// Asks all the others at once, and gives the answers of those that can be reached as they come.
+    fn connection(&self, lane: Lane, peer: &Peer) -> Connection {
+        let mut kept = self.connections.lock();
+        if kept.len() > MAX_KEPT_CONNECTIONS {
+            kept.clear();
+        }
+        kept.entry((lane, self.cluster.locate(peer))).or_insert_with(|| self.connect(peer)).clone()
+    }
+
+    /// Its term, and whether it has a history and a vote.
+    pub fn standing_of(&self, peer: &Peer) -> impl Future<Output = Result<proto::CurrentTermResponse, Status>> + use<> {
+        self.connection(Lane::Urgent, peer).current_term()
+    }
+
+    /// Asks all the other founders at once, and gives the answers of those that can be reached as they come.
     pub fn survey(&self) -> BoxStream<'static, proto::CurrentTermResponse> {
-        let answers: FuturesUnordered<_> = self.urgent.values().cloned().map(Connection::current_term).collect();
+        let answers: FuturesUnordered<_> = self.cluster.other_founders().map(|peer| self.standing_of(peer)).collect();
         answers.filter_map(|answer| future::ready(answer.ok())).boxed()
     }
 }
@@ -73,12 +101,12 @@ impl Network {
 impl RaftNetworkFactory<Types> for Network {
     type Network = Connection;
 
-    async fn new_client(&mut self, target: u64, _: &EmptyNode) -> Connection {
-        self.bulk[&target].clone()
+    async fn new_client(&mut self, _: u64, peer: &Peer) -> Connection {
+        self.connection(Lane::Bulk, peer)
     }
 
-    async fn new_heartbeat_client(&mut self, target: u64, _: &EmptyNode) -> Connection {
-        self.urgent[&target].clone()
+    async fn new_heartbeat_client(&mut self, _: u64, peer: &Peer) -> Connection {
+        self.connection(Lane::Urgent, peer)
     }
 }
 
@@ -89,9 +117,9 @@ impl Connection {
         request
     }
 
-    async fn current_term(mut self) -> Result<proto::CurrentTermResponse, Status> {
+    async fn current_term(self) -> Result<proto::CurrentTermResponse, Status> {
         let request = self.request(proto::CurrentTermRequest {});
-        Ok(self.client.current_term(request).await?.into_inner())
+        Ok(self.client?.current_term(request).await?.into_inner())
     }
 
     async fn request_vote(&mut self, ask: VoteRequest<Types>, pre_vote: bool) -> Result<VoteResponse<Types>, Status> {
@@ -101,7 +129,7 @@ impl Connection {
             pre_vote,
             transfer: ask.leadership_transfer,
         });
-        let response = self.client.request_vote(request).await?.into_inner();
+        let response = self.client.clone()?.request_vote(request).await?.into_inner();
         Ok(VoteResponse::new(Vote::required(response.vote)?, LogId::optional(response.last)?, response.granted))
     }
 
@@ -119,7 +147,8 @@ impl Connection {
                 }
             }
         };
-        let ((), response) = future::try_join(read.err_into(), self.client.install_snapshot(request)).await?;
+        let mut client = self.client.clone()?;
+        let ((), response) = future::try_join(read.err_into(), client.install_snapshot(request)).await?;
         Ok(Vote::required(response.into_inner().vote)?)
     }
 }
@@ -145,7 +174,9 @@ impl NetStreamAppend<Types> for Connection {
             let (sender, later) = mpsc::channel(1);
             let feeding = feed(input, sender).into_stream().filter_map(|()| future::ready(None));
             let request = self.request(stream::iter([first.into_proto()]).chain(ReceiverStream::new(later)));
-            let responses = self.client.append(request).map_ok(tonic::Response::into_inner).try_flatten_stream();
+            let client = self.client.as_mut().map_err(|status| status.clone());
+            let opening = async move { client?.append(request).await };
+            let responses = opening.map_ok(tonic::Response::into_inner).try_flatten_stream();
             Some(stream::select(feeding, responses.map(|response| Ok(Convert::from_proto(response?)?))))
         };
         future::ok(open.into_stream().filter_map(future::ready).flatten().map_err(unreachable).boxed()).boxed()
@@ -211,7 +242,8 @@ impl NetTransferLeader<Types> for Connection {
             to: *transfer.to_node_id(),
             last: transfer.last_log_id().copied().map(Convert::into_proto),
         });
-        self.client.transfer_leader(request).await.map(|_| Ok(())).map_err(unreachable)
+        let mut client = self.client.clone().map_err(unreachable::<RPCError<Types>>)?;
+        client.transfer_leader(request).await.map(|_| Ok(())).map_err(unreachable)
     }
 }
 

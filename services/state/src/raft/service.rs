@@ -157,6 +157,7 @@ impl RaftService for Handlers {
         Ok(Response::new(proto::CurrentTermResponse {
             term: self.log.term(),
             no_history: !is_history(self.log.last_index()),
+            catching_up: !self.franchise.is_granted(),
         }))
     }
 }

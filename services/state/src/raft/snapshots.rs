@@ -120,8 +120,17 @@ fn write(mut file: &File, format: u32, meta: &SnapshotMeta, ledger: &Frozen) -> 
     Ok(())
 }
 
-fn begin(mut file: &File) -> io::Result<(SnapshotMeta, FrameDecoder<&File>)> {
-    file.rewind()?;
+/// Writes a file for an operator to keep. It says nothing of the replicas, so any cluster can take it.
+pub fn export(file: &File, ledger: &Frozen) -> io::Result<()> {
+    write(file, FORMAT, &SnapshotMeta::default(), ledger)
+}
+
+/// Reads an operator's file. The ledger starts from what `adjust` makes of its header.
+pub fn import(file: impl Read, adjust: impl FnOnce(Header) -> Header) -> io::Result<Ledger> {
+    read_from(file, adjust).map(|(_, ledger)| ledger)
+}
+
+fn begin<R: Read>(mut file: R) -> io::Result<(SnapshotMeta, FrameDecoder<R>)> {
     let mut magic = [0; MAGIC.len()];
     file.read_exact(&mut magic)?;
     if magic != *MAGIC {
@@ -132,14 +141,20 @@ fn begin(mut file: &File) -> io::Result<(SnapshotMeta, FrameDecoder<&File>)> {
 }
 
 /// Checks that a file is whole, whatever its format.
-pub fn verify(file: File) -> io::Result<Snapshot> {
+pub fn verify(mut file: File) -> io::Result<Snapshot> {
+    file.rewind()?;
     let (meta, mut parts) = begin(&file)?;
     while !read_frame(&mut parts)?.is_empty() {}
     io::copy(&mut parts, &mut io::sink())?;
     Ok(Snapshot { meta, snapshot: file })
 }
 
-fn read(file: &File) -> io::Result<(SnapshotMeta, Ledger)> {
+fn read(mut file: &File) -> io::Result<(SnapshotMeta, Ledger)> {
+    file.rewind()?;
+    read_from(file, |header| header)
+}
+
+fn read_from(file: impl Read, adjust: impl FnOnce(Header) -> Header) -> io::Result<(SnapshotMeta, Ledger)> {
     let (meta, mut parts) = begin(file)?;
     let format = u32::from_be_bytes(read_frame(&mut parts)?[..].try_into().map_err(io::Error::other)?);
     if format > FORMAT {
@@ -149,7 +164,7 @@ fn read(file: &File) -> io::Result<(SnapshotMeta, Ledger)> {
     if header.cluster_version > CLUSTER_VERSION {
         return Err(crate::too_new("the snapshot's ledger", header.cluster_version, CLUSTER_VERSION));
     }
-    let mut ledger = Ledger::restoring(header);
+    let mut ledger = Ledger::restoring(adjust(header));
     loop {
         let part = read_frame(&mut parts)?;
         if part.is_empty() {

@@ -34,7 +34,7 @@ fn entry(term: u64, index: u64, batch: &Batch) -> Entry {
 }
 
 fn plain(index: u64) -> Entry {
-    entry(1, index, &Batch { format: BATCH_FORMAT, time: index, term: 1, orders: Vec::new() })
+    entry(1, index, &Batch { format: BATCH_FORMAT, time: index, term: 1, ..Batch::default() })
 }
 
 /// Opens the log in a runtime of its own, whose end closes it.
@@ -108,7 +108,8 @@ async fn a_leader_command_counts_only_in_the_term_that_decided_it() {
         findings: codec::encode(&drover_ledger::Findings::default()),
     };
     for (index, decided_in, expected) in [(0, 1, (Epoch::MIN, Index(0))), (1, 2, (Epoch::MAX, Index(1)))] {
-        let batch = Batch { format: BATCH_FORMAT, time: 1, term: decided_in, orders: vec![order.clone()] };
+        let batch =
+            Batch { format: BATCH_FORMAT, time: 1, term: decided_in, orders: vec![order.clone()], restoration: None };
         state.apply(stream::iter([Ok((entry(2, index, &batch), None))])).await.unwrap();
         let cursor = state.keeper.with(|machine| machine.ledger.cursor()).await;
         assert_eq!((cursor.epoch, cursor.index), expected);

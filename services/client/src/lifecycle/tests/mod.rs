@@ -175,7 +175,13 @@ impl Bench {
 
     fn set(&mut self, complete: bool, allocs: Vec<Assignment>, spec: &Arc<Spec>) -> Event {
         self.cursor.index = self.cursor.index.next();
-        Event::Assigned(Assignments { cursor: self.cursor, complete, allocs, specs: vec![spec.clone()] })
+        Event::Assigned(Assignments {
+            cursor: self.cursor,
+            complete,
+            allocs,
+            specs: vec![spec.clone()],
+            evicted: vec![],
+        })
     }
 
     fn assign(&mut self, alloc: u128, spec: &Arc<Spec>, stop: Option<StopReason>) {

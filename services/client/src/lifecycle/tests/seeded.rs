@@ -124,7 +124,13 @@ impl World {
 
     fn send_assignments(&mut self) {
         let (cursor, allocs) = (self.cursor(), self.assigned.values().cloned().collect());
-        self.news.push(Event::Assigned(Assignments { cursor, complete: true, allocs, specs: self.specs.clone() }));
+        self.news.push(Event::Assigned(Assignments {
+            cursor,
+            complete: true,
+            allocs,
+            specs: self.specs.clone(),
+            evicted: vec![],
+        }));
     }
 
     fn end(&mut self, attempt: AttemptId, code: i32, signalled_at: Option<Timestamp>) {
