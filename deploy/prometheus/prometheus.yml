@@ -4,7 +4,7 @@ global:
   scrape_interval: 5s
   evaluation_interval: 15s
 
-rule_files: ["alerts.y*ml"]
+rule_files: [alerts.yml]
 
 # A certificate names its service's role and region, and not its address.
 scrape_configs:
