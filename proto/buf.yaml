@@ -1,3 +1,4 @@
+# `buf lint proto`
 version: v2
 lint:
   use: [STANDARD, COMMENT_SERVICE, COMMENT_RPC]
