@@ -147,6 +147,39 @@ fn a_template_that_cannot_work_says_why_and_stays_in_its_directory() {
 }
 
 #[test]
+fn no_event_or_check_repeats_what_a_template_supplied() {
+    let cluster = cluster().start();
+    cluster.cli().ok(&["var", "put", "db", "password=swordfish"]);
+    let env = template("secrets/env", "VALUE={{ (nomadVar `db`).password }}", "env = true");
+    let check = "service {\nname = \"app\"\ncheck {\ntype = \"script\"\ncommand = \"/bin/sh\"\n\
+                 args = [\"-c\", \"echo refused $VALUE; exit 2\"]\ninterval = \"1s\"\ntimeout = \"1m\"\n}\n}";
+    cluster.submit(&cluster.journal.service("app", "stay").in_task(&env).in_task(check));
+    let wrong = format!(
+        "task \"login\" {{\ndriver = \"raw_exec\"\nlifecycle {{ hook = \"prestart\" }}\nlogs {{ disabled = true }}\n\
+         resources {{ memory = 16 }}\nconfig {{ command = \"login --with ${{VALUE}}\" }}\n{env}\n}}"
+    );
+    cluster.run(&cluster.journal.batch("wrong", "true").in_group(&wrong)).exited(1).said("login --with ${VALUE}");
+
+    let [run] = cluster.journal.until_started("app");
+    until("the check's output", || cluster.cli().ok(&["alloc", "checks", &run.alloc]).contains("refused ${VALUE}"));
+    assert_eq!(files_holding(&cluster.data().join("state-1"), "swordfish"), [""; 0]);
+}
+
+#[test]
+fn a_restart_writes_the_files_again_if_the_job_asks() {
+    let cluster = cluster().start();
+    let put = |item: &str| _ = cluster.cli().ok(&["var", "put", "-force", "app", item]);
+    put("v=1");
+    let once = template("secrets/env", "VALUE={{ (nomadVar `app`).v }}", "env = true\nonce = true");
+    cluster.submit(&cluster.journal.service("app", WITNESS).restart(&["render_templates = true"]).in_task(&once));
+    let [run] = cluster.journal.until_started("app");
+    until_file(&cluster, &run, "local/seen", "start 1\n");
+    put("v=2");
+    cluster.cli().ok(&["alloc", "restart", &run.alloc]);
+    until_file(&cluster, &run, "local/seen", "start 1\nstart 2\n");
+}
+
+#[test]
 fn services_come_from_the_catalogue_without_consul() {
     let cluster = cluster().start();
     let data = r#"{{ range services }}{{ .Name }}{{ end }} {{ range service "main.db" }}{{ .Node }}{{ end }} {{ range nomadService "db" }}{{ .JobID }}{{ end }}"#;

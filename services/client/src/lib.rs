@@ -7,6 +7,7 @@ mod args;
 mod artifact;
 mod certificate;
 mod cgroup;
+mod conceal;
 mod consul;
 mod dir;
 mod disk;

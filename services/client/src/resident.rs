@@ -87,6 +87,13 @@ impl Resident {
         self.supplied.lock().entry(task.clone()).or_default().insert(supplier, variables);
     }
 
+    /// Takes out of `text` whatever Vault and templates have supplied to any of the tasks.
+    pub fn conceal(&self, text: &mut String) {
+        let supplied = self.supplied.lock();
+        let secret = supplied.values().flatten().filter(|(supplier, _)| **supplier != Supplier::Network);
+        crate::conceal::values(text, secret.flat_map(|(_, variables)| variables));
+    }
+
     /// What the group's own fields may refer to: all that does not belong to one task.
     pub fn group_variables(&self) -> Result<Variables, StartError> {
         let (view, task) = (self.now(), Task::default());

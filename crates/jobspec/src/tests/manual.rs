@@ -56,7 +56,7 @@ fn honoured(schema: &Schema, field: &Field) -> &'static str {
         _ if field.role == Role::Obsolete => "obsolete",
         _ if name == "constraint.distinct_property" => "no",
         _ if name == "update.max_parallel" => "`0`",
-        _ if schema.word == "update" || name == "restart.render_templates" => "no effect",
+        _ if schema.word == "update" => "no effect",
         Some((_, extent)) if is_refused(&name) => extent,
         None if is_refused(&name) => "no",
         _ => "yes",

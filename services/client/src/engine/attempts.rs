@@ -87,7 +87,11 @@ impl Attempts {
                 host.events.send(Event::Observed(attempt, Observation::Started(at)))
             };
             let end = host.supervisors.clone().follow(attempt, intent, Orders { stop, signals }, started).await;
-            tracing::debug!("attempt {attempt} has ended: {end:?}");
+            match &end {
+                // The reason may quote a secret. The task's events have it without.
+                End::NotStarted(_) => tracing::debug!("attempt {attempt} did not start"),
+                end => tracing::debug!("attempt {attempt} has ended: {end:?}"),
+            }
             metrics.count_end(&end);
             let _ = host.events.send(Event::Observed(attempt, Observation::Ended(end))).await;
         });

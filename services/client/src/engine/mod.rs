@@ -177,7 +177,10 @@ impl Engine {
             anyhow::Ok(self.uplink.next().await)
         };
         tokio::select! {
-            Some(event) = self.events.recv() => self.node.handle(event, now()),
+            Some(mut event) = self.events.recv() => {
+                crate::conceal::event(&mut event, &self.residents);
+                self.node.handle(event, now());
+            }
             Ok(()) = self.facts.changed() => {
                 self.uplink.describe(self.facts.borrow_and_update().clone());
                 self.node.handle(Event::Redescribed, now());

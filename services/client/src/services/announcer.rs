@@ -155,7 +155,11 @@ impl Announcer {
         Watched { check: check.clone(), health, subjects, is_relayed: registrar.is_some() && is_script }
     }
 
-    async fn observe(&mut self, id: &CheckId, seen: Observation) {
+    async fn observe(&mut self, id: &CheckId, mut seen: Observation) {
+        if let Observation::Probed(reading) | Observation::Glimpsed(reading) | Observation::Told(reading) = &mut seen {
+            self.resident.conceal(&mut reading.finding);
+            self.resident.conceal(&mut reading.detail);
+        }
         let Some(Watched { check, health, is_relayed, .. }) = self.checks.get_mut(id) else { return };
         if health.observe(seen, now()) {
             let (tasks, why) = (check.task.clone().map_or(Tasks::Running, Tasks::Named), health.result());

@@ -118,6 +118,11 @@ impl Renderer {
         if opened.is_err() {
             return drop(answer.send(opened));
         }
+        let view = self.world.resident.now();
+        if view.task(&self.world.task).is_some_and(|(_, task)| task.restart.render_templates) {
+            self.memory.written.clear();
+            self.sources.keep_only(|_| false);
+        }
         let forms = Vec::from_iter(self.sheets.iter().map(|sheet| sheet.form.clone()));
         let present = blocking(move || Vec::from_iter(forms.iter().map(|form| form.file.exists()))).await;
         self.memory.written.retain(|&position, _| present.get(position) == Some(&true));

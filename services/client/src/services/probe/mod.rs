@@ -10,11 +10,14 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use anyhow::{Context, Result};
-use drover_model::{CheckResult, CheckStatus, Name, Span};
+use drover_model::{CheckStatus, Name, Span};
 
 use super::health::Reading;
 use crate::driver::{ExecInput, ExecOutput, ExecRequest};
 use crate::resident::Resident;
+
+/// Far more than a result keeps, since a secret that is cut short can't be recognised.
+const MAX_SCRIPT_BYTES: usize = 16 << 10;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Probe {
@@ -100,7 +103,7 @@ impl Probe {
         let code = loop {
             match session.output.recv().await.context("it was cut off")? {
                 ExecOutput::Stdout(bytes) | ExecOutput::Stderr(bytes) => {
-                    said.extend(bytes.into_iter().take(CheckResult::MAX_OUTPUT_BYTES - said.len()));
+                    said.extend(bytes.into_iter().take(MAX_SCRIPT_BYTES - said.len()));
                 }
                 ExecOutput::Exited(code) => break code,
             }
