@@ -109,6 +109,16 @@ impl Resident {
         self.placed(task, user, |placement| placement.resolve(&self.host.inherited))
     }
 
+    /// The same, less what templates have supplied: it is what they are made from.
+    pub fn resolve_for_templates(&self, task: &Name, user: Option<&User>) -> Result<Resolved, StartError> {
+        let mut earlier = self.supplied.lock().get(task).cloned().unwrap_or_default();
+        earlier.remove(&Supplier::Templates);
+        let supplied: Variables = earlier.into_values().flatten().collect();
+        let resolve =
+            |placement: Placement| Placement { supplied: &supplied, ..placement }.resolve(&self.host.inherited);
+        self.placed(task, user, resolve)
+    }
+
     /// Fills in the references of some other field, from what [`Self::resolve`] gave.
     pub fn interpolate(&self, task: &str, text: &str, env: &Variables) -> Result<String, StartError> {
         self.placed(task, None, |placement| placement.interpolate(text, env))

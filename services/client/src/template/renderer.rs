@@ -102,13 +102,13 @@ impl Renderer {
     async fn resume(&mut self) -> Result<(), StartError> {
         let user = self.world.host_user().await?;
         if self.memory.env.is_empty() {
-            self.memory.env = self.world.environment(user.as_ref(), self.memory.variables())?;
+            self.memory.env = self.world.environment(user.as_ref())?;
         }
         self.open(user).await
     }
 
     async fn begin(&mut self, Start { user, answer }: Start) {
-        let opened = match self.world.environment(user.as_ref(), self.memory.variables()) {
+        let opened = match self.world.environment(user.as_ref()) {
             Ok(env) => {
                 self.memory.env = env;
                 self.open(user).await

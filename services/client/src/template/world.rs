@@ -8,7 +8,7 @@ use drover_model::Name;
 use crate::consul::Consul;
 use crate::environment::Variables;
 use crate::lifecycle::StartError;
-use crate::resident::{Resident, Supplier, find_task};
+use crate::resident::{Resident, find_task};
 use crate::sys::User;
 use crate::task_file::blocking;
 use crate::vault::Pass;
@@ -31,17 +31,15 @@ impl World {
         blocking(move || name.as_deref().map(crate::workshop::find_user).transpose()).await
     }
 
-    /// The task's own, less what templates have `supplied`, and with what `${...}` can say of the node.
-    pub fn environment(&self, user: Option<&User>, supplied: Variables) -> Result<Variables, StartError> {
+    /// The task's own, less what templates have supplied, and with what `${...}` can say of the node.
+    pub fn environment(&self, user: Option<&User>) -> Result<Variables, StartError> {
         let Self { resident, task, .. } = self;
-        resident.supply(task, Supplier::Templates, Variables::new());
-        let resolved = resident.resolve(task, user);
-        resident.supply(task, Supplier::Templates, supplied);
+        let resolved = resident.resolve_for_templates(task, user)?;
         let node = resident.host.facts.now();
         let own = ["unique.id", "unique.name", "datacenter", "class", "pool"].map(|name| format!("node.{name}"));
         let attributes = node.attributes.keys().map(|name| format!("attr.{name}"));
         let names = own.into_iter().chain(attributes).chain(node.meta.keys().map(|name| format!("meta.{name}")));
         let facts = names.filter_map(|name| node.lookup(&name).map(|value| (name, value.into_owned())));
-        Ok(facts.chain([("node.region".into(), resident.host.region.clone())]).chain(resolved?.env).collect())
+        Ok(facts.chain([("node.region".into(), resident.host.region.clone())]).chain(resolved.env).collect())
     }
 }
