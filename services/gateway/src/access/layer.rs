@@ -22,14 +22,9 @@ use super::{Bearers, CALLER, Caller, denied};
 use crate::error::{Error, Kind, Result};
 
 /// What needs no token, and ignores one.
-const OPEN: [&str; 6] = [
-    "/v1/acl/bootstrap",
-    "/v1/regions",
-    "/v1/status/leader",
-    "/v1/status/peers",
-    "/drover.v1.AclService/BootstrapAcl",
-    "/drover.v1.ClusterService/GetCluster",
-];
+const OPEN: [&str; 4] = ["/v1/regions", "/v1/status/leader", "/v1/status/peers", "/drover.v1.ClusterService/GetCluster"];
+/// These too, and they give one out.
+pub const BOOTSTRAP: [&str; 2] = ["/v1/acl/bootstrap", "/drover.v1.AclService/BootstrapAcl"];
 /// These go by the caller's certificate.
 const INTERNAL: &str = "/drover.internal.";
 /// The message and the trailers of a call that is no stream.
@@ -37,7 +32,7 @@ const FRAMES_OF_ONE_ANSWER: u8 = 2;
 
 pub async fn authenticate(State(bearers): State<Arc<Bearers>>, request: Request, next: Next) -> Response {
     let path = request.uri().path();
-    if OPEN.contains(&path) || path.starts_with(INTERNAL) {
+    if OPEN.contains(&path) || BOOTSTRAP.contains(&path) || path.starts_with(INTERNAL) {
         return next.run(request).await;
     }
     let caller = match identify(bearers, request.headers()).await {

@@ -10,11 +10,12 @@ use std::sync::Arc;
 use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use http::HeaderMap;
 use http::header::HOST;
 use http::uri::Authority;
 
 use super::denied;
-use super::layer::has_token;
+use super::layer::{BOOTSTRAP, has_token};
 
 pub struct Hosts {
     /// Each may have a port.
@@ -25,7 +26,7 @@ pub struct Hosts {
 pub async fn refuse(State(hosts): State<Arc<Hosts>>, request: Request, next: Next) -> Response {
     let headers = request.headers();
     match headers.get(HOST).map(|host| String::from_utf8_lossy(host.as_bytes())) {
-        Some(host) if !(hosts.allow(&host) || (hosts.tokens_are_checked && has_token(headers))) => {
+        Some(host) if !(hosts.allow(&host) || hosts.will_check_token(request.uri().path(), headers)) => {
             denied(format_args!("this gateway answers to {host:?} only if --allow-host names it")).into_response()
         }
         _ => next.run(request).await,
@@ -33,6 +34,11 @@ pub async fn refuse(State(hosts): State<Arc<Hosts>>, request: Request, next: Nex
 }
 
 impl Hosts {
+    /// A token proves nothing to the bootstrap, which does not look at it.
+    fn will_check_token(&self, path: &str, headers: &HeaderMap) -> bool {
+        self.tokens_are_checked && has_token(headers) && !BOOTSTRAP.contains(&path)
+    }
+
     /// Addresses, names without a dot and those under `localhost` are in no public site's hands.
     fn allow(&self, header: &str) -> bool {
         let Some(host) = name(header) else { return false };
@@ -50,6 +56,18 @@ fn name(authority: &str) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_token_that_nobody_checks_is_no_excuse() {
+        let hosts = |tokens_are_checked| Hosts { allowed: Vec::new(), tokens_are_checked };
+        let mut headers = HeaderMap::new();
+        assert!(!hosts(true).will_check_token("/v1/jobs", &headers));
+        headers.insert("x-nomad-token", http::HeaderValue::from_static("made up"));
+        assert!(hosts(true).will_check_token("/v1/jobs", &headers));
+        assert!(!hosts(false).will_check_token("/v1/jobs", &headers));
+        assert!(!hosts(true).will_check_token("/v1/acl/bootstrap", &headers));
+        assert!(!hosts(true).will_check_token("/drover.v1.AclService/BootstrapAcl", &headers));
+    }
 
     #[test]
     fn only_names_that_a_stranger_could_own_are_refused() {
