@@ -192,8 +192,7 @@ impl Tx<'_> {
         let Some(rollout) = deployment.groups.get(group).filter(|rollout| rollout.scope.is_some()) else {
             return false;
         };
-        let canaries = rollout.fallback().is_some();
-        let wanted = if canaries { rollout.canary_count() } else { rollout.count };
+        let (canaries, wanted) = (rollout.fallback().is_some(), awaited(rollout));
         // The count spares most reviews a walk of the slots, which have the last word.
         if rollout.healthy < wanted {
             return false;
@@ -228,6 +227,11 @@ impl Tx<'_> {
         let cause = cause.map(|cause| format!(": {cause}")).unwrap_or_default();
         format!("{named}No progress for {}{cause}", rollout.policy.progress_deadline)
     }
+}
+
+/// How many healthy allocations the group needs for now.
+pub(super) fn awaited(rollout: &Rollout) -> u32 {
+    if rollout.fallback().is_some() { rollout.canary_count() } else { rollout.count }
 }
 
 fn unpromoted(deployment: &Deployment) -> Vec<Name> {

@@ -5,6 +5,7 @@ use drover_model::{
     AllocId, Allocation, Deployment, Incarnation, Name, Outcome, Rollout, Scope, Span, Trial, Trigger, Verdict,
 };
 
+use super::deployments::awaited;
 use crate::health::ailment;
 use crate::tx::Tx;
 
@@ -77,6 +78,8 @@ impl Tx<'_> {
         let Some(mut rollout) = deployment.groups.get(&alloc.slot.group).cloned().filter(|_| before != after) else {
             return;
         };
+        // The time in which it only waited, for a promotion or for another group, is not held against it.
+        let stops_waiting = before.healthy && !after.healthy && rollout.healthy >= awaited(&rollout);
         let count =
             |count: &mut u32, was, is| *count = count.saturating_add(u32::from(is)).saturating_sub(u32::from(was));
         count(&mut rollout.placed, before.placed, after.placed);
@@ -89,7 +92,8 @@ impl Tx<'_> {
             rollout.trouble = self.trouble_of(alloc);
         }
         let has_progressed = after.healthy && !before.healthy;
-        if rollout.policy.progress_deadline > Span::ZERO && (has_progressed || rollout.progress_by.is_none()) {
+        let restarts_clock = has_progressed || stops_waiting || rollout.progress_by.is_none();
+        if rollout.policy.progress_deadline > Span::ZERO && restarts_clock {
             rollout.progress_by = Some(now + rollout.policy.progress_deadline);
         }
         let may_replace_more = has_progressed && rollout.scope != Some(Scope::Additive) && rollout.fallback().is_none();
