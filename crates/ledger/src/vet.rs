@@ -93,6 +93,7 @@ impl Ledger {
         Ok(findings)
     }
 
+    /// A stop or a revert brings none: its version shares a specification that the ledger already holds.
     fn spec_bytes(&self, command: &Command) -> u64 {
         let spec = match command {
             Command::Operator(OperatorCommand::RegisterJob { job, .. }) => Some(job),
