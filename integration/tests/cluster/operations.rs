@@ -157,12 +157,10 @@ fn restarting_every_service_in_turn_under_load_fails_no_task() {
     thread::scope(|scope| {
         let restarts = scope.spawn(|| {
             for (process, old) in cluster.processes() {
-                let before = count();
+                let (before, api) = (count(), cluster.api_of(&process));
                 kill_process(old, Signal::TERM).unwrap();
                 until(&format!("{process} to come back"), || cluster.pid(&process) != old);
-                until(&format!("{process} to serve"), || {
-                    drover().run(&["health", cluster.api_of(&process).url()]).code == Some(0)
-                });
+                until(&format!("{process} to serve"), || drover().run(&["health", api.url()]).code == Some(0));
                 until("more work", || count() > before);
             }
         });

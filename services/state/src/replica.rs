@@ -273,7 +273,7 @@ impl Replica {
     /// Spares the cluster an election timeout.
     async fn hand_over(&self) {
         if self.leadership().is_ok() {
-            let _ = timeout(self.election_timeout * 2, upkeep::hand_over(self, None)).await;
+            let _ = timeout(self.election_timeout * 2, upkeep::hand_over(self, None, self.election_timeout)).await;
         }
     }
 }

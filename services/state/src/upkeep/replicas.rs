@@ -33,7 +33,7 @@ pub async fn rearrange(replica: Arc<Replica>, change: Rearrangement) -> Result<M
         Rearrangement::Remove(name) => remove(&replica, find(&replica, &name)?).await,
         Rearrangement::Lead(name) => {
             let heir = if name.is_empty() { None } else { Some(find(&replica, &name)?.id) };
-            let heir = if heir == Some(own) { own } else { hand_over(&replica, heir).await? };
+            let heir = if heir == Some(own) { own } else { hand_over(&replica, heir, ANSWER_WAIT).await? };
             Ok(Member { leader: true, ..find(&replica, &heir.to_string())? })
         }
     }
@@ -102,14 +102,14 @@ async fn remove(replica: &Replica, member: Member) -> Result<Member, Status> {
         return Ok(member);
     }
     rest.voters.iter_mut().for_each(|set| _ = set.remove(&member.id));
-    let mut able = able_followers(replica).await;
+    let mut able = able_followers(replica, ANSWER_WAIT).await;
     able.insert(replica.cluster.own_id);
     if !rest.is_majority(&able) {
         let why = format!("without {}, too few of the replicas would be left running for a majority", member.name);
         return Err(Status::failed_precondition(why));
     }
     if member.leader {
-        hand_over(replica, None).await?;
+        hand_over(replica, None, ANSWER_WAIT).await?;
         return Err(not_leader());
     }
     change(replica, ChangeMembers::RemoveVoters(ids)).await?;
@@ -118,8 +118,8 @@ async fn remove(replica: &Replica, member: Member) -> Result<Member, Status> {
 }
 
 /// Returns the new leader. With no `heir`, it is the follower that is furthest on.
-pub async fn hand_over(replica: &Replica, heir: Option<u64>) -> Result<u64, Status> {
-    let able = able_followers(replica).await;
+pub async fn hand_over(replica: &Replica, heir: Option<u64>, patience: Duration) -> Result<u64, Status> {
+    let able = able_followers(replica, patience).await;
     let progress = replica.raft.metrics().borrow_watched().replication.clone().unwrap_or_default();
     let fit = progress.into_iter().filter(|(id, _)| able.contains(id) && heir.is_none_or(|heir| heir == *id));
     let unfit = || Status::failed_precondition("only another voter that is running and has caught up can take over");
@@ -127,18 +127,18 @@ pub async fn hand_over(replica: &Replica, heir: Option<u64>) -> Result<u64, Stat
     let mut view = replica.view.subscribe();
     replica.raft.trigger().transfer_leader(heir).await.map_err(|_| not_leader())?;
     let led = async { view.wait_for(|view| view.leader == Some(heir)).await.is_ok() };
-    match timeout(replica.election_timeout * 4, led).await {
+    match timeout(patience + replica.election_timeout, led).await {
         Ok(true) => Ok(heir),
         _ => Err(Status::unavailable("the replica did not take over in time")),
     }
 }
 
-/// The other voters that answer within an election timeout, and would vote.
-async fn able_followers(replica: &Replica) -> BTreeSet<u64> {
+/// The other voters that answer within `patience`, and would vote.
+async fn able_followers(replica: &Replica, patience: Duration) -> BTreeSet<u64> {
     let roster = replica.roster();
     let mut asked = Vec::new();
     for (id, peer) in roster.voters_beside(replica.cluster.own_id) {
-        asked.push(async move { timeout(replica.election_timeout, may_vote(replica, peer)).await.ok()?.then_some(id) });
+        asked.push(async move { timeout(patience, may_vote(replica, peer)).await.ok()?.then_some(id) });
     }
     join_all(asked).await.into_iter().flatten().collect()
 }
