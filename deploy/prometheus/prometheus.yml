@@ -4,6 +4,7 @@ global:
   scrape_interval: 5s
   evaluation_interval: 15s
 
+# A pattern, so that Prometheus also starts without the file.
 rule_files: [alerts.yml]
 
 # A certificate names its service's role and region, and not its address.
