@@ -32,7 +32,7 @@ pub enum Command {
         #[command(flatten)]
         target: Target,
     },
-    /// Have another replica lead [default: the follower that is furthest on]
+    /// Have another replica lead [default: any follower that can]
     TransferLeadership {
         #[command(flatten)]
         peer: Peer,

@@ -66,6 +66,8 @@ fn every_replica_can_be_replaced_while_work_goes_on() {
         .send("PUT", &format!("/v1/operator/raft/transfer-leadership?address={}", address(&cluster, 2)), "")
         .json();
     assert_eq!(cluster.leader(), "new-2");
+    raft(&["transfer-leadership"]).exited(0);
+    assert_ne!(cluster.leader(), "new-2");
     raft(&["transfer-leadership", "state-1"]).exited(0).said("state-1 leads");
 
     // It leads, and it is the only one that the other services were told of.

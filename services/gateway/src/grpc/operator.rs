@@ -42,7 +42,10 @@ impl OperatorService for Api {
         &self,
         request: Request<TransferLeadershipRequest>,
     ) -> Answer<TransferLeadershipResponse> {
-        let member = self.rearrange(Rearrangement::Lead(request.into_inner().replica)).await?;
+        let member = match request.into_inner().replica {
+            any if any.is_empty() => Some(member(self.0.replace_leader().await?)),
+            heir => self.rearrange(Rearrangement::Lead(heir)).await?,
+        };
         Ok(Response::new(TransferLeadershipResponse { member }))
     }
 

@@ -6,7 +6,7 @@ use drover_model::access::Need;
 use drover_model::{Index, OperatorCommand, RequestId, Upkeep};
 
 use super::{Gateway, current_request};
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
 
 impl Gateway {
     pub async fn rearrange(&self, change: Rearrangement) -> Result<Member> {
@@ -21,6 +21,20 @@ impl Gateway {
             tracing::warn!("the audit trail may lack {done:?}: {error}");
         }
         Ok(member)
+    }
+
+    /// The heir is chosen here, since a call that is sent again to the new leader must not have it hand over in turn.
+    pub async fn replace_leader(&self) -> Result<Member> {
+        self.require(&Need::Management)?;
+        self.await_leader().await?;
+        let mut refusal = Kind::Conflict.because("there is no other voter to take over");
+        for follower in self.members().await?.members.into_iter().filter(|member| member.voter && !member.leader) {
+            match self.rearrange(Rearrangement::Lead(follower.name)).await {
+                Err(error) if error.kind == Kind::Conflict => refusal = error,
+                outcome => return outcome,
+            }
+        }
+        Err(refusal)
     }
 
     pub async fn save_snapshot(&self, stale: bool) -> Result<Saved> {

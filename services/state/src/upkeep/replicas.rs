@@ -27,14 +27,15 @@ const ANSWER_WAIT: Duration = Duration::from_secs(3);
 pub async fn rearrange(replica: Arc<Replica>, change: Rearrangement) -> Result<Member, Status> {
     let _alone = replica.upkeep.lock().await;
     replica.leadership()?.quorum.confirm().await?;
-    let own = replica.cluster.own_id;
     match change {
         Rearrangement::Add(peer) => add(&replica, peer.parse().map_err(Status::invalid_argument)?).await,
         Rearrangement::Remove(name) => remove(&replica, find(&replica, &name)?).await,
         Rearrangement::Lead(name) => {
-            let heir = if name.is_empty() { None } else { Some(find(&replica, &name)?.id) };
-            let heir = if heir == Some(own) { own } else { hand_over(&replica, heir, ANSWER_WAIT).await? };
-            Ok(Member { leader: true, ..find(&replica, &heir.to_string())? })
+            let heir = find(&replica, &name)?;
+            if !heir.leader {
+                hand_over(&replica, Some(heir.id), ANSWER_WAIT).await?;
+            }
+            Ok(Member { leader: true, ..heir })
         }
     }
 }
@@ -117,8 +118,8 @@ async fn remove(replica: &Replica, member: Member) -> Result<Member, Status> {
     Ok(member)
 }
 
-/// Returns the new leader. With no `heir`, it is the follower that is furthest on.
-pub async fn hand_over(replica: &Replica, heir: Option<u64>, patience: Duration) -> Result<u64, Status> {
+/// Returns once another leads. With no `heir`, it is the follower that is furthest on.
+pub async fn hand_over(replica: &Replica, heir: Option<u64>, patience: Duration) -> Result<(), Status> {
     let able = able_followers(replica, patience).await;
     let progress = replica.raft.metrics().borrow_watched().replication.clone().unwrap_or_default();
     let fit = progress.into_iter().filter(|(id, _)| able.contains(id) && heir.is_none_or(|heir| heir == *id));
@@ -128,7 +129,7 @@ pub async fn hand_over(replica: &Replica, heir: Option<u64>, patience: Duration)
     replica.raft.trigger().transfer_leader(heir).await.map_err(|_| not_leader())?;
     let led = async { view.wait_for(|view| view.leader == Some(heir)).await.is_ok() };
     match timeout(patience + replica.election_timeout, led).await {
-        Ok(true) => Ok(heir),
+        Ok(true) => Ok(()),
         _ => Err(Status::unavailable("the replica did not take over in time")),
     }
 }
