@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AllocId, JobKey, Name, NodeId, OperatorCommand, RequestId, Steer};
+use crate::{AllocId, JobKey, Name, NodeId, OperatorCommand, RequestId, Steer, Visit};
 
 /// A command that the ledger carried out or refused.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -113,6 +113,14 @@ impl OperatorCommand {
             Self::Note(Upkeep::RemovedReplica(name)) => Deed::called("replica.remove").saying(name.as_str()),
             Self::Note(Upkeep::Restored(index)) => Deed::called("snapshot.restore").saying(format!("of index {index}")),
             Self::DeleteNamespace(name) => Deed::called("namespace.delete").in_namespace(name),
+            Self::Witness { alloc, visit, task } => {
+                let action = match visit {
+                    Visit::Exec => "allocation.exec",
+                    Visit::Signal => "allocation.signal",
+                    Visit::Restart => "allocation.restart",
+                };
+                Deed { alloc: Some(*alloc), ..Deed::called(action).saying(task.as_str()) }
+            }
             Self::CollectGarbage => Deed::called("system.gc"),
         }
     }

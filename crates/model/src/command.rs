@@ -118,8 +118,23 @@ pub enum OperatorCommand {
         key: VariableKey,
         expect: Option<Index>,
     },
+    /// Changes nothing. It puts on the audit trail what is about to be asked of the allocation's node.
+    Witness {
+        alloc: AllocId,
+        visit: Visit,
+        /// Empty for all of them.
+        task: Name,
+    },
     /// Collects all finished work now.
     CollectGarbage,
+}
+
+/// What an operator does to a task that runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Visit {
+    Exec,
+    Signal,
+    Restart,
 }
 
 /// Which slots a scale-down should take.

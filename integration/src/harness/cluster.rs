@@ -40,6 +40,8 @@ impl Shape {
     pub const NODE_MEMORY: u32 = 1024;
 
     pub fn new(drover: Drover) -> Self {
+        // On a host that is short of disk, the logs of finished work would go before a test had read them.
+        let drover = drover.env("DROVER_COLLECT_BELOW_DISK", 0);
         Self { drover, flags: Vec::new() }.flag("node-cpu", 4000).flag("node-memory", Self::NODE_MEMORY)
     }
 

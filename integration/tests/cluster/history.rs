@@ -108,6 +108,9 @@ fn the_audit_trail_names_the_token_and_a_token_sees_only_its_namespaces() {
     team.clone().input(cluster.journal.batch("theirs", "exit 0")).ok(&["job", "run", "-wait", "-"]);
     cli.clone().input(cluster.journal.batch("ours", "exit 0")).ok(&["job", "run", "-wait", "-"]);
     cli.ok(&["var", "put", "db", "password=hunter2"]);
+    cluster.run(&cluster.journal.service("visited", "stay")).exited(0);
+    let [visited] = cluster.journal.until_started("visited");
+    cli.ok(&["alloc", "exec", &visited.alloc, "echo", "hunter2"]);
     let ours = text(&cluster.allocs("ours")[0]["ID"]);
     cli.ok(&["system", "gc"]);
 
@@ -115,6 +118,7 @@ fn the_audit_trail_names_the_token_and_a_token_sees_only_its_namespaces() {
     let [entry] = &entries["entries"].as_array().unwrap()[..] else { panic!("{entries}") };
     assert_eq!(text(&entry["actor"]), format!("deploy ({})", text(&token["AccessorID"])));
     let trail = history(&cluster, "audit -namespace *").to_string();
+    assert!(trail.contains("allocation.exec"), "{trail}");
     assert!(trail.contains("variable.put") && !trail.contains("hunter2") && !trail.contains(&text(&token["SecretID"])));
 
     team.run(&["history"]).exited(0).said("theirs");

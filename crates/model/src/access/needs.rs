@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Capability::{self, *};
 use super::{AccessCommand, AccessQuery, Need, Permissions, Subject};
 use crate::job::VolumeKind;
-use crate::{Excerpt, Inquiry, Job, JobKey, Name, OperatorCommand, Query, Referenced};
+use crate::{Excerpt, Inquiry, Job, JobKey, Name, OperatorCommand, Query, Referenced, Visit};
 
 /// Any one of these lets a caller see a namespace's jobs, allocations and evaluations.
 #[derive(Clone, Copy, Debug)]
@@ -84,6 +84,8 @@ impl OperatorCommand {
             Self::PutVariable { key, .. } => Need::OnVariable(key.clone(), Write),
             Self::DeleteVariable { key, .. } => Need::OnVariable(key.clone(), Destroy),
             Self::Delist { namespace, .. } => Need::within(Some(namespace), SubmitJob),
+            Self::Witness { alloc, visit: Visit::Exec, .. } => Need::OnAlloc(*alloc, AllocExec),
+            Self::Witness { alloc, .. } => Need::OnAlloc(*alloc, AllocLifecycle),
             Self::StopAlloc { alloc, .. } => Need::OnAlloc(*alloc, AllocLifecycle),
             Self::Drain { .. } | Self::CancelDrain { .. } | Self::SetEligible { .. } | Self::PurgeNode(_) => {
                 Need::of(Subject::Node, Write)

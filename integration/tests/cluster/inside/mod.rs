@@ -12,7 +12,7 @@ use crate::cluster;
 
 #[test]
 fn files_are_listed_read_and_followed_and_no_path_leads_out() {
-    let cluster = cluster().env("DROVER_COLLECT_BELOW_DISK", 0).start();
+    let cluster = cluster().start();
     let (cli, api) = (cluster.cli(), &cluster.api);
     let script = r#"
         echo hunter2 >secrets/key; ln -s ../secrets/key local/key; ln -s "$0" local/script; seq 100000 >local/large
@@ -59,7 +59,7 @@ fn files_are_listed_read_and_followed_and_no_path_leads_out() {
 
 #[test]
 fn logs_are_followed_across_restarts_of_the_gateway_and_the_node_and_across_allocations() {
-    let cluster = cluster().env("DROVER_COLLECT_BELOW_DISK", 0).start();
+    let cluster = cluster().start();
     let cli = cluster.cli();
     let script = r#"
         echo "index $NOMAD_ALLOC_INDEX" >&2; n=0; trap 'n=$((n + 1)); echo "line $n"' HUP; echo ready
@@ -92,7 +92,7 @@ fn logs_are_followed_across_restarts_of_the_gateway_and_the_node_and_across_allo
 
 #[test]
 fn tasks_are_signalled_restarted_and_stopped_without_their_delay() {
-    let cluster = cluster().env("DROVER_COLLECT_BELOW_DISK", 0).start();
+    let cluster = cluster().start();
     let (cli, api) = (cluster.cli(), &cluster.api);
     let before = r#"task "before" {
         driver = "raw_exec"

@@ -18,10 +18,11 @@ use crate::lifecycle::StartError;
 use crate::sys::User;
 
 /// Credentials of the client's own, which tasks must ask for in other ways, and its line to systemd.
-const WITHHELD: [&str; 8] = [
+const WITHHELD: [&str; 9] = [
     "AWS_ACCESS_KEY_ID",
     "AWS_SECRET_ACCESS_KEY",
     "AWS_SESSION_TOKEN",
+    "CONSUL_HTTP_AUTH",
     "CONSUL_HTTP_TOKEN",
     "CONSUL_TOKEN",
     "GOOGLE_APPLICATION_CREDENTIALS",

@@ -1,7 +1,7 @@
 //! What the next client must know to tell whether a task's templates have changed.
 //!
-//! It is as secret as they are, so it is kept in the task's `secrets` directory. The task could change it, and would
-//! mislead nobody but itself.
+//! It is as secret as they are, so it is kept in the task's `secrets` directory. A task could change it, and so choose
+//! the variables that its own options are filled in from after a restart of the client. What the node allows still holds.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;

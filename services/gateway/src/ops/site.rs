@@ -2,7 +2,7 @@
 
 use drover_model::access::{Capability, Need, Sight, Subject};
 use drover_model::job::{Group, Task};
-use drover_model::{AllocId, Excerpt, Query};
+use drover_model::{AllocId, Excerpt, OperatorCommand, Query, Visit};
 use drover_proto::internal::open_response::Wanted;
 
 use super::tunnel::Tunnel;
@@ -27,6 +27,10 @@ impl Gateway {
     pub(super) async fn visit(&self, site: &Site, wanted: Wanted) -> Result<Tunnel> {
         let view = site.view()?;
         self.require(&need(&wanted, Some(view)))?;
+        if let Some((visit, task)) = intervention(&wanted) {
+            let witness = OperatorCommand::Witness { alloc: site.id, visit, task: task.into() };
+            self.order(drover_serve::new_request_id(), witness).await?;
+        }
         let purged = || Error::not_found(format_args!("the node of allocation {}", site.id.short()));
         self.open_tunnel(view.alloc.node, &view.node.ok_or_else(purged)?.name, wanted).await
     }
@@ -36,6 +40,16 @@ impl Gateway {
         let id = self.find_node(node, purpose).await?;
         let excerpt = self.read(Query::Node { id, with_allocs: false }, at_once(false)).await?;
         self.open_tunnel(id, &view::only_node(&excerpt, id)?.info.name, wanted).await
+    }
+}
+
+/// What goes on the audit trail before it is done. A command's words are left out, since they may hold a secret.
+fn intervention(wanted: &Wanted) -> Option<(Visit, &str)> {
+    match wanted {
+        Wanted::Exec(start) => Some((Visit::Exec, &start.task)),
+        Wanted::Signal(request) => Some((Visit::Signal, &request.task)),
+        Wanted::Restart(request) => Some((Visit::Restart, &request.task)),
+        _ => None,
     }
 }
 
