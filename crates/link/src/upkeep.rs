@@ -14,7 +14,7 @@ use tonic::Status;
 use crate::replicas::Target;
 use crate::{LinkError, Member, StateLink};
 
-/// A restore is one entry of the log, which every replica holds in memory.
+/// During a restore, the gateway and every replica hold the file in memory.
 pub const MAX_SNAPSHOT_BYTES: usize = 256 << 20;
 pub const SNAPSHOT_PIECE_BYTES: usize = 256 << 10;
 /// The leader may wait a few seconds for a replica to catch up.

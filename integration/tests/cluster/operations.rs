@@ -100,7 +100,8 @@ fn index_of(api: &Api, path: &str) -> u64 {
 
 #[test]
 fn a_restore_undoes_later_changes_on_every_replica_and_leaves_running_work_alone() {
-    let cluster = redundant_cluster().start();
+    // So that the replicas want snapshots of their own while the file arrives.
+    let cluster = redundant_cluster().env("DROVER_SNAPSHOT_AFTER", 100).start();
     let (cli, api) = (cluster.cli(), &cluster.api);
     let path = |name| cluster.data().join(name).display().to_string();
     let snapshot = |verb, name| cli.run(&["operator", "snapshot", verb, &path(name)]);
@@ -108,6 +109,11 @@ fn a_restore_undoes_later_changes_on_every_replica_and_leaves_running_work_alone
     let jobs = || Vec::from_iter(api.list("/v1/jobs").iter().map(|job| text(&job["ID"])));
     cluster.run(&cluster.journal.service("old", "stay")).exited(0);
     cli.ok(&["var", "put", "flag", "colour=red"]);
+    // Enough that the file goes through the log in several pieces.
+    for n in 0..16 {
+        let noise = String::from_iter((0..1024).map(|_| uuid::Uuid::new_v4().simple().to_string()));
+        cli.ok(&["var", "put", &format!("noise-{n}"), &format!("text={noise}")]);
+    }
     snapshot("save", "backup").exited(0);
     snapshot("inspect", "backup").exited(0).said("allocations  1");
     assert!(api.send("GET", "/v1/operator/snapshot", "").headers["digest"].as_bytes().starts_with(b"sha-256="));
@@ -116,6 +122,7 @@ fn a_restore_undoes_later_changes_on_every_replica_and_leaves_running_work_alone
     cluster.run(&cluster.journal.service("later", "stay")).exited(0);
     let ([old], [later]) = (cluster.journal.until_live("old"), cluster.journal.until_live("later"));
     let whole = fs::read(path("backup")).unwrap();
+    assert!(whole.len() > 512 << 10);
     fs::write(path("half"), &whole[..whole.len() / 2]).unwrap();
     snapshot("restore", "half").refused("can't be used");
     assert_eq!(api.send("PUT", "/v1/operator/snapshot", "drover snapshot\nand no more").status, 400);

@@ -1,5 +1,6 @@
 //! The ledger, and everyone who waits for news of it.
 
+mod arrival;
 mod attendants;
 mod changes;
 mod fleet;
@@ -11,6 +12,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Instant;
 
+use arrival::Arrival;
 pub use changes::{ChangeLog, FellBehind};
 use drover_ledger::{Frozen, Ledger, Order};
 use drover_model::codec::{self, Wire};
@@ -46,6 +48,7 @@ pub struct Machine {
     pub fleet: Option<Fleet>,
     pub changes: Arc<ChangeLog>,
     pub snapshot_wanted: Arc<Notify>,
+    pub arrival: Arrival,
     waiters: Waiters,
     snapshot_after: u64,
     changes_since_snapshot: u64,
@@ -58,6 +61,7 @@ impl Machine {
             changes: Arc::new(ChangeLog::new(ledger.cursor(), change_buffer)),
             ledger,
             fleet: None,
+            arrival: Arrival::default(),
             snapshot_wanted: Arc::default(),
             waiters: Waiters::new(metrics.blocking_queries.clone()),
             snapshot_after,
@@ -93,11 +97,16 @@ impl Machine {
         if batch.format > BATCH_FORMAT {
             return Err(crate::too_new("an entry of the log", batch.format, BATCH_FORMAT));
         }
-        if let (Some(restoration), Some(order)) = (&batch.restoration, batch.orders.first())
-            && !self.ledger.has_answered(RequestId(Uuid::from_slice(&order.request_id).map_err(io::Error::other)?))
-        {
-            self.restore(restoration)?;
-            commits.clear();
+        self.arrival.expire(Timestamp(batch.time));
+        if let Some(restoration) = &batch.restoration {
+            let follows = self.arrival.add(restoration, Timestamp(batch.time));
+            // With no reply, its sender begins again.
+            let Some(order) = batch.orders.first().filter(|_| follows) else { return Ok(Vec::new()) };
+            let (file, request) = (self.arrival.take(), Uuid::from_slice(&order.request_id).map_err(io::Error::other)?);
+            if !self.ledger.has_answered(RequestId(request)) {
+                self.restore(&file, &restoration.epoch)?;
+                commits.clear();
+            }
         }
         let mut replies = Vec::new();
         for order in &batch.orders {
@@ -119,9 +128,9 @@ impl Machine {
     }
 
     /// Subscribers and nodes are cut off. They come back, and find a new epoch.
-    fn restore(&mut self, restoration: &proto::Restoration) -> io::Result<()> {
-        let epoch = Epoch(Uuid::from_slice(&restoration.epoch).map_err(io::Error::other)?);
-        let ledger = snapshots::import(&restoration.snapshot[..], |header| header.succeeding(&self.ledger, epoch))?;
+    fn restore(&mut self, file: &[u8], epoch: &[u8]) -> io::Result<()> {
+        let epoch = Epoch(Uuid::from_slice(epoch).map_err(io::Error::other)?);
+        let ledger = snapshots::import(file, |header| header.succeeding(&self.ledger, epoch))?;
         tracing::warn!("the ledger is restored from a snapshot, and epoch {epoch} begins at index {}", ledger.index());
         let fleet = self.fleet.take();
         self.replace_ledger(ledger);
@@ -138,6 +147,7 @@ impl Machine {
 
     pub fn replace_ledger(&mut self, ledger: Ledger) {
         self.ledger = ledger;
+        self.arrival = Arrival::default();
         self.fleet = None;
         self.changes.restart(self.ledger.cursor());
         self.waiters.note_change();

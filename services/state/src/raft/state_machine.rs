@@ -65,6 +65,14 @@ impl RaftStateMachine<Types> for StateMachine {
         Ok(())
     }
 
+    /// Raft insists only as it starts, when nothing has been applied.
+    async fn try_create_snapshot_builder(&mut self, force: bool) -> Option<SnapshotBuilder> {
+        if !force && self.keeper.with(|machine| machine.arrival.is_under_way()).await {
+            return None;
+        }
+        Some(self.get_snapshot_builder().await)
+    }
+
     async fn get_snapshot_builder(&mut self) -> SnapshotBuilder {
         SnapshotBuilder {
             snapshots: self.snapshots.clone(),

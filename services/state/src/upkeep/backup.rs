@@ -1,4 +1,4 @@
-//! Snapshots for operators. A restore is one entry of the log, so every replica makes it at the same point or not at all.
+//! Snapshots for operators. A restore goes through the log, so every replica makes it at the same point or not at all.
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek};
@@ -23,7 +23,7 @@ use uuid::Uuid;
 use crate::blocking;
 use crate::leader::not_leader;
 use crate::machine::BATCH_FORMAT;
-use crate::raft::{EncodedBatch, snapshots};
+use crate::raft::{EncodedBatch, Replies, snapshots};
 use crate::replica::Replica;
 
 /// What a snapshot file holds.
@@ -95,18 +95,30 @@ pub async fn restore(replica: &Replica, mut messages: Streaming<RestoreRequest>)
             return Err(Status::invalid_argument(format!("a snapshot is at most {} MiB", MAX_SNAPSHOT_BYTES >> 20)));
         }
     }
-    let (keyring, term) = (replica.keyring.clone(), replica.view.borrow().term);
-    let entry = blocking(move || {
+    let (keyring, snapshot) = (replica.keyring.clone(), Bytes::from(snapshot));
+    let file = snapshot.clone();
+    let checked = blocking(move || {
         // Once it is in the log, a file that can't be read would halt every replica.
-        let ledger = snapshots::import(&snapshot[..], |header| header);
+        let ledger = snapshots::import(&file[..], |header| header);
         let ledger = ledger.map_err(|error| Status::invalid_argument(damaged(error)))?;
         keyring.check_covers(&ledger).map_err(|why| Status::failed_precondition(format!("the snapshot's {why}")))?;
-        let command = Command::from(OperatorCommand::Note(Upkeep::Restored(ledger.index()))).encode();
-        let order = Order { request_id, command, findings: codec::encode(&Findings { actor, ..Findings::default() }) };
-        let restoration = Some(Restoration { snapshot: snapshot.into(), epoch: wire::uuid_to_bytes(Uuid::new_v4()) });
-        let batch = Batch { format: BATCH_FORMAT, time: drover_serve::now().0, term, orders: vec![order], restoration };
-        Ok::<_, Status>(EncodedBatch(batch.encode_to_vec().into()))
+        Ok::<_, Status>(ledger.index())
     });
-    let written = replica.raft.client_write(entry.await?).await.map_err(|_| not_leader())?;
-    written.data.into_iter().next().ok_or_else(not_leader)
+    let command = Command::from(OperatorCommand::Note(Upkeep::Restored(checked.await?))).encode();
+    let order = Order { request_id, command, findings: codec::encode(&Findings { actor, ..Findings::default() }) };
+
+    let epoch = wire::uuid_to_bytes(Uuid::new_v4());
+    for start in (0..snapshot.len()).step_by(SNAPSHOT_PIECE_BYTES) {
+        let piece = snapshot.slice(start..snapshot.len().min(start + SNAPSHOT_PIECE_BYTES));
+        append(replica, Restoration { piece, epoch: epoch.clone(), offset: start as u64 }, Vec::new()).await?;
+    }
+    let end = Restoration { piece: Bytes::new(), epoch, offset: snapshot.len() as u64 };
+    append(replica, end, vec![order]).await?.into_iter().next().ok_or_else(not_leader)
+}
+
+async fn append(replica: &Replica, restoration: Restoration, orders: Vec<Order>) -> Result<Replies, Status> {
+    let (time, term) = (drover_serve::now().0, replica.view.borrow().term);
+    let batch = Batch { format: BATCH_FORMAT, time, term, orders, restoration: Some(restoration) };
+    let written = replica.raft.client_write(EncodedBatch(batch.encode_to_vec().into())).await;
+    Ok(written.map_err(|_| not_leader())?.data)
 }
