@@ -66,7 +66,7 @@ fn a_bad_job_is_shown_its_mistake_and_nothing_is_stored() {
         let outcome = cluster.cli().input(&misspelt).run(&["job", command, "-"]).exited(code);
         outcome.said(&format!("<stdin>:{line}")).said("^^^^^^").said("did you mean \"command\"?");
     }
-    cluster.run(&good.clone().in_task("template {\n data = \"x\"\n destination = \"x\"\n}")).exited(1).said("template");
+    cluster.run(&good.clone().in_task("kind = \"connect-native:web\"")).exited(1).said("is not supported");
     cluster.run(&good.in_job("region = \"mars\"")).refused("mars");
 
     assert_eq!(cluster.api.list("/v1/jobs?namespace=*").len(), 0);
