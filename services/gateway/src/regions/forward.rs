@@ -103,10 +103,8 @@ async fn serve_unless_claimed(gateway: &Gateway, request: Request, next: Next) -
     let (head, body) = request.into_parts();
     let pieces = Arc::new(Mutex::new(Vec::<Bytes>::new()));
     let copy = pieces.clone();
-    let body = Body::new(body.map_frame(move |frame| {
-        copy.lock().extend(frame.data_ref().cloned());
-        frame
-    }));
+    // This keeps the length that the body claims, so that one which is too large is refused before it arrives.
+    let body = Body::new(body.inspect_frame(move |frame| copy.lock().extend(frame.data_ref().cloned())));
     let serving = next.run(Request::from_parts(head.clone(), body));
     let (response, claimed) = CLAIMED.scope(Cell::new(None), async { (serving.await, CLAIMED.with(Cell::take)) }).await;
     let Some(name) = claimed else { return Ok(response) };
