@@ -124,6 +124,10 @@ fn refuse(part: Part, place: &Place, path: &str) {
     let unsupported = |at, what: &str| Problem::error(at, format!("{what} is not supported yet"));
     let at = place.at(path);
     let problem = match (part, path, place.entry(path).map(|entry| &entry.value)) {
+        (_, "volume_mount", _) => {
+            Problem::error(at, "raw_exec has no root of its own to mount a volume in").help("use exec or docker")
+        }
+        (_, "memory_max", _) => Problem::error(at, "raw_exec can't enforce memory_max").help("use exec or docker"),
         (_, "periodic", _) => unsupported(at, "periodic together with parameterized"),
         (Part::Task(task), "config", _) => {
             let option = unhonoured_option(task).unwrap_or_default();
