@@ -71,6 +71,7 @@ fn health_and_reflection_answer_and_a_made_up_ticket_does_not() {
     assert!(String::from_utf8_lossy(&files.file_descriptor_proto[0]).contains("Submits, reads and changes jobs."));
 
     let ticket = tokio_stream::once(OpenRequest { item: Some(open_request::Item::Ticket(vec![7; 16].into())) });
+    let ticket = drover_serve::call(drover_model::Role::Node(drover_model::NodeId::MIN), ticket);
     let refusal = api.block_on(TunnelServiceClient::new(api.channel()).open(ticket)).unwrap_err();
     assert_eq!(refusal.code(), Code::PermissionDenied);
 }
@@ -85,7 +86,7 @@ fn a_job_takes_variables_and_a_mistake_names_its_line() {
     };
     let bad =
         call!(cluster, JobServiceClient.validate_job, ValidateJobRequest { source: with_priority("999") }).unwrap();
-    assert!(bad.errors[0].message.starts_with("job.hcl:4:") && bad.report.contains("var.priority"), "{bad:?}");
+    assert!(bad.errors[0].message.starts_with("job.hcl:5:") && bad.report.contains("var.priority"), "{bad:?}");
 
     let parse = |source: v1::JobSource| call!(cluster, JobServiceClient.parse_job, ParseJobRequest { source: source });
     let parsed: serde_json::Value = serde_json::from_str(&parse(with_priority("70")).unwrap().definition_json).unwrap();
@@ -233,6 +234,7 @@ fn a_followed_log_ends_with_its_task_and_is_an_error_if_it_is_cut_short() {
             StreamLogsRequest { allocation_id: &task.alloc[..8], follow: true }
         );
         let mut log = log.ok()?;
+        assert_eq!(next(&cluster, &mut log).ok()?.unwrap().data, "", "the first says only where the stream starts");
         assert_eq!(next(&cluster, &mut log).ok()?.unwrap().data, "hello\n");
         Some(log)
     };

@@ -211,7 +211,7 @@ mod tests {
 
     #[test]
     fn a_route_that_is_not_served_is_never_taken_for_a_job() {
-        assert_eq!(found(Method::PUT, "/v1/job/a/revert"), Err(Miss::Path));
+        assert_eq!(found(Method::PUT, "/v1/job/a/rewind"), Err(Miss::Path));
         assert_eq!(found(Method::GET, "/v1/job/"), Err(Miss::Path));
         assert_eq!(found(Method::DELETE, "/v1/job/a/summary"), Err(Miss::Method));
         assert_eq!(found(Method::GET, "/v1/system/gc"), Err(Miss::Method));
