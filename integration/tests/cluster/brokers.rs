@@ -14,7 +14,7 @@ type Strike<'a> = &'a dyn Fn(&mut Redis);
 fn feeder(cluster: &Cluster) -> &'static str {
     let feeds = |name: &&str| {
         let metrics = cluster.api_of(name).try_send("GET", "/metrics", "");
-        metrics.is_ok_and(|metrics| metrics.body.contains("drover_broker_feeding 1"))
+        metrics.is_ok_and(|metrics| metrics.body.lines().any(|line| line == "drover_broker_feeding 1"))
     };
     until_some("a broker to feed the queue", || BROKERS.into_iter().find(feeds))
 }
