@@ -161,7 +161,9 @@ fn check_placement(step: &Step, alloc: &Allocation) -> Result<()> {
     let is_rival = |other: &&Allocation| {
         other.id != alloc.id && other.slot.job == alloc.slot.job && other.tenancy == Tenancy::Holding
     };
-    let mut rivals = facts.holding(alloc.node).filter(is_rival);
+    // A canary that the same plan placed after a fallback came by its own version's rules, and is judged by those.
+    let came_later = |other: &Allocation| other.version > alloc.version && !step.before.allocs.contains_key(&other.id);
+    let mut rivals = facts.holding(alloc.node).filter(is_rival).filter(|other| !came_later(other));
     ensure!(!rivals.any(|other| keeps_apart(spec, &group.name, &other.slot.group)), "{name} breaks distinct_hosts");
     Ok(())
 }
