@@ -57,7 +57,7 @@ enum Drover {
     /// Look at the replicas of the cluster's state
     #[command(subcommand)]
     Server(cluster::Server),
-    /// Change the replicas, and save and restore snapshots
+    /// Change the replicas, configure the scheduler, and save and restore snapshots
     #[command(subcommand)]
     Operator(cluster::Operator),
     /// List the regions, and say which this one forwards to

@@ -23,6 +23,9 @@ pub enum Operator {
     /// List, add and remove the replicas, and choose their leader
     #[command(subcommand)]
     Raft(super::raft::Command),
+    /// Show and change how work is scheduled
+    #[command(subcommand)]
+    Scheduler(super::scheduler::Command),
     /// Save and restore the cluster's state
     #[command(subcommand)]
     Snapshot(super::snapshot::Command),
@@ -57,6 +60,7 @@ impl Operator {
     pub async fn run(self) -> Result<()> {
         match self {
             Self::Raft(command) => command.run().await,
+            Self::Scheduler(command) => command.run().await,
             Self::Snapshot(command) => command.run().await,
         }
     }

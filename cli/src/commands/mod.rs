@@ -12,6 +12,7 @@ pub mod namespace;
 pub mod node;
 pub mod raft;
 pub mod region;
+pub mod scheduler;
 pub mod service;
 pub mod simulate;
 pub mod snapshot;

@@ -86,6 +86,7 @@ impl Tx<'_> {
     }
 
     fn operate(&mut self, command: OperatorCommand, findings: &Findings) -> Result<Effect, Refusal> {
+        self.check_not_rejected(&command)?;
         match command {
             OperatorCommand::RegisterJob { job, expect } => self.register_job(job, expect, findings.next_tick),
             OperatorCommand::StopJob { job, purge, no_shutdown_delay } => self.stop_job(&job, purge, no_shutdown_delay),
@@ -110,6 +111,7 @@ impl Tx<'_> {
             }
             OperatorCommand::JoinRegion { name, gateway } => self.join_region(name, gateway),
             OperatorCommand::ForgetRegion(name) => self.forget_region(&name),
+            OperatorCommand::ConfigureScheduler { config, expect } => self.configure_scheduler(config, expect),
             OperatorCommand::Note(_) => Ok(Effect::Done),
             OperatorCommand::DeleteNamespace(name) => self.delete_namespace(&name),
             OperatorCommand::PutVariable { key, contents, expect } => self.put_variable(key, contents, expect),

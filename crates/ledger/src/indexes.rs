@@ -182,6 +182,7 @@ impl Indexes {
     fn edit(&mut self, edit: Edit, record: &Record, at: Index) {
         match record {
             Record::Namespace(_) | Record::Region(_) | Record::Spec(_) | Record::Slot(_) => {}
+            Record::SchedulerConfig(_) => {}
             Record::Access(record) => self.edit_access(edit, record),
             Record::Variable(variable) => self.variables.edit(edit, variable),
             Record::Node(node) => self.edit_node(edit, node),
@@ -340,7 +341,7 @@ fn verdict_due(alloc: &Allocation) -> Option<Timestamp> {
 impl Changed {
     fn note(&mut self, record: &Record, edit: Edit, at: Index) {
         match record {
-            Record::Spec(_) | Record::Receipt(_) => {}
+            Record::Spec(_) | Record::Receipt(_) | Record::SchedulerConfig(_) => {}
             Record::Namespace(_) => self.namespaces = at,
             Record::Access(_) => self.access = at,
             Record::Region(_) => self.regions = at,

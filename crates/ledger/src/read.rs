@@ -24,6 +24,7 @@ impl Ledger {
                     .extend(self.tables.namespaces.values().filter(|n| n.name.starts_with(&**prefix)).cloned());
             }
             Query::Regions => out.regions.extend(self.tables.regions.values().cloned()),
+            Query::SchedulerConfig => out.scheduler_config = Some(*self.scheduler_config()),
             Query::Access(query) => self.read_access(query, &mut out),
             Query::Variable { key, reader } => out.variables.extend(self.read_variable(key, reader.as_ref())),
             Query::Variables { namespace, prefix, reader } => {
@@ -88,6 +89,7 @@ impl Ledger {
         let index = match query {
             Query::Namespaces { .. } => changed.namespaces,
             Query::Regions => changed.regions,
+            Query::SchedulerConfig => self.scheduler_config().modified,
             Query::Access(_) => changed.access,
             Query::Variable { key, .. } => {
                 self.tables.variables.get(key).map_or(changed.variables, |it| it.stamp.modified)

@@ -15,6 +15,7 @@ pub(crate) struct Tables {
     pub namespaces: OrdMap<Name, Arc<Namespace>>,
     pub access: AccessTables,
     pub regions: OrdMap<Name, Arc<drover_model::Region>>,
+    pub scheduler_config: Option<Arc<drover_model::SchedulerConfig>>,
     pub variables: OrdMap<VariableKey, Arc<Variable>>,
     pub nodes: OrdMap<NodeId, Arc<Node>>,
     pub specs: OrdMap<SpecId, Arc<Spec>>,
@@ -34,6 +35,7 @@ impl Tables {
             Record::Namespace(new) => self.namespaces.insert(new.name.clone(), new).map(Record::Namespace),
             Record::Access(new) => self.access.put(new).map(Record::Access),
             Record::Region(new) => self.regions.insert(new.name.clone(), new).map(Record::Region),
+            Record::SchedulerConfig(new) => self.scheduler_config.replace(new).map(Record::SchedulerConfig),
             Record::Variable(new) => self.variables.insert(new.key.clone(), new).map(Record::Variable),
             Record::Node(new) => self.nodes.insert(new.id(), new).map(Record::Node),
             Record::Spec(new) => self.specs.insert(new.id, new).map(Record::Spec),
@@ -53,6 +55,7 @@ impl Tables {
             Record::Namespace(old) => self.namespaces.remove(&old.name).map(Record::Namespace),
             Record::Access(old) => self.access.remove(old).map(Record::Access),
             Record::Region(old) => self.regions.remove(&old.name).map(Record::Region),
+            Record::SchedulerConfig(_) => self.scheduler_config.take().map(Record::SchedulerConfig),
             Record::Variable(old) => self.variables.remove(&old.key).map(Record::Variable),
             Record::Node(old) => self.nodes.remove(&old.id()).map(Record::Node),
             Record::Spec(old) => self.specs.remove(&old.id).map(Record::Spec),
@@ -72,6 +75,7 @@ impl Tables {
             namespaces,
             access,
             regions,
+            scheduler_config,
             variables,
             nodes,
             specs,
@@ -86,6 +90,7 @@ impl Tables {
         (namespaces.values().cloned().map(Record::Namespace))
             .chain(access.records().map(Record::Access))
             .chain(regions.values().cloned().map(Record::Region))
+            .chain(scheduler_config.clone().map(Record::SchedulerConfig))
             .chain(variables.values().cloned().map(Record::Variable))
             .chain(nodes.values().cloned().map(Record::Node))
             .chain(specs.values().cloned().map(Record::Spec))

@@ -109,6 +109,7 @@ impl OperatorCommand {
             Self::PutNamespace { name, .. } => Deed::called("namespace.apply").in_namespace(name),
             Self::JoinRegion { name, gateway } => Deed::called("region.join").saying(format!("{name} at {gateway}")),
             Self::ForgetRegion(name) => Deed::called("region.forget").saying(name.as_str()),
+            Self::ConfigureScheduler { config, .. } => Deed::called("scheduler.configure").saying(config.to_string()),
             Self::Note(Upkeep::AddedReplica(name)) => Deed::called("replica.add").saying(name.as_str()),
             Self::Note(Upkeep::RemovedReplica(name)) => Deed::called("replica.remove").saying(name.as_str()),
             Self::Note(Upkeep::Restored(index)) => Deed::called("snapshot.restore").saying(format!("of index {index}")),

@@ -23,6 +23,7 @@ pub enum Record {
     Namespace(Arc<Namespace>),
     Access(crate::access::Access),
     Region(Arc<crate::Region>),
+    SchedulerConfig(Arc<crate::SchedulerConfig>),
     Variable(Arc<crate::Variable>),
     Node(Arc<Node>),
     Spec(Arc<Spec>),
@@ -91,6 +92,7 @@ impl Feed {
             Record::Eval(_) => true,
             Record::Region(_) | Record::Variable(_) => false,
             Record::Node(_) | Record::Job(_) | Record::Alloc(_) | Record::Deployment(_) => self != Self::Queue,
+            Record::SchedulerConfig(_) => self != Self::Events,
             Record::Spec(_) | Record::Slot(_) => self == Self::Planning,
             Record::Namespace(_) | Record::Receipt(_) => false,
         }

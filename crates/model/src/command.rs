@@ -106,6 +106,11 @@ pub enum OperatorCommand {
         gateway: String,
     },
     ForgetRegion(Name),
+    /// With `expect`, only if the configuration was last changed at that index.
+    ConfigureScheduler {
+        config: crate::SchedulerConfig,
+        expect: Option<Index>,
+    },
     /// Changes nothing, and only leaves its mark in the audit trail.
     Note(crate::Upkeep),
     /// With `expect`, only if the variable was last changed at that index. Zero means that it must not exist.
@@ -238,6 +243,8 @@ pub enum Refusal {
     JobChanged { expected: Index, actual: Index },
     #[error("Check-and-Set conflict: the variable's index is {actual}, not {expected} (0 stands for no variable)")]
     VariableChanged { expected: Index, actual: Index },
+    #[error("Check-and-Set conflict: the scheduler configuration's index is {actual}, not {expected}")]
+    SchedulerConfigChanged { expected: Index, actual: Index },
     #[error("Permission denied: {0}")]
     Forbidden(String),
     /// The node should register again at once, after the index of this reply.

@@ -22,6 +22,7 @@ pub enum Query {
     Access(crate::access::AccessQuery),
     /// Those that this one has joined.
     Regions,
+    SchedulerConfig,
     /// With its contents. A node names a `reader`, and sees what that task may.
     Variable {
         key: VariableKey,
@@ -112,6 +113,8 @@ pub struct Excerpt {
     pub policies: Vec<Arc<crate::access::Policy>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub regions: Vec<Arc<crate::Region>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scheduler_config: Option<crate::SchedulerConfig>,
     /// By namespace, then path.
     #[serde(default)]
     pub variables: Vec<VariableEntry>,

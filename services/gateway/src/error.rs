@@ -86,6 +86,7 @@ impl From<Refusal> for Error {
             Refusal::Invalid(_) => Kind::Invalid,
             Refusal::Conflict(_) | Refusal::Overtaken => Kind::Conflict,
             Refusal::JobChanged { .. } | Refusal::VariableChanged { .. } => Kind::Outdated,
+            Refusal::SchedulerConfigChanged { .. } => Kind::Outdated,
             Refusal::Forbidden(_) => Kind::Forbidden,
         };
         kind.because(refusal.to_string())

@@ -15,6 +15,7 @@ mod outbox;
 mod plan;
 mod regions;
 mod retry;
+mod scheduler_config;
 mod services;
 mod settle;
 mod slots;

@@ -38,6 +38,7 @@ impl Query {
             Self::Variable { key, .. } => Need::OnVariable(key.clone(), Read),
             Self::Variables { namespace, .. } => Need::OnVariables(namespace.clone()),
             Self::Regions => Need::of(Subject::Node, Read),
+            Self::SchedulerConfig => Need::of(Subject::Operator, Read),
             Self::Outbox { .. } => Need::Management,
             Self::Nodes { .. } | Self::Node { .. } => Need::of(Subject::Node, Read),
         }
@@ -90,6 +91,7 @@ impl OperatorCommand {
             Self::Drain { .. } | Self::CancelDrain { .. } | Self::SetEligible { .. } | Self::PurgeNode(_) => {
                 Need::of(Subject::Node, Write)
             }
+            Self::ConfigureScheduler { .. } => Need::of(Subject::Operator, Write),
             Self::JoinRegion { .. } | Self::ForgetRegion(_) | Self::Note(_) => Need::Management,
             Self::Access(AccessCommand::Bootstrap { .. }) => Need::Nothing,
             Self::Access(_) | Self::PutNamespace { .. } | Self::DeleteNamespace(_) | Self::CollectGarbage => {
@@ -127,6 +129,7 @@ impl Permissions {
             tokens,
             policies,
             regions,
+            scheduler_config,
             jobs,
             summaries,
             slots,
@@ -165,6 +168,7 @@ impl Permissions {
         specs.retain(|_, spec| sees(&spec.job.key()));
         let hosts = BTreeSet::from_iter(allocs.iter().map(|alloc| alloc.node));
         labels.retain(|node, _| hosts.contains(node));
+        scheduler_config.take_if(|_| !rules.allows(Subject::Operator, "", Read));
         if !rules.allows(Subject::Node, "", Read) {
             regions.clear();
             nodes.clear();

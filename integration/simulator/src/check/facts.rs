@@ -20,6 +20,7 @@ pub struct Facts {
     pub outbox: BTreeMap<Index, Arc<Chronicle>>,
     pub deployments: BTreeMap<DeploymentId, Arc<Deployment>>,
     pub open_evals: BTreeMap<EvalId, Arc<Evaluation>>,
+    pub scheduler_config: drover_model::SchedulerConfig,
 }
 
 fn store<K: Ord, V>(map: &mut BTreeMap<K, Arc<V>>, key: K, value: &Arc<V>, is_kept: bool) {
@@ -45,6 +46,7 @@ impl Facts {
             Record::Eval(eval) => store(&mut self.open_evals, eval.id, eval, is_put && eval.status.is_open()),
             Record::Namespace(_) | Record::Access(_) | Record::Receipt(_) => {}
             Record::Region(_) | Record::Variable(_) => {}
+            Record::SchedulerConfig(config) => self.scheduler_config = **config,
         }
     }
 

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem::take;
 use std::sync::Arc;
 
-use drover_model::{Change, EvalId, EvalStatus, Evaluation, Incarnation, Index, Record, Span, Timestamp};
+use drover_model::{
+    Change, EvalId, EvalStatus, Evaluation, Incarnation, Index, Record, SchedulerConfig, Span, Timestamp,
+};
 
 use super::waitlist::Waitlist;
 use super::{Edit, Work};
@@ -15,6 +17,7 @@ const RETRY_BLOCKED_EVERY: Span = Span::minutes(1);
 #[derive(Default)]
 pub struct Tracker {
     index: Index,
+    config: SchedulerConfig,
     open: BTreeMap<(Incarnation, EvalId), Arc<Evaluation>>,
     /// Those that are not due yet.
     delayed: BTreeSet<(Timestamp, Incarnation)>,
@@ -39,6 +42,10 @@ impl Tracker {
         self.index = index;
         match change {
             Change::Put(Record::Eval(eval)) => self.observe_eval(eval),
+            Change::Put(Record::SchedulerConfig(config)) => {
+                self.config = **config;
+                self.unsure.extend(self.open.keys().map(|&(job, _)| job));
+            }
             Change::Room(room) => self.waitlist.observe_room(index, room),
             // Only evaluations that have ended are removed.
             Change::Put(_) | Change::Remove(_) => {}
@@ -117,6 +124,9 @@ impl Tracker {
 
     /// One plan serves all of a job's evaluations, so they are one piece of work.
     fn work(&self, job: Incarnation) -> Option<Work> {
+        if self.config.pause_eval_broker {
+            return None;
+        }
         let evals = self.open.range((job, EvalId::MIN)..=(job, EvalId::MAX)).map(|(_, eval)| eval);
         let ready_at = |eval: &Evaluation| match eval.status {
             EvalStatus::Delayed(due) if self.delayed.contains(&(due, job)) => None,

@@ -2,14 +2,14 @@
 
 use drover_link::{MAX_SNAPSHOT_BYTES, Rearrangement};
 use drover_model::access::Need;
-use drover_model::{OperatorCommand, Query};
+use drover_model::{Index, OperatorCommand, Query};
 use drover_proto::v1::operator_service_server::OperatorService;
 use drover_proto::v1::region_service_server::RegionService;
 use drover_proto::v1::*;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tonic::{Request, Response, Streaming};
 
-use super::{Answer, Api, Stream, request_id};
+use super::{Answer, Api, Stream, convert, request_id};
 use crate::error::{Kind, Result};
 
 pub fn member(member: drover_link::Member) -> Member {
@@ -73,6 +73,28 @@ impl OperatorService for Api {
         }
         let index = self.0.restore_snapshot(request_id(&id.unwrap_or_default()), snapshot.into()).await?;
         Ok(Response::new(RestoreSnapshotResponse { index: index.0 }))
+    }
+
+    async fn get_scheduler_config(
+        &self,
+        request: Request<GetSchedulerConfigRequest>,
+    ) -> Answer<GetSchedulerConfigResponse> {
+        self.answer(Query::SchedulerConfig, request.into_inner().stale, |excerpt| {
+            let config = excerpt.scheduler_config.unwrap_or_default();
+            let modify_index = config.modified.0;
+            Ok(GetSchedulerConfigResponse { config: Some(convert::scheduler_config(config)), modify_index })
+        })
+        .await
+    }
+
+    async fn set_scheduler_config(
+        &self,
+        request: Request<SetSchedulerConfigRequest>,
+    ) -> Answer<SetSchedulerConfigResponse> {
+        let SetSchedulerConfigRequest { config, check_index, request_id } = request.into_inner();
+        let (config, expect) = (convert::asked_scheduler_config(config.unwrap_or_default())?, check_index.map(Index));
+        let stored = self.order(&request_id, OperatorCommand::ConfigureScheduler { config, expect }).await?;
+        Ok(Response::new(SetSchedulerConfigResponse { index: stored.index.0 }))
     }
 }
 

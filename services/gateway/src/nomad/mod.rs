@@ -13,6 +13,7 @@ mod job_reads;
 mod nodes;
 mod params;
 mod routes;
+mod scheduler_config;
 mod services;
 mod shapes;
 mod tasks;

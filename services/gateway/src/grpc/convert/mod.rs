@@ -8,6 +8,7 @@ pub mod history;
 mod job;
 mod node;
 mod plan;
+mod scheduler_config;
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -22,6 +23,7 @@ pub use self::evaluation::{eval_state, evaluation};
 pub use self::job::{job, job_change, job_notice, job_version};
 pub use self::node::node;
 pub use self::plan::{diff, group_plans};
+pub use self::scheduler_config::{asked_scheduler_config, scheduler_config};
 
 pub fn or_empty(id: Option<impl ToString>) -> String {
     id.map(|id| id.to_string()).unwrap_or_default()
