@@ -1,6 +1,6 @@
 //! What Drover reads but can't honour yet. Nothing is accepted and then ignored, so each is refused by name.
 
-use drover_model::job::{Constraint, Group, Job, JobKind, Operator, Service, Task, Volume, VolumeKind};
+use drover_model::job::{Group, Job, JobKind, Service, Task, Volume, VolumeKind};
 
 use crate::admit_around::{artifacts, networks};
 use crate::admit_templates::templates;
@@ -17,24 +17,17 @@ pub(crate) enum Refusal {
     Task(&'static str, fn(&Task) -> bool),
     Volume(&'static str, fn(&Volume) -> bool),
     Service(&'static str, fn(&Service) -> bool),
-    Constraint(&'static str, fn(&Constraint) -> bool),
 }
 
 /// To honour something, remove its line.
 pub(crate) static REFUSALS: &[Refusal] = &[
     Refusal::Job("type", |job| matches!(job.kind, JobKind::System | JobKind::Sysbatch)),
     Refusal::Job("node_pool", |job| job.node_pool.as_ref().is_some_and(|pool| pool != "all")),
-    Refusal::Job("all_at_once", |job| job.all_at_once),
-    Refusal::Job("affinity", |job| !job.affinities.is_empty()),
-    Refusal::Job("spread", |job| !job.spreads.is_empty()),
     Refusal::Job("periodic", |job| job.periodic.is_some() && job.parameterized.is_some()),
     Refusal::Job("multiregion", |job| job.multiregion.is_some()),
-    Refusal::Group("affinity", |group| !group.affinities.is_empty()),
-    Refusal::Group("spread", |group| !group.spreads.is_empty()),
     Refusal::Group("consul", |group| group.consul.is_some()),
     Refusal::Task("driver", |task| !matches!(task.driver.as_str(), "raw_exec" | "exec" | "docker")),
     Refusal::Task("config", |task| task.driver == "raw_exec" && unhonoured_option(task).is_some()),
-    Refusal::Task("affinity", |task| !task.affinities.is_empty()),
     Refusal::Task("volume_mount", |task| task.driver == "raw_exec" && !task.volume_mounts.is_empty()),
     Refusal::Task("consul", |task| task.consul.is_some()),
     Refusal::Task("identity", |task| !task.identities.is_empty()),
@@ -52,7 +45,6 @@ pub(crate) static REFUSALS: &[Refusal] = &[
     Refusal::Service("connect", |service| service.connect.is_some()),
     Refusal::Service("identity", |service| service.identity.is_some()),
     Refusal::Service("check.expose", |service| service.checks.iter().any(|check| check.expose)),
-    Refusal::Constraint("operator", |constraint| constraint.operator == Operator::DistinctProperty),
 ];
 
 /// An option that raw_exec has in Nomad, but not here.
@@ -67,7 +59,6 @@ enum Part<'a> {
     Task(&'a Task),
     Volume(&'a Volume),
     Service(&'a Service),
-    Constraint(&'a Constraint),
 }
 
 pub(crate) fn admit(job: &Job, place: &Place) {
@@ -82,17 +73,12 @@ fn judge(part: Part, place: &Place) {
             (Refusal::Task(path, asks), Part::Task(task)) if asks(task) => refuse(part, place, path),
             (Refusal::Volume(path, asks), Part::Volume(volume)) if asks(volume) => refuse(part, place, path),
             (Refusal::Service(path, asks), Part::Service(service)) if asks(service) => refuse(part, place, path),
-            (Refusal::Constraint(path, asks), Part::Constraint(rule)) if asks(rule) => refuse(part, place, path),
             _ => {}
         }
     }
     match part {
-        Part::Job(job) => {
-            judge_each(place, "constraint", &job.constraints, Part::Constraint);
-            judge_each(place, "group", &job.groups, Part::Group);
-        }
+        Part::Job(job) => judge_each(place, "group", &job.groups, Part::Group),
         Part::Group(group) => {
-            judge_each(place, "constraint", &group.constraints, Part::Constraint);
             networks(group, place);
             // The model has them by name, and the file in any order.
             for place in place.each("volume") {
@@ -108,7 +94,7 @@ fn judge(part: Part, place: &Place) {
             docker::admit(task, place);
             judge_each(place, "service", &task.services, Part::Service);
         }
-        Part::Volume(_) | Part::Service(_) | Part::Constraint(_) => {}
+        Part::Volume(_) | Part::Service(_) => {}
     }
 }
 

@@ -23,6 +23,8 @@ pub const MAX_CHECKS_PER_GROUP: usize = 64;
 pub const MAX_SERVICE_BYTES_PER_GROUP: usize = 24 << 10;
 /// In one job, group or task.
 pub const MAX_CONSTRAINTS: usize = 256;
+/// In one job or group.
+pub const MAX_SPREADS: usize = 8;
 /// In a whole job: each is slow to compile.
 pub const MAX_REGEXPS: usize = 256;
 pub const MAX_CRONS: usize = 64;

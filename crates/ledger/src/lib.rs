@@ -20,6 +20,7 @@ mod read;
 mod reconcile;
 mod renewal;
 mod rules;
+mod separation;
 mod snapshot;
 mod tables;
 #[cfg(test)]

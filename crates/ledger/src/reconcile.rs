@@ -8,8 +8,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::job::{Group, replacement_cause};
 use drover_model::{
-    AllocId, Allocation, Exclusion, Incarnation, Job, JobRecord, JobStatus, Name, NodeId, Release, Scope, Slot,
-    SlotKey, SlotState, Tenancy, Timestamp,
+    AllocId, Allocation, Incarnation, Job, JobRecord, JobStatus, Name, NodeId, Release, Scope, Slot, SlotKey,
+    SlotState, Tenancy, Timestamp,
 };
 
 use crate::Ledger;
@@ -121,7 +121,7 @@ impl Ledger {
         }
         let wanted = || seats.values().flatten().filter_map(|seat| seat.wanted);
 
-        let unwelcome = misfits(subject, wanted(), allows);
+        let unwelcome = self.misfits(subject, wanted(), allows);
         let mut work: BTreeMap<Name, GroupWork> = BTreeMap::new();
         for (&name, seats) in &seats {
             let retire = self.surplus(subject.spec.group(name), seats, &unwelcome);
@@ -132,9 +132,9 @@ impl Ledger {
         let stays = |key: &SlotKey| work.get(&key.group).is_some_and(|work| !work.retire.contains_key(&key.index));
         let staying: Vec<_> = wanted().filter(|alloc| stays(&alloc.slot)).collect();
         let wanted_canaries = canaries.values().flatten().filter_map(|seat| seat.wanted);
-        let mut unwelcome = misfits(subject, staying.iter().copied(), allows);
+        let mut unwelcome = self.misfits(subject, staying.iter().copied(), allows);
         if !canaries.is_empty() {
-            let all = misfits(subject, staying.into_iter().chain(wanted_canaries.clone()), allows);
+            let all = self.misfits(subject, staying.into_iter().chain(wanted_canaries.clone()), allows);
             unwelcome.extend(wanted_canaries.map(|alloc| alloc.id).filter(|id| all.contains(id)));
         }
         let mut cohorts = BTreeMap::new();
@@ -244,32 +244,4 @@ impl Ledger {
             reserved: self.alloc(slot.current).filter(|last| last.tenancy == Tenancy::Reserved).map(|last| last.id),
         }
     }
-}
-
-/// The allocations of older versions that the new one does not allow where they are.
-fn misfits<'a>(
-    subject: Subject,
-    allocs: impl Iterator<Item = &'a Allocation>,
-    allows: &dyn Fn(&str, NodeId) -> bool,
-) -> BTreeSet<AllocId> {
-    let (current, outdated): (Vec<_>, Vec<_>) = allocs.partition(|alloc| Some(alloc.version) == subject.version);
-    if outdated.is_empty() {
-        return BTreeSet::new();
-    }
-    // Under distinct_hosts, the first to claim a node keeps it.
-    let mut claimed = BTreeSet::new();
-    let mut claim = |alloc: &'a Allocation| {
-        let group = subject.spec.group(&alloc.slot.group);
-        group.and_then(|group| Exclusion::of(subject.spec, group)).is_none_or(|exclusion| {
-            claimed.insert((alloc.node, (exclusion == Exclusion::Group).then_some(&alloc.slot.group)))
-        })
-    };
-    for alloc in current {
-        claim(alloc);
-    }
-    outdated
-        .into_iter()
-        .filter(|alloc| !(allows(&alloc.slot.group, alloc.node) && claim(alloc)))
-        .map(|a| a.id)
-        .collect()
 }

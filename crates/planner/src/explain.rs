@@ -2,7 +2,6 @@
 
 use std::hash::{Hash, Hasher};
 
-use drover_model::job::Operator;
 use drover_model::{Incarnation, NodeInfo, Resources, Unplaced};
 use xxhash_rust::xxh3::Xxh3Default;
 
@@ -12,19 +11,20 @@ impl Placer<'_, '_> {
     /// `reuses` is the most that any of the `count` allocations would get back from a predecessor.
     pub fn explain(&self, job: Option<Incarnation>, count: u32, reuses: Option<Resources>) -> Unplaced {
         let need = self.ask.resources;
+        let is_kept_apart = self.exclusion.is_some() || !self.balance.quotas.is_empty();
         let mut unplaced = Unplaced {
             group: self.group.name.clone(),
             count,
             need,
             wakes_on: need - reuses.unwrap_or_default(),
             // What fits then depends on the job's own allocations, so it says nothing about another job.
-            shape: self.shape(job.filter(|_| reuses.is_some() || self.exclusion.is_some())),
+            shape: self.shape(job.filter(|_| reuses.is_some() || is_kept_apart)),
             ..self.pool.account.clone()
         };
         for &at in &self.pool.members {
             let (node, site) = (&self.fleet.nodes[at], &self.sites[at]);
-            if self.is_excluded(at) {
-                count_filtered(&mut unplaced, node, Operator::DistinctHosts.name().to_owned());
+            if let Some(rule) = self.excluded_by(at) {
+                count_filtered(&mut unplaced, node, rule);
                 continue;
             }
             unplaced.largest = unplaced.largest.most(site.capacity);

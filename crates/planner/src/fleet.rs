@@ -15,6 +15,7 @@ use drover_model::{
 };
 use xxhash_rust::xxh3::Xxh3Default;
 
+use crate::affinity::Likings;
 use crate::explain::count_filtered;
 
 const MAX_POOLS: usize = 1024;
@@ -30,6 +31,7 @@ pub(crate) struct Fleet {
     /// By ID.
     pub nodes: Vec<Arc<NodeInfo>>,
     pools: BTreeMap<u64, Arc<Pool>>,
+    pub likings: Likings,
 }
 
 /// The nodes that one set of datacenters, constraints, drivers and volumes allows.
@@ -47,7 +49,7 @@ impl Fleet {
         let as_of = Cursor { index: view.changed_at(&Query::Nodes { prefix: Name::default() }), ..view.cursor() };
         if as_of != self.as_of {
             let nodes = view.nodes().filter(|node| node.is_available()).map(|node| node.info.clone()).collect();
-            *self = Self { as_of, nodes, pools: BTreeMap::new() };
+            *self = Self { as_of, nodes, ..Self::default() };
         }
     }
 

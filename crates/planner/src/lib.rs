@@ -3,13 +3,18 @@
 //! A plan is a function of the view, the job, the time and a seed. It is only a proposal: the view may be stale, and
 //! the ledger checks every step again.
 
+mod affinity;
+mod balance;
 mod explain;
 mod fleet;
 mod placer;
 mod preview;
+mod ranking;
+mod residents;
 mod round;
 mod score;
 mod site;
+mod spread;
 #[cfg(test)]
 mod tests;
 

@@ -1,40 +1,22 @@
-//! Finds nodes for one group. They are scored once and kept in a heap, so a placement does not scan the fleet.
+//! Finds nodes for one group. They are scored once and kept in order, so a placement does not scan the fleet.
 
-use std::collections::{BTreeMap, BinaryHeap};
 use std::sync::Arc;
 
 use drover_ledger::Ledger;
-use drover_model::job::Group;
-use drover_model::{Allocation, Exclusion, Incarnation, Name, NodeId, Placement, Tenancy};
+use drover_model::job::{Group, Operator};
+use drover_model::{Algorithm, Allocation, Exclusion, NodeId, Placement};
 use fastrand::Rng;
 
+use crate::affinity::Liking;
+use crate::balance::Balance;
 use crate::fleet::{Fleet, Pool, Position};
+use crate::ranking::{Entry, Ranking};
+use crate::residents::{Resident, Residents};
 use crate::score::{Candidate, score};
 use crate::site::{Ask, Site};
 
-/// How many allocations of each of one job's groups are on each node.
-#[derive(Clone, Default)]
-pub(crate) struct Residents(BTreeMap<Position, BTreeMap<Name, u32>>);
-
-impl Residents {
-    pub fn of(view: &Ledger, fleet: &Fleet, job: Option<Incarnation>) -> Self {
-        let mut residents = Self::default();
-        for alloc in job.into_iter().flat_map(|job| view.unreleased(job)).filter(|a| a.tenancy == Tenancy::Holding) {
-            fleet.position(alloc.node).into_iter().for_each(|at| *residents.count(at, &alloc.slot.group) += 1);
-        }
-        residents
-    }
-
-    pub fn count(&mut self, at: Position, group: &Name) -> &mut u32 {
-        self.0.entry(at).or_default().entry(group.clone()).or_default()
-    }
-
-    fn at(&self, at: Position) -> impl Iterator<Item = (&Name, u32)> {
-        self.0.get(&at).into_iter().flatten().map(|(group, &count)| (group, count)).filter(|&(_, count)| count > 0)
-    }
-}
-
 pub(crate) struct Placer<'p, 'a> {
+    pub view: &'a Ledger,
     pub fleet: &'p Fleet,
     pub sites: &'p mut [Site<'a>],
     pub residents: &'p mut Residents,
@@ -43,84 +25,139 @@ pub(crate) struct Placer<'p, 'a> {
     pub group: &'p Group,
     pub ask: Ask<'p>,
     pub exclusion: Option<Exclusion>,
-    /// Built when it is first needed. Equal scores are told apart by a number that differs between schedulers.
-    pub ranking: Option<BinaryHeap<(i32, u32, Position)>>,
+    pub balance: Balance<'p>,
+    pub liking: Option<Liking>,
+    pub algorithm: Algorithm,
+    pub search: Search,
+}
+
+/// What is built when it is first needed.
+#[derive(Default)]
+pub(crate) struct Search {
+    ranking: Option<Ranking<()>>,
+    /// An offset and an odd multiplier, which shuffle the positions.
+    shuffle: (u32, u32),
 }
 
 impl Placer<'_, '_> {
     /// The best node, though `avoid` only if no other will do.
     pub fn place(&mut self, index: u32, avoid: Option<NodeId>) -> Option<Placement> {
-        let mut ranking = self.ranking.take().unwrap_or_else(|| self.rank());
-        let mut best = self.pop_open(&mut ranking);
-        if let Some(avoided) = best.filter(|&(_, _, at)| Some(self.fleet.nodes[at].id) == avoid)
-            && let Some(other) = self.pop_open(&mut ranking)
-        {
-            ranking.push(avoided);
-            best = Some(other);
+        let mut ranking = self.search.ranking.take().unwrap_or_else(|| self.rank());
+        let axes = &self.balance.axes;
+        let mut best = ranking.best(axes, &mut |at| self.judge(at));
+        if let Some(avoided) = best.filter(|&at| Some(self.fleet.nodes[at].id) == avoid) {
+            best = ranking.best(axes, &mut |at| self.judge(at).filter(|_| at != avoided)).or(best);
+            ranking.offer(axes, self.entry(avoided, ()));
         }
-        let placement = best.map(|(_, tie, at)| {
-            let placement = self.take(index, at);
-            ranking.push((self.score(at), tie, at));
-            placement
-        });
-        self.ranking = Some(ranking);
-        placement
+        self.search.ranking = Some(ranking);
+        Some(self.take(index, best?))
     }
 
     /// On `home` if it can take the work, and otherwise anywhere.
     pub fn return_to(&mut self, index: u32, home: NodeId) -> Option<Placement> {
-        match self.fleet.position(home).filter(|&at| self.pool.members.binary_search(&at).is_ok() && self.is_open(at)) {
+        match self.member(home).filter(|&at| self.is_open(at)) {
             Some(at) => Some(self.take(index, at)),
             None => self.place(index, None),
         }
     }
 
-    /// As if `predecessor` had let go of its room, and on its node if possible. If there is no place, it keeps its room.
+    /// As if `predecessor` had let go of its room. If there is no place, it keeps that.
+    ///
+    /// The successor takes the same node if it can, unless the group has a spread or an affinity and no disk to hand on:
+    /// an update is the chance to meet those better.
     pub fn succeed(&mut self, index: u32, predecessor: &Allocation) -> Option<Placement> {
-        let Some(home) = self.fleet.position(predecessor.node) else { return self.place(index, None) };
-        let resident = u32::from(predecessor.tenancy == Tenancy::Holding);
-        self.sites[home].release(predecessor);
-        *self.residents.count(home, &self.group.name) -= resident;
-        if self.pool.members.binary_search(&home).is_ok() && self.is_open(home) {
-            return Some(self.take(index, home));
+        let has_preferences = self.liking.is_some() || !self.balance.axes.is_empty();
+        let goes_home = !has_preferences || self.group.ephemeral_disk.is_handed_on();
+        self.without(predecessor, |placer| {
+            let home = placer.member(predecessor.node).filter(|&at| placer.is_open(at));
+            if let Some(home) = home.filter(|_| goes_home) {
+                return Some(placer.take(index, home));
+            }
+            placer.reopen(predecessor.node, home);
+            placer.place(index, None)
+        })
+    }
+
+    /// The rule by which the job's own allocations keep the group off the node.
+    pub fn excluded_by(&self, at: Position) -> Option<String> {
+        if self.shares_host(at) {
+            return Some(Operator::DistinctHosts.name().to_owned());
         }
-        self.place(index, None).or_else(|| {
-            self.sites[home].add(predecessor.resources, &predecessor.ports);
-            *self.residents.count(home, &self.group.name) += resident;
+        self.balance.quotas.used_up(&self.group.name, &self.fleet.nodes[at]).map(ToString::to_string)
+    }
+
+    fn without(
+        &mut self,
+        predecessor: &Allocation,
+        place: impl FnOnce(&mut Self) -> Option<Placement>,
+    ) -> Option<Placement> {
+        let (view, home) = (self.view, self.fleet.position(predecessor.node));
+        let resident = Resident::of(view, predecessor);
+        home.into_iter().for_each(|home| self.sites[home].release(predecessor));
+        self.residents.depart(self.fleet, predecessor);
+        resident.iter().for_each(|resident| self.balance.count(view, resident, -1));
+        place(self).or_else(|| {
+            home.into_iter().for_each(|home| self.sites[home].add(predecessor.resources, &predecessor.ports));
+            self.residents.stay(self.fleet, predecessor);
+            resident.iter().for_each(|resident| self.balance.count(view, resident, 1));
             None
         })
     }
 
-    /// Whether `distinct_hosts` keeps the group off the node.
-    pub fn is_excluded(&self, at: Position) -> bool {
+    /// Tells the ranking that an allocation has left `node`, which is at `open` if it can now take the work.
+    fn reopen(&mut self, node: NodeId, open: Option<Position>) {
+        // Where a quota has been freed, it may have dropped any of the nodes that share the value.
+        let kept = self.search.ranking.take().filter(|_| self.balance.quotas.is_empty());
+        let Some(mut ranking) = kept else { return };
+        open.into_iter().for_each(|at| ranking.offer(&self.balance.axes, self.entry(at, ())));
+        self.view.node(node).into_iter().for_each(|node| ranking.reconsider(&self.balance.axes, &node.info));
+        self.search.ranking = Some(ranking);
+    }
+
+    fn member(&self, node: NodeId) -> Option<Position> {
+        self.fleet.position(node).filter(|at| self.pool.members.binary_search(at).is_ok())
+    }
+
+    fn shares_host(&self, at: Position) -> bool {
         self.exclusion
             .is_some_and(|rule| self.residents.at(at).any(|(other, _)| rule.separates(&self.group.name, other)))
+    }
+
+    fn is_excluded(&self, at: Position) -> bool {
+        self.shares_host(at) || self.balance.quotas.used_up(&self.group.name, &self.fleet.nodes[at]).is_some()
     }
 
     fn is_open(&self, at: Position) -> bool {
         self.sites[at].lack(&self.fleet.nodes[at], &self.ask).is_none() && !self.is_excluded(at)
     }
 
-    fn score(&self, at: Position) -> i32 {
+    fn judge(&self, at: Position) -> Option<Entry<()>> {
+        self.is_open(at).then(|| self.entry(at, ()))
+    }
+
+    fn entry<F>(&self, at: Position, first: F) -> Entry<F> {
         let peers = self.residents.at(at).find(|&(group, _)| *group == self.group.name).map_or(0, |(_, count)| count);
-        score(&Candidate { site: &self.sites[at], need: self.ask.resources, peers, group_count: self.group.count })
+        let score = score(&Candidate {
+            site: &self.sites[at],
+            need: self.ask.resources,
+            algorithm: self.algorithm,
+            liking: self.liking.as_ref().map_or(0.0, |liking| liking[at]),
+            peers,
+            group_count: self.group.count,
+        });
+        let (offset, multiplier) = self.search.shuffle;
+        Entry { first, score, tie: (at as u32).wrapping_add(offset).wrapping_mul(multiplier), at }
     }
 
-    fn rank(&mut self) -> BinaryHeap<(i32, u32, Position)> {
-        // An odd multiplier shuffles the positions.
-        let (offset, multiplier) = (self.rng.u32(..), self.rng.u32(..) | 1);
-        let open = self.pool.members.iter().copied().filter(|&at| self.is_open(at));
-        open.map(|at| (self.score(at), (at as u32).wrapping_add(offset).wrapping_mul(multiplier), at)).collect()
-    }
-
-    /// Nodes that have filled up since they were ranked are dropped on the way.
-    fn pop_open(&self, ranking: &mut BinaryHeap<(i32, u32, Position)>) -> Option<(i32, u32, Position)> {
-        std::iter::from_fn(|| ranking.pop()).find(|&(_, _, at)| self.is_open(at))
+    fn rank(&mut self) -> Ranking<()> {
+        self.search.shuffle = (self.rng.u32(..), self.rng.u32(..) | 1);
+        Ranking::new(&self.balance.axes, self.pool.members.iter().filter_map(|&at| self.judge(at)))
     }
 
     fn take(&mut self, index: u32, at: Position) -> Placement {
-        let node = &self.fleet.nodes[at];
-        *self.residents.count(at, &self.group.name) += 1;
+        let (node, canary) = (&self.fleet.nodes[at], Some(self.balance.cohort.canaries));
+        self.residents.arrive(self.fleet, at, &self.balance.cohort);
+        self.balance.count(self.view, &Resident { group: &self.group.name, node: node.id, canary }, 1);
         Placement { index, node: node.id, ports: self.sites[at].take(node, &self.ask, self.rng) }
     }
 }

@@ -11,8 +11,10 @@ use drover_model::{
 };
 use fastrand::Rng;
 
+use crate::balance::Balance;
 use crate::fleet::Fleet;
-use crate::placer::{Placer, Residents};
+use crate::placer::{Placer, Search};
+use crate::residents::Residents;
 use crate::site::{Ask, Site};
 
 pub struct Round<'a> {
@@ -72,10 +74,8 @@ impl<'a> Round<'a> {
         };
         let allocs = subject.job.into_iter().flat_map(|job| self.view.unreleased(job));
         for alloc in allocs.filter(|alloc| alloc.is_live() && is_retired(&alloc.slot)) {
-            if let Some(at) = self.fleet.position(alloc.node) {
-                self.sites[at].release(alloc);
-                *residents.count(at, &alloc.slot.group) -= 1;
-            }
+            self.fleet.position(alloc.node).into_iter().for_each(|at| self.sites[at].release(alloc));
+            residents.depart(self.fleet, alloc);
         }
         self.draft(Draft { subject, residents, steps_left: usize::MAX }, work)
     }
@@ -106,7 +106,7 @@ impl<'a> Round<'a> {
 
     fn fill_openings(&mut self, draft: &mut Draft, spec: &Job, group: &Group, work: &GroupWork, plan: &mut GroupPlan) {
         let (view, job, mut steps_left) = (self.view, draft.subject.job, draft.steps_left);
-        let mut placer = self.placer(draft, spec, group);
+        let mut placer = self.placer(draft, spec, group, plan.canaries);
         let mut is_full = false;
         for (&index, opening) in &work.open {
             if steps_left == 0 {
@@ -135,7 +135,7 @@ impl<'a> Round<'a> {
         let (view, mut steps_left) = (self.view, draft.steps_left);
         let Some(job) = draft.subject.job else { return };
         let spec = draft.subject.spec;
-        let mut placer = self.placer(draft, spec, group);
+        let mut placer = self.placer(draft, spec, group, false);
         // One that a canary has succeeded needs no other successor.
         let is_member = |alloc: &Allocation| view.slot(&alloc.slot).is_some_and(|slot| slot.is_member());
         let is_on_its_way = |it: &&Allocation| it.is_live() && it.stop == Some(StopReason::Updated) && is_member(it);
@@ -165,9 +165,20 @@ impl<'a> Round<'a> {
         draft.steps_left = steps_left;
     }
 
-    fn placer<'p>(&'p mut self, draft: &'p mut Draft, spec: &Job, group: &'p Group) -> Placer<'p, 'a> {
+    fn placer<'p>(
+        &'p mut self,
+        draft: &'p mut Draft,
+        spec: &'p Job,
+        group: &'p Group,
+        canaries: bool,
+    ) -> Placer<'p, 'a> {
+        let pool = self.fleet.pool(spec, group);
         Placer {
-            pool: self.fleet.pool(spec, group),
+            balance: Balance::new(self.fleet, &pool, spec, group, canaries).counting(self.view, &draft.residents),
+            liking: self.fleet.likings.of(&self.fleet.nodes, spec, group),
+            algorithm: self.view.scheduler_config().algorithm,
+            pool,
+            view: self.view,
             fleet: self.fleet,
             sites: &mut self.sites,
             residents: &mut draft.residents,
@@ -175,7 +186,7 @@ impl<'a> Round<'a> {
             group,
             ask: Ask::of(group),
             exclusion: Exclusion::of(spec, group),
-            ranking: None,
+            search: Search::default(),
         }
     }
 }

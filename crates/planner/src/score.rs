@@ -1,6 +1,6 @@
 //! How much a node suits one more allocation. Each scorer is a small function, and the score is their sum.
 
-use drover_model::{Dimension, Resources};
+use drover_model::{Algorithm, Dimension, Resources};
 
 use crate::site::Site;
 
@@ -8,6 +8,9 @@ use crate::site::Site;
 pub(crate) struct Candidate<'a> {
     pub site: &'a Site<'a>,
     pub need: Resources,
+    pub algorithm: Algorithm,
+    /// From -1 to 1: what the group's affinities make of it.
+    pub liking: f32,
     /// The group's allocations that are there already.
     pub peers: u32,
     pub group_count: u32,
@@ -15,13 +18,17 @@ pub(crate) struct Candidate<'a> {
 
 /// In millionths, so that scores order exactly and ties are real ties.
 pub(crate) fn score(candidate: &Candidate) -> i32 {
-    ((bin_packing(candidate) + anti_affinity(candidate)) * 1e6) as i32
+    ((packing(candidate) + candidate.liking + anti_affinity(candidate)) * 1e6) as i32
 }
 
-/// From 0 to 1: how full the node would be. Filling nodes keeps whole ones free for large work.
-fn bin_packing(&Candidate { site, need, .. }: &Candidate) -> f32 {
+/// From 0 to 1: how full the node would be, or how empty. Filling nodes keeps whole ones free for large work.
+fn packing(&Candidate { site, need, algorithm, .. }: &Candidate) -> f32 {
     let share = |d| (site.used + need).get(d) as f32 / site.capacity.get(d).max(1) as f32;
-    (share(Dimension::Cpu) + share(Dimension::Memory)) / 2.0
+    let fullness = (share(Dimension::Cpu) + share(Dimension::Memory)) / 2.0;
+    match algorithm {
+        Algorithm::Binpack => fullness,
+        Algorithm::Spread => 1.0 - fullness,
+    }
 }
 
 /// From -1 to 0: the share of the group that would go down with the node, if it is more than one allocation.

@@ -1,5 +1,7 @@
 //! Where work goes. The simulator tests what the work is.
 
+mod preferences;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -54,6 +56,24 @@ fn plan(ledger: &Ledger, jobs: &[Incarnation], seed: u64) -> Vec<Plan> {
     let mut planner = Planner::default();
     let mut round = planner.round(ledger, NOW, seed);
     jobs.iter().map(|&job| round.plan(job).unwrap()).collect()
+}
+
+/// Reports the end of each of the job's allocations that is asked to stop.
+fn halt_unwanted(ledger: &mut Ledger, job: Incarnation) {
+    let stopping = ledger.unreleased(job).filter(|alloc| alloc.is_live() && !alloc.is_wanted());
+    for (id, node) in stopping.map(|alloc| (alloc.id, alloc.node)).collect::<Vec<_>>() {
+        let report = AllocReport { id, sequence: 1, progress: Progress::Halted, tasks: Vec::new(), services: None };
+        send(ledger, NodeCommand::Report { node, reports: vec![report] });
+    }
+}
+
+/// Plans until nothing is pending. The ledger must take every step.
+fn settle(ledger: &mut Ledger, job: Incarnation) {
+    while ledger.job(job).unwrap().evals.pending.is_some() {
+        let result = send(ledger, Command::Plan(plan(ledger, &[job], 1).remove(0)));
+        assert!(matches!(result, Effect::Plan(PlanResult::Settled | PlanResult::Unfinished)), "{result:?}");
+        halt_unwanted(ledger, job);
+    }
 }
 
 /// How many allocations each node that gets any gets, most first.

@@ -84,12 +84,6 @@ fn the_rest_is_refused_by_name() {
     let refusals: Vec<_> = texts.map(|text| told(&admit(text).unwrap_err())).collect();
     expect![[r#"
         node_pool "gpu" is not supported yet
-        all_at_once is not supported yet
-        constraint: operator "distinct_property" is not supported yet
-        affinity is not supported yet
-        spread is not supported yet
-        group "web": affinity is not supported yet
-        group "web": spread is not supported yet
         group "web": consul is not supported yet
         group "web", volume "data": type "csi" is not supported yet
         group "web", volume "data": access_mode "single-node-reader-only" is not supported yet
@@ -99,7 +93,6 @@ fn the_rest_is_refused_by_name() {
         group "web", service: connect is not supported yet
         group "web", service: connect is not supported yet
         group "web", task "server": kind "connect-native:edge" is not supported yet
-        group "web", task "server": affinity is not supported yet
         group "web", task "server", resources: device is not supported yet
         group "web", task "server": identity is not supported yet
         group "web", task "server": csi_plugin is not supported yet

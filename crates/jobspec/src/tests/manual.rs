@@ -29,7 +29,6 @@ const PARTLY: &[(&str, &str)] = &[
     ("task.volume_mount", "not with `raw_exec`"),
     ("resources.memory_max", "not with `raw_exec`"),
     ("volume.type", "`host`"),
-    ("constraint.operator", "all but `distinct_property`"),
 ];
 
 fn is_refused(name: &str) -> bool {
@@ -40,7 +39,6 @@ fn is_refused(name: &str) -> bool {
             Refusal::Task(path, _) => ("task", path),
             Refusal::Volume(path, _) => ("volume", path),
             Refusal::Service(path, _) => ("service", path),
-            Refusal::Constraint(path, _) => ("constraint", path),
         };
         *path == name || format!("{owner}.{path}") == name
     })
@@ -54,7 +52,6 @@ fn honoured(schema: &Schema, field: &Field) -> &'static str {
     };
     match PARTLY.iter().find(|(partly, _)| *partly == name) {
         _ if field.role == Role::Obsolete => "obsolete",
-        _ if name == "constraint.distinct_property" => "no",
         _ if name == "update.max_parallel" => "`0`",
         _ if schema.word == "update" => "no effect",
         Some((_, extent)) if is_refused(&name) => extent,

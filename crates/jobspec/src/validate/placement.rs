@@ -4,7 +4,7 @@ use drover_model::Check;
 use drover_model::job::{Affinity, Constraint, Operator, Spread};
 
 use super::{at_most, distinct, required};
-use crate::limits::MAX_CONSTRAINTS;
+use crate::limits::{MAX_CONSTRAINTS, MAX_SPREADS};
 use crate::place::Place;
 use crate::setting::parse_flag;
 use crate::tree::{Block, Entry};
@@ -16,7 +16,9 @@ pub(super) fn rules(place: &Place, constraints: &[Constraint], affinities: &[Aff
     if at_most(place, "affinity", affinities.len(), MAX_CONSTRAINTS) {
         affinities.iter().zip(place.each("affinity")).for_each(|(each, place)| affinity(each, &place));
     }
-    spreads.iter().zip(place.each("spread")).for_each(|(each, place)| spread(each, &place));
+    if at_most(place, "spread", spreads.len(), MAX_SPREADS) {
+        spreads.iter().zip(place.each("spread")).for_each(|(each, place)| spread(each, &place));
+    }
 }
 
 pub(super) fn count_regexps(block: &Block) -> usize {
@@ -34,7 +36,7 @@ fn constraint(constraint: &Constraint, place: &Place) {
         Operator::DistinctProperty => {
             let is_count = value.is_empty() || value.parse::<u32>().is_ok_and(|count| count > 0);
             place.require(is_count, "value", "value must be how many may share the property, at least 1");
-            return required(place, &["attribute"]);
+            return property(attribute, place);
         }
         Operator::IsSet | Operator::IsNotSet => {
             place.require(value.is_empty(), "value", "this operator takes no value");
@@ -46,9 +48,22 @@ fn constraint(constraint: &Constraint, place: &Place) {
         && !place.is_full()
         && let Err(error) = Check::compile(constraint)
     {
-        let alone = Constraint { attribute: attribute.clone(), operator: Operator::IsSet, value: String::new() };
-        place.error(if Check::compile(&alone).is_ok() { "value" } else { "attribute" }, error);
+        place.error(if compile_alone(attribute).is_ok() { "value" } else { "attribute" }, error);
     }
+}
+
+/// An attribute by whose values nodes are told apart. Plain text would be the same on all of them.
+fn property(attribute: &str, place: &Place) {
+    required(place, &["attribute"]);
+    let is_reference = attribute.is_empty() || attribute.starts_with("${");
+    place.require(is_reference, "attribute", "attribute must be something that a node has, such as ${meta.rack}");
+    if let Err(error) = compile_alone(attribute) {
+        place.error("attribute", error);
+    }
+}
+
+fn compile_alone(attribute: &str) -> Result<Check, String> {
+    Check::compile(&Constraint { attribute: attribute.to_owned(), operator: Operator::IsSet, value: String::new() })
 }
 
 fn affinity(affinity: &Affinity, place: &Place) {
@@ -65,7 +80,7 @@ fn affinity(affinity: &Affinity, place: &Place) {
 }
 
 fn spread(spread: &Spread, place: &Place) {
-    required(place, &["attribute"]);
+    property(&spread.attribute, place);
     place.require((1..=100).contains(&spread.weight), "weight", "weight must be from 1 to 100");
     distinct(place, "target", "value");
     let total: u64 = spread.targets.iter().map(|target| u64::from(target.percent)).sum();

@@ -14,6 +14,7 @@ mod nodes;
 mod outbox;
 mod plan;
 mod regions;
+mod rehearsal;
 mod retry;
 mod scheduler_config;
 mod services;

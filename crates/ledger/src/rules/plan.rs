@@ -1,31 +1,33 @@
 //! Fenced plans. A step applies only if the ledger finds by itself that it is called for, and that it fits.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use drover_model::job::Group;
 use drover_model::{
-    AllocId, Allocation, EvalId, Exclusion, GroupPlan, Growth, Incarnation, Job, NodeId, Placement, Plan, PlanResult,
-    Release, Slot, SlotKey, SlotState, StopReason, Tenancy, Trigger, Unplaced, missing_driver, missing_volume,
+    AllocId, Allocation, EvalId, GroupPlan, Growth, Incarnation, Job, Placement, Plan, PlanResult, Release, Slot,
+    SlotKey, SlotState, StopReason, Tenancy, Trigger, Unplaced, missing_driver, missing_volume,
 };
 
 use crate::Cohort;
-use crate::lookup::{LINGERING, UNRELEASED};
+use crate::lookup::LINGERING;
+use crate::separation::Separation;
 use crate::tx::Tx;
-use crate::{Findings, GroupWork, Opening};
+use crate::{Findings, GroupWork, Opening, Usage};
 
 /// What is the same for every step of one cohort.
-struct Context<'a> {
+pub(super) struct Context<'a> {
     job: Incarnation,
     cohort: Cohort,
     current: Release,
     /// What new allocations are placed with.
     placing: Release,
-    spec: &'a Job,
+    pub spec: Arc<Job>,
     eval: EvalId,
     findings: &'a Findings,
 }
 
-fn cohort_of(steps: &GroupPlan) -> Cohort {
+pub(super) fn cohort_of(steps: &GroupPlan) -> Cohort {
     Cohort { group: steps.group.clone(), canaries: steps.canaries }
 }
 
@@ -46,15 +48,15 @@ impl Tx<'_> {
             return None;
         }
         let mut work = self.reconcile(self.subject(&job)?, self.now, &|group, node| findings.allows(group, node));
+        if self.spec(job.version.spec)?.all_at_once && !self.would_apply_whole(plan, &work, findings) {
+            return Some(PlanResult::Partial { refused: plan.steps() as u32 });
+        }
         self.record_scopes(plan.job, &work);
 
-        let (current, mut taken) = (job.version.release(), 0);
+        let mut taken = 0;
         for steps in &plan.groups {
-            let cohort = cohort_of(steps);
-            let Some(work) = work.get_mut(&cohort) else { continue };
-            let placing = work.fallback.unwrap_or(current);
-            let Some(spec) = self.spec(placing.spec).cloned() else { continue };
-            let context = Context { job: plan.job, cohort, current, placing, spec: &spec, eval: plan.eval, findings };
+            let Some(work) = work.get_mut(&cohort_of(steps)) else { continue };
+            let Some(context) = self.context(plan, steps, work, findings) else { continue };
             taken += self.take_steps(&context, steps, work);
         }
         self.edit_job(plan.job, |job| job.revision = job.revision.next());
@@ -72,6 +74,19 @@ impl Tx<'_> {
         unplaced.iter().for_each(|unplaced| self.give_up_starting_first(plan.job, &unplaced.group));
         self.end_evals(plan.job, plan.seen, &unplaced, work.values().filter_map(|work| work.next_due).min());
         Some(PlanResult::Settled)
+    }
+
+    pub(super) fn context<'a>(
+        &self,
+        plan: &Plan,
+        steps: &GroupPlan,
+        work: &GroupWork,
+        findings: &'a Findings,
+    ) -> Option<Context<'a>> {
+        let current = self.job(plan.job)?.version.release();
+        let placing = work.fallback.unwrap_or(current);
+        let spec = self.spec(placing.spec)?.clone();
+        Some(Context { job: plan.job, cohort: cohort_of(steps), current, placing, spec, eval: plan.eval, findings })
     }
 
     fn record_scopes(&mut self, job: Incarnation, work: &BTreeMap<Cohort, GroupWork>) {
@@ -105,16 +120,16 @@ impl Tx<'_> {
             taken += 1;
         }
         let Some(group) = context.spec.group(&steps.group).filter(|_| !steps.place.is_empty()) else { return taken };
-        let mut occupied = self.occupied_hosts(context, group);
+        let mut separation = Separation::of(self, context.job, &context.spec, group);
         for placement in &steps.place {
             let Some(&opening) = work.open.get(&placement.index) else { continue };
             let seat = slot(self, placement.index).map(|slot| slot.key.clone());
             let Some(key) = seat.or_else(|| self.free_place(context.job, &group.name, placement.index)) else {
                 continue;
             };
-            if self.fits(context, group, placement, opening)
-                && occupied.as_mut().is_none_or(|occupied| occupied.insert(placement.node))
-            {
+            let usage = self.usage(placement.node);
+            if self.fits(context, group, placement, opening, usage) && separation.allows(self, placement.node) {
+                separation.add(self, &group.name, placement.node);
                 work.open.remove(&placement.index);
                 opening.reserved.into_iter().for_each(|id| self.release(id));
                 self.place(context, group, key, placement);
@@ -124,14 +139,15 @@ impl Tx<'_> {
         taken
     }
 
-    /// The nodes that `distinct_hosts` closes to the group, if it has that constraint.
-    fn occupied_hosts(&self, context: &Context, group: &Group) -> Option<BTreeSet<NodeId>> {
-        let exclusion = Exclusion::of(context.spec, group)?;
-        let holders = self.job_allocs(context.job, UNRELEASED).filter(|alloc| alloc.tenancy == Tenancy::Holding);
-        Some(holders.filter(|alloc| exclusion.separates(&group.name, &alloc.slot.group)).map(|a| a.node).collect())
-    }
-
-    fn fits(&self, context: &Context, group: &Group, placement: &Placement, opening: Opening) -> bool {
+    /// `usage` is that of the node.
+    pub(super) fn fits(
+        &self,
+        context: &Context,
+        group: &Group,
+        placement: &Placement,
+        opening: Opening,
+        usage: &Usage,
+    ) -> bool {
         let Some(node) = self.node(placement.node) else { return false };
         let was_judged = node.registered <= context.findings.at;
         let is_allowed = was_judged
@@ -148,11 +164,11 @@ impl Tx<'_> {
         }
         match opening.reserved.and_then(|id| self.alloc(id)).filter(|last| last.node == node.id()) {
             Some(last) => {
-                let mut usage = self.usage(node.id()).clone();
+                let mut usage = usage.clone();
                 usage.subtract(last.resources, &last.ports);
                 usage.admits(&node.info, group, &placement.ports)
             }
-            None => self.usage(node.id()).admits(&node.info, group, &placement.ports),
+            None => usage.admits(&node.info, group, &placement.ports),
         }
     }
 

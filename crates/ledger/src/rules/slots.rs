@@ -120,10 +120,12 @@ impl Tx<'_> {
         };
         self.note_room(alloc.node, if alloc.tenancy == Tenancy::Released { Growth::Freed } else { Growth::None });
         self.put_alloc(alloc.clone());
-        // An outdated allocation may be part of what its job's blocked evaluation says is waiting.
+        // An outdated allocation may be part of what its job's blocked evaluation says is waiting, and any may have
+        // been in its way.
         let was_counted = self
             .job(alloc.slot.job)
-            .is_some_and(|job| job.evals.blocked.is_some() && job.version.number != alloc.version);
+            .is_some_and(|job| job.evals.blocked.is_some() && job.version.number != alloc.version)
+            || self.waits_for_quota(alloc.slot.job);
         if slot.is_some_and(|slot| self.vacate(slot, &alloc, outcome)) || awaits_successor || was_counted {
             let trigger = match (outcome, alloc.stop) {
                 (Outcome::Failed(_), _) => Trigger::AllocFailed,

@@ -62,8 +62,9 @@ impl Check {
                 Some(pattern) => pattern.matches(l),
                 None => matches!(Pattern::parse(self.operator, r), Ok(Some(pattern)) if pattern.matches(l)),
             }),
-            // These depend on the job's other allocations, not on the node alone.
-            Operator::DistinctHosts | Operator::DistinctProperty => true,
+            // The rest of these two depends on the job's other allocations, not on the node alone.
+            Operator::DistinctProperty => left.is_some(),
+            Operator::DistinctHosts => true,
         }
     }
 }

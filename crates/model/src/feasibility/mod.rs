@@ -2,6 +2,7 @@
 
 mod check;
 mod network;
+mod quotas;
 mod version;
 
 use std::borrow::Cow;
@@ -9,6 +10,7 @@ use std::sync::LazyLock;
 
 pub use check::Check;
 pub use network::{NetworkNeed, missing_network, network_needs};
+pub use quotas::Quotas;
 
 use crate::NodeInfo;
 use crate::job::{Constraint, Group, Job, Operator, Volume};
@@ -98,6 +100,11 @@ impl Exclusion {
 }
 
 impl NodeInfo {
+    /// The value of an `attribute` such as `${meta.rack}`.
+    pub fn property(&self, attribute: &str) -> Option<Cow<'_, str>> {
+        self.lookup(attribute.strip_prefix("${")?.strip_suffix('}')?)
+    }
+
     /// The value of what a job file writes between `${` and `}`, such as `attr.kernel.name`.
     pub fn lookup(&self, reference: &str) -> Option<Cow<'_, str>> {
         let value = match reference.split_once('.')? {
