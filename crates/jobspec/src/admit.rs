@@ -1,6 +1,6 @@
 //! What Drover reads but can't honour yet. Nothing is accepted and then ignored, so each is refused by name.
 
-use drover_model::job::{Group, Job, JobKind, Service, Task, Volume, VolumeKind};
+use drover_model::job::{Group, Job, Service, Task, Volume, VolumeKind};
 
 use crate::admit_around::{artifacts, networks};
 use crate::admit_templates::templates;
@@ -21,7 +21,6 @@ pub(crate) enum Refusal {
 
 /// To honour something, remove its line.
 pub(crate) static REFUSALS: &[Refusal] = &[
-    Refusal::Job("type", |job| matches!(job.kind, JobKind::System | JobKind::Sysbatch)),
     Refusal::Job("node_pool", |job| job.node_pool.as_ref().is_some_and(|pool| pool != "all")),
     Refusal::Job("periodic", |job| job.periodic.is_some() && job.parameterized.is_some()),
     Refusal::Job("multiregion", |job| job.multiregion.is_some()),

@@ -101,7 +101,9 @@ impl Tx<'_> {
             OperatorCommand::ForceLaunch { job } => self.force_launch(&job),
             OperatorCommand::StopAlloc { alloc, no_shutdown_delay } => self.stop_on_request(alloc, no_shutdown_delay),
             OperatorCommand::Delist { namespace, service, instance } => self.delist(&namespace, &service, instance),
-            OperatorCommand::Drain { node, deadline, meta } => self.start_drain(node, deadline, meta),
+            OperatorCommand::Drain { node, deadline, ignore_system, meta } => {
+                self.start_drain(node, deadline, ignore_system, meta)
+            }
             OperatorCommand::CancelDrain { node, mark_eligible } => self.cancel_drain(node, mark_eligible),
             OperatorCommand::SetEligible { node, eligible } => self.set_eligible(node, eligible),
             OperatorCommand::PurgeNode(node) => self.purge_on_request(node),

@@ -11,6 +11,7 @@ use drover_model::{
 
 use crate::Usage;
 use crate::catalogue::Catalogue;
+use crate::per_node::PerNodeIndex;
 
 /// A node that stays down this long is purged, which frees what its lost allocations hold.
 const DOWN_NODE_KEPT: Span = Span::hours(24);
@@ -30,6 +31,7 @@ pub(crate) struct Indexes {
     pub node_allocs: BTreeSet<(NodeId, Standing, AllocId)>,
     pub usage: BTreeMap<NodeId, Usage>,
     pub catalogue: Catalogue,
+    pub per_node: PerNodeIndex,
     pub job_evals: BTreeSet<(Incarnation, EvalId)>,
     pub open_evals: BTreeSet<EvalId>,
     pub variables: VariableTotals,
@@ -137,20 +139,20 @@ pub(crate) struct Changed {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Edit {
+pub(crate) enum Edit {
     Add,
     Drop,
 }
 
 impl Edit {
-    fn set<T: Ord>(self, set: &mut BTreeSet<T>, entry: T) {
+    pub fn set<T: Ord>(self, set: &mut BTreeSet<T>, entry: T) {
         match self {
             Self::Add => set.insert(entry),
             Self::Drop => set.remove(&entry),
         };
     }
 
-    fn map<K: Ord, V>(self, map: &mut BTreeMap<K, V>, key: K, value: V) {
+    pub fn map<K: Ord, V>(self, map: &mut BTreeMap<K, V>, key: K, value: V) {
         match self {
             Self::Add => map.insert(key, value),
             Self::Drop => map.remove(&key),
@@ -180,6 +182,7 @@ impl Indexes {
     }
 
     fn edit(&mut self, edit: Edit, record: &Record, at: Index) {
+        self.per_node.edit(edit, record);
         match record {
             Record::Namespace(_) | Record::Region(_) | Record::Spec(_) | Record::Slot(_) => {}
             Record::SchedulerConfig(_) => {}

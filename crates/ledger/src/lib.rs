@@ -16,6 +16,7 @@ mod indexes;
 mod liveness;
 mod lookup;
 mod pacing;
+mod per_node;
 mod read;
 mod reconcile;
 mod renewal;
@@ -34,6 +35,7 @@ use drover_model::{Change, Commit, Cursor, Index, Timestamp};
 
 pub use apply::{Applied, Order, RECEIPT_WINDOW};
 pub use liveness::{Liveness, LivenessSettings};
+pub use per_node::Holdup;
 pub use reconcile::{Cohort, GroupWork, Opening, ReplaceCause, RetireCause, Subject};
 pub use snapshot::{CLUSTER_VERSION, Frozen, Header};
 pub use usage::Usage;

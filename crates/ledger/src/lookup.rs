@@ -19,7 +19,7 @@ pub(crate) const LINGERING: RangeInclusive<Standing> = Standing::Lingering..=Sta
 pub(crate) const UNRELEASED: RangeInclusive<Standing> = Standing::Live..=Standing::Lingering;
 pub(crate) const ALL: RangeInclusive<Standing> = Standing::Live..=Standing::Released;
 
-fn places(job: Incarnation, group: &Name, index: u32) -> [SlotKey; 2] {
+pub(crate) fn places(job: Incarnation, group: &Name, index: u32) -> [SlotKey; 2] {
     [false, true].map(|twin| SlotKey { job, group: group.clone(), index, twin })
 }
 
@@ -72,7 +72,11 @@ impl Ledger {
         places(job, group, index).into_iter().find(|key| self.slot(key).is_none())
     }
 
-    pub(crate) fn group_slots(&self, job: Incarnation, group: &Name) -> impl Iterator<Item = &Arc<Slot>> + use<'_> {
+    pub(crate) fn group_slots(
+        &self,
+        job: Incarnation,
+        group: &Name,
+    ) -> impl DoubleEndedIterator<Item = &Arc<Slot>> + use<'_> {
         let ([first, _], [_, last]) = (places(job, group, 0), places(job, group, u32::MAX));
         self.tables.slots.range(first..=last).map(|(_, slot)| slot)
     }

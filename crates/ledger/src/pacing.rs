@@ -5,7 +5,7 @@ use std::mem::take;
 
 use drover_model::job::{Group, Update, replacement_cause};
 use drover_model::{
-    Allocation, Deployment, DeploymentStatus, Release, Rollout, Scope, SlotState, StopReason, Timestamp,
+    Allocation, Deployment, DeploymentStatus, Release, Rollout, Scope, Slot, SlotState, Span, StopReason, Timestamp,
 };
 
 use crate::reconcile::Seat;
@@ -13,7 +13,14 @@ use crate::{GroupWork, Ledger, RetireCause, Subject};
 
 impl Ledger {
     /// Defers the replacements that must wait. Returns how many canaries the group should have.
-    pub(crate) fn pace(&self, subject: Subject, group: &Group, seats: &[Seat], work: &mut GroupWork) -> u32 {
+    pub(crate) fn pace(
+        &self,
+        subject: Subject,
+        group: &Group,
+        seats: &[Seat],
+        now: Timestamp,
+        work: &mut GroupWork,
+    ) -> u32 {
         let Some(policy) = subject.spec.rolling_update(group) else { return 0 };
         // A version that is only previewed has none yet.
         let deployment = subject.job.filter(|_| subject.version.is_some()).and_then(|job| self.deployment_of(job));
@@ -31,10 +38,13 @@ impl Ledger {
             work.open.clear();
         }
 
+        let deployment = deployment.map(|it| &**it);
+        let rests_until = |seat: &Seat| end_of_stagger(seat, deployment?, policy.stagger).filter(|&end| end > now);
         let room = match status {
             DeploymentStatus::Successful => return 0,
             DeploymentStatus::Running if work.fallback.is_none() => {
-                let busy = seats.iter().filter(|seat| self.is_in_flight(seat, deployment.map(|it| &**it)));
+                let busy =
+                    seats.iter().filter(|seat| self.is_in_flight(seat.slot, deployment) || rests_until(seat).is_some());
                 (policy.max_parallel as usize).saturating_sub(busy.count())
             }
             _ => 0,
@@ -45,6 +55,9 @@ impl Ledger {
         outdated.sort_by_key(|alloc| is_serving(alloc));
         work.deferred = take(&mut work.replace);
         work.replace.extend(outdated.iter().take(room).filter_map(|it| work.deferred.remove_entry(&it.slot.index)));
+        if !work.deferred.is_empty() && status == DeploymentStatus::Running {
+            work.next_due = seats.iter().filter_map(rests_until).chain(work.next_due).min();
+        }
         if work.fallback.is_some() && status.is_active() { rollout.canary_count() } else { 0 }
     }
 
@@ -75,7 +88,7 @@ impl Ledger {
     }
 
     /// Whether the slot has been taken out of service for this version, and is not yet back in good health.
-    fn is_in_flight(&self, Seat { slot, .. }: &Seat, deployment: Option<&Deployment>) -> bool {
+    pub(crate) fn is_in_flight(&self, slot: &Slot, deployment: Option<&Deployment>) -> bool {
         let is_unproven = |alloc: &Allocation| {
             let trial = alloc.trial.as_ref().filter(|trial| deployment.is_some_and(|it| it.id == trial.deployment));
             alloc.stop == Some(StopReason::Updated) || trial.is_some_and(|trial| trial.is_healthy() != Some(true))
@@ -121,6 +134,12 @@ impl Ledger {
             }
         }
     }
+}
+
+/// When a system job's replacement stops holding up the next, however soon it is healthy.
+fn end_of_stagger(seat: &Seat, deployment: &Deployment, stagger: Span) -> Option<Timestamp> {
+    let is_own = |alloc: &Allocation| alloc.previous.is_some() && alloc.stamp.created > deployment.version_index;
+    seat.wanted.filter(|alloc| alloc.slot.is_for_node() && is_own(alloc)).map(|alloc| alloc.stamp.created_at + stagger)
 }
 
 fn is_serving(alloc: &Allocation) -> bool {

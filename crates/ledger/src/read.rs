@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use drover_model::job::Group;
 use drover_model::{
     AllocId, AllocStatus, Allocation, Assignment, Assignments, ChildrenSummary, DeploymentId, EvalId, EvalStatus,
     Evaluation, Excerpt, GroupSummary, Incarnation, Index, JobKey, JobParts, JobRecord, JobSummary, Name, Node, NodeId,
@@ -146,7 +147,7 @@ impl Ledger {
                 job: job.key.clone(),
                 child: job.child.clone(),
                 group: alloc.slot.group.clone(),
-                index: alloc.slot.index,
+                index: alloc.slot.shown_index(),
                 spec: alloc.spec,
                 ports: alloc.ports.clone(),
                 canary: alloc.is_canary(),
@@ -209,7 +210,7 @@ impl Ledger {
         if let Some(spec) = self.spec(job.version.spec) {
             let has_work = !job.is_stopped() && !job.is_parent(spec);
             for group in &spec.groups {
-                groups.entry(group.name.clone()).or_default().queued = if has_work { group.count.into() } else { 0 };
+                groups.entry(group.name.clone()).or_default().queued = if has_work { self.size(job, group) } else { 0 };
             }
         }
         for slot in self.slots(job.incarnation).filter(|slot| !slot.canary) {
@@ -241,6 +242,15 @@ impl Ledger {
             dead: children.dead.len() as u64,
         });
         JobSummary { groups, children: children.unwrap_or_default() }
+    }
+
+    /// How many slots the group should have. A job that no node allows lacks one for each group.
+    fn size(&self, job: &JobRecord, group: &Group) -> u64 {
+        if job.kind.is_per_node() && self.slots(job.incarnation).any(|slot| slot.is_member()) {
+            self.group_slots(job.incarnation, &group.name).filter(|slot| slot.is_member()).count() as u64
+        } else {
+            group.count.into()
+        }
     }
 
     fn referenced_by(&self, excerpt: &Excerpt, all_versions: bool) -> Referenced {

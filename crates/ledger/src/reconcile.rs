@@ -12,8 +12,8 @@ use drover_model::{
     SlotState, Tenancy, Timestamp,
 };
 
-use crate::Ledger;
 use crate::renewal::Renewal;
+use crate::{Holdup, Ledger};
 
 /// A job as it should be.
 #[derive(Clone, Copy)]
@@ -54,14 +54,27 @@ pub struct GroupWork {
     pub fallback: Option<Release>,
     /// What the deployment has to do in this group, if it did not know yet.
     pub scope: Option<Scope>,
-    /// When the next reschedule delay runs out.
+    /// When the next reschedule delay or stagger runs out.
     pub next_due: Option<Timestamp>,
+    /// The slots of nodes that need an allocation, and are not open.
+    pub held_up: BTreeMap<u32, Holdup>,
+    /// Its job is to run on each node, and none will do.
+    pub is_homeless: bool,
+}
+
+impl GroupWork {
+    /// How many allocations are unplaced, if this is what a plan leaves.
+    pub fn waiting(&self) -> u32 {
+        let held_up = self.held_up.values().filter(|&&holdup| holdup != Holdup::PredecessorStopping);
+        (self.open.len() + self.replace.len() + held_up.count()) as u32 + u32::from(self.is_homeless)
+    }
 }
 
 /// In the order in which a scale-down takes slots.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum RetireCause {
     GroupRemoved,
+    CountIsZero,
     BeyondDenseIndexes,
     NodeNotAllowed,
     NodeDraining,
@@ -85,6 +98,8 @@ pub struct Opening {
     pub avoid: Option<NodeId>,
     /// Its last allocation, if that one's room is kept for it.
     pub reserved: Option<AllocId>,
+    /// The only node that will do, if the slot is a node's.
+    pub node: Option<NodeId>,
 }
 
 /// A slot, and its allocation if that runs and is meant to.
@@ -110,14 +125,15 @@ impl Ledger {
         now: Timestamp,
         allows: &dyn Fn(&str, NodeId) -> bool,
     ) -> BTreeMap<Cohort, GroupWork> {
+        if subject.spec.kind.is_per_node() {
+            return self.reconcile_per_node(subject, now, allows);
+        }
         let mut seats: BTreeMap<&Name, Vec<Seat>> = subject.spec.groups.iter().map(|g| (&g.name, Vec::new())).collect();
         let mut canaries: BTreeMap<&Name, Vec<Seat>> = BTreeMap::new();
         for slot in subject.job.into_iter().flat_map(|job| self.slots(job)) {
-            let current = self.alloc(slot.current).filter(|_| slot.state == SlotState::Filled);
-            let wanted = current.map(|alloc| &**alloc).filter(|alloc| alloc.is_wanted());
             let members = seats.entry(&slot.key.group).or_default();
             let is_canary = slot.canary && slot.state != SlotState::Retiring;
-            if is_canary { canaries.entry(&slot.key.group).or_default() } else { members }.push(Seat { slot, wanted });
+            if is_canary { canaries.entry(&slot.key.group).or_default() } else { members }.push(self.seat_of(slot));
         }
         let wanted = || seats.values().flatten().filter_map(|seat| seat.wanted);
 
@@ -143,7 +159,7 @@ impl Ledger {
             if let Some(group) = subject.spec.group(&name) {
                 self.find_outdated(subject, seats, &unwelcome, &mut work);
                 self.find_openings(subject, group, seats, now, &mut work);
-                wanted_canaries = self.pace(subject, group, seats, &mut work);
+                wanted_canaries = self.pace(subject, group, seats, now, &mut work);
             }
             let present = canaries.get(&name).map_or(&[][..], Vec::as_slice);
             if wanted_canaries > 0 || !present.is_empty() {
@@ -157,6 +173,11 @@ impl Ledger {
             cohorts.insert(Cohort::members(&name), work);
         }
         cohorts
+    }
+
+    pub(crate) fn seat_of<'a>(&'a self, slot: &'a Slot) -> Seat<'a> {
+        let current = self.alloc(slot.current).filter(|_| slot.state == SlotState::Filled);
+        Seat { slot, wanted: current.map(|alloc| &**alloc).filter(|alloc| alloc.is_wanted()) }
     }
 
     fn surplus(
@@ -191,7 +212,13 @@ impl Ledger {
         }
     }
 
-    fn find_outdated(&self, subject: Subject, seats: &[Seat], unwelcome: &BTreeSet<AllocId>, work: &mut GroupWork) {
+    pub(crate) fn find_outdated(
+        &self,
+        subject: Subject,
+        seats: &[Seat],
+        unwelcome: &BTreeSet<AllocId>,
+        work: &mut GroupWork,
+    ) {
         let mut causes = BTreeMap::new();
         for alloc in seats.iter().filter_map(|seat| seat.wanted) {
             let SlotKey { group, index, .. } = &alloc.slot;
@@ -238,10 +265,11 @@ impl Ledger {
         }
     }
 
-    fn opening(&self, slot: &Slot) -> Opening {
+    pub(crate) fn opening(&self, slot: &Slot) -> Opening {
         Opening {
             avoid: if let SlotState::Retrying { node, .. } = slot.state { Some(node) } else { None },
             reserved: self.alloc(slot.current).filter(|last| last.tenancy == Tenancy::Reserved).map(|last| last.id),
+            node: None,
         }
     }
 }

@@ -151,7 +151,9 @@ impl<'a> Tx<'a> {
         node.events.push(NodeEvent { time: self.now, message: event.into() });
         node.events.drain(..node.events.len().saturating_sub(NODE_EVENTS_KEPT));
         self.note_room(node.id(), if node.takes_work() { Growth::Opened } else { Growth::None });
+        let slot_index = node.slot_index();
         self.put(Record::Node(Arc::new(node)));
+        self.follow_node(slot_index);
     }
 
     pub fn note_room(&mut self, node: NodeId, growth: Growth) {

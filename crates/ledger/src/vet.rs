@@ -29,7 +29,7 @@ pub struct Findings {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revision: Option<Revision>,
     /// For a plan: by group, the nodes that its rules don't allow, among those that the plan names and those that
-    /// run an allocation of an older version.
+    /// reconciliation asks about.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub disallowed: BTreeMap<Name, BTreeSet<NodeId>>,
     /// The same by the rules of a fallback, for the nodes that the plan places it on.
@@ -111,8 +111,13 @@ impl Ledger {
         findings.revision = Some(job.revision);
 
         let mut asked = BTreeMap::<&Name, BTreeSet<NodeId>>::new();
-        for alloc in self.job_allocs(plan.job, LIVE).filter(|alloc| alloc.version != job.version.number) {
-            asked.entry(&alloc.slot.group).or_default().insert(alloc.node);
+        if job.kind.is_per_node() {
+            let nodes = self.subject(job).map(|subject| self.nodes_in_question(subject)).unwrap_or_default();
+            asked.extend(spec.groups.iter().map(|group| (&group.name, nodes.clone())));
+        } else {
+            for alloc in self.job_allocs(plan.job, LIVE).filter(|alloc| alloc.version != job.version.number) {
+                asked.entry(&alloc.slot.group).or_default().insert(alloc.node);
+            }
         }
         for steps in &plan.groups {
             let nodes = steps.place.iter().map(|placement| placement.node);

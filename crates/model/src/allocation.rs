@@ -154,7 +154,7 @@ impl Allocation {
     }
 
     pub fn name(&self, job_id: &str) -> String {
-        format!("{job_id}.{}[{}]", self.slot.group, self.slot.index)
+        format!("{job_id}.{}[{}]", self.slot.group, self.slot.shown_index())
     }
 
     pub fn status(&self, kind: JobKind) -> AllocStatus {

@@ -91,9 +91,11 @@ impl OperatorCommand {
             Self::Delist { namespace, service, instance } => {
                 Deed::called("service.delete").in_namespace(namespace).saying(format!("{instance} of {service}"))
             }
-            Self::Drain { node, deadline, .. } => {
+            Self::Drain { node, deadline, ignore_system, .. } => {
                 let deadline = deadline.map_or_else(|| "no deadline".to_owned(), |span| format!("deadline {span}"));
-                Deed::called("node.drain").on_node(*node).saying(deadline)
+                Deed::called("node.drain")
+                    .on_node(*node)
+                    .saying(deadline + if *ignore_system { ", sparing system jobs" } else { "" })
             }
             Self::CancelDrain { node, .. } => Deed::called("node.cancel-drain").on_node(*node),
             Self::SetEligible { node, eligible: true } => Deed::called("node.enable").on_node(*node),

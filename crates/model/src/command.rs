@@ -82,6 +82,8 @@ pub enum OperatorCommand {
     Drain {
         node: NodeId,
         deadline: Option<Span>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        ignore_system: bool,
         meta: BTreeMap<String, String>,
     },
     CancelDrain {

@@ -38,6 +38,9 @@ pub struct JobRecord {
     pub next_tick: Option<Timestamp>,
     /// Present while a drain has some of the job's allocations left to move.
     pub migration: Option<Migration>,
+    /// For a job that runs on each node, once it has been planned.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub survey: Option<Box<Survey>>,
     pub stamp: Stamp,
 }
 
@@ -103,6 +106,16 @@ pub enum JobStatus {
 pub struct Migration {
     /// When the next of its allocations becomes healthy, if nothing else happens.
     pub next_step: Option<Timestamp>,
+}
+
+/// How much of the fleet a job's plans have dealt with, so that the next need look only at what is new.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Survey {
+    pub version: u64,
+    /// Each node that has not changed since this index has its slots, if that version allows it any.
+    pub through: Index,
+    /// Some slots have yet to be brought into line with that version.
+    pub has_outdated: bool,
 }
 
 /// A job has at most one open evaluation of each kind, however often it is triggered.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::job::Port;
-use crate::{AllocId, Index, Name, NodeId, NodeLabel, Resources, Stamp, Timestamp};
+use crate::{AllocId, Index, Name, NodeId, NodeLabel, Resources, SlotKey, Stamp, Timestamp};
 
 /// What a node says of itself.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -109,6 +109,9 @@ pub struct Node {
     pub drain: Option<Drain>,
     /// The latest few, oldest first.
     pub events: Vec<NodeEvent>,
+    /// Its [`slot_index`](Self::slot_index), if another node had the usual one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub moved_index: Option<u32>,
     pub stamp: Stamp,
 }
 
@@ -125,6 +128,11 @@ impl Node {
 
     pub fn id(&self) -> NodeId {
         self.info.id
+    }
+
+    /// The index of its slot in each group that runs on every node. No other node has it, and it never changes.
+    pub fn slot_index(&self) -> u32 {
+        self.moved_index.unwrap_or(self.stamp.created.0 as u32) | SlotKey::FIRST_NODE_INDEX
     }
 
     pub fn active_drain(&self) -> Option<&Drain> {
@@ -159,6 +167,9 @@ pub struct Drain {
     pub deadline: Option<Timestamp>,
     /// The deadline has passed, and what was left has been asked to stop.
     pub expired: bool,
+    /// The allocations of system jobs stay. Otherwise they go last.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ignore_system: bool,
     pub meta: BTreeMap<String, String>,
     pub end: Option<DrainEnd>,
 }

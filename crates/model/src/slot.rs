@@ -10,13 +10,29 @@ use crate::{AllocId, Incarnation, Name, NodeId, Span, Timestamp};
 pub struct SlotKey {
     pub job: Incarnation,
     pub group: Name,
+    /// From zero, or for a job that runs on each node, that node's [`slot_index`](crate::Node::slot_index).
     pub index: u32,
     /// An index has two places, so that a canary can have a slot beside the one that it is to succeed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub twin: bool,
 }
 
-/// A slot comes into being with its first allocation, and lasts until its group no longer has room for it.
+impl SlotKey {
+    /// Indexes from here up stand for nodes. No `count` comes near it.
+    pub const FIRST_NODE_INDEX: u32 = 1 << 31;
+
+    pub fn is_for_node(&self) -> bool {
+        self.index >= Self::FIRST_NODE_INDEX
+    }
+
+    /// The index in an allocation's name and in `NOMAD_ALLOC_INDEX`.
+    pub fn shown_index(&self) -> u32 {
+        if self.is_for_node() { 0 } else { self.index }
+    }
+}
+
+/// A slot comes into being with its first allocation, or when its node is found to have to wait for one. It lasts until
+/// its group no longer has room for it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Slot {
     pub key: SlotKey,
@@ -35,6 +51,16 @@ pub struct Slot {
 impl Slot {
     pub fn filled(key: SlotKey, first: AllocId) -> Self {
         Self { key, state: SlotState::Filled, canary: false, current: first, overlap: None, retries: Vec::new() }
+    }
+
+    /// For a node that waits for its first allocation.
+    pub fn unstarted(key: SlotKey) -> Self {
+        Self { state: SlotState::Vacant, ..Self::filled(key, AllocId::MIN) }
+    }
+
+    /// `current`, unless the slot has never had an allocation.
+    pub fn latest(&self) -> Option<AllocId> {
+        Some(self.current).filter(|&id| id != AllocId::MIN)
     }
 
     /// Whether it counts towards its group's size.
@@ -81,6 +107,7 @@ pub struct Retry {
 
 /// The indexes that stay unused below a used one, once a group whose slots are `used` has grown to `count`.
 pub fn index_gaps(used: &BTreeSet<u32>, count: u32) -> Vec<u32> {
-    let free = (0..used.last().copied().unwrap_or(0)).filter(|index| !used.contains(index));
+    let highest = used.range(..SlotKey::FIRST_NODE_INDEX).next_back();
+    let free = (0..highest.copied().unwrap_or(0)).filter(|index| !used.contains(index));
     free.skip((count as usize).saturating_sub(used.len())).collect()
 }

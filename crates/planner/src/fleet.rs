@@ -20,7 +20,7 @@ use crate::explain::count_filtered;
 
 const MAX_POOLS: usize = 1024;
 /// Blocked work names the nodes that it is allowed on, if there are no more than this.
-const FEW_NODES: usize = 64;
+pub(crate) const FEW_NODES: usize = 64;
 
 /// A node's position in [`Fleet::nodes`].
 pub(crate) type Position = usize;

@@ -7,6 +7,7 @@ mod affinity;
 mod balance;
 mod explain;
 mod fleet;
+mod per_node;
 mod placer;
 mod preview;
 mod ranking;

@@ -41,7 +41,10 @@ fn describe(view: &Ledger, subject: Subject, plan: GroupPlan, work: &GroupWork) 
     let count = subject.spec.group(&plan.group).map_or(0, |group| group.count);
     let has_room: BTreeSet<_> = plan.replace.iter().copied().collect();
     GroupPreview {
-        allocs: slots.iter().filter_map(|slot| fate(view, slot, work, has_room.contains(&slot.key.index))).collect(),
+        allocs: slots
+            .iter()
+            .filter_map(|slot| fate(view, subject, slot, work, has_room.contains(&slot.key.index)))
+            .collect(),
         create: work.open.len() as u32,
         canaries: 0,
         gaps: index_gaps(&kept.collect(), count),
@@ -50,7 +53,7 @@ fn describe(view: &Ledger, subject: Subject, plan: GroupPlan, work: &GroupWork) 
     }
 }
 
-fn fate(view: &Ledger, slot: &Slot, work: &GroupWork, has_room: bool) -> Option<AllocFate> {
+fn fate(view: &Ledger, subject: Subject, slot: &Slot, work: &GroupWork, has_room: bool) -> Option<AllocFate> {
     let alloc = view.alloc(slot.current).filter(|alloc| alloc.is_wanted())?;
     let index = slot.key.index;
     let (fate, why) = if let Some(&cause) = work.retire.get(&index) {
@@ -65,16 +68,19 @@ fn fate(view: &Ledger, slot: &Slot, work: &GroupWork, has_room: bool) -> Option<
         (Fate::Keep, "it is replaced once the canaries are promoted".to_owned())
     } else if work.update.contains(&index) {
         (Fate::UpdateInPlace, "nothing that its tasks can see changed".to_owned())
+    } else if Some(alloc.version) != subject.version {
+        (Fate::Keep, "it is replaced once its node takes work".to_owned())
     } else {
         (Fate::Keep, "it is up to date".to_owned())
     };
     let node_name = view.node(alloc.node).map(|node| node.info.name.clone()).unwrap_or_default();
-    Some(AllocFate { alloc: alloc.id, index, node: alloc.node, node_name, fate, why })
+    Some(AllocFate { alloc: alloc.id, index: slot.key.shown_index(), node: alloc.node, node_name, fate, why })
 }
 
 fn why_retired(cause: RetireCause) -> &'static str {
     match cause {
         RetireCause::GroupRemoved => "its group was removed",
+        RetireCause::CountIsZero => "count is 0",
         RetireCause::BeyondDenseIndexes => "dense_indexes keeps only the indexes below count",
         RetireCause::NodeNotAllowed => "the job no longer allows its node",
         RetireCause::NodeDraining => "count is lower, and its node is being drained",

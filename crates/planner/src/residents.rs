@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use drover_ledger::{Cohort, Ledger};
-use drover_model::{AllocId, Allocation, Incarnation, Name, NodeId, SlotState, Tenancy};
+use drover_ledger::{Cohort, Ledger, Subject};
+use drover_model::{AllocId, Allocation, Exclusion, Incarnation, Name, NodeId, SlotState, Tenancy};
 
 use crate::fleet::{Fleet, Position};
 
@@ -40,6 +40,13 @@ impl Residents {
         let mut residents = Self { job, ..Self::default() };
         job.into_iter().flat_map(|job| view.unreleased(job)).for_each(|alloc| residents.count(fleet, alloc, 1));
         residents
+    }
+
+    /// Who else is on a node matters only to a choice between nodes and to `distinct_hosts`. A job with neither is
+    /// spared a walk of all its allocations.
+    pub fn for_plan(view: &Ledger, fleet: &Fleet, Subject { job, spec, .. }: Subject) -> Self {
+        let is_moot = spec.kind.is_per_node() && spec.groups.iter().all(|group| Exclusion::of(spec, group).is_none());
+        if is_moot { Self { job, ..Self::default() } } else { Self::of(view, fleet, job) }
     }
 
     pub fn depart(&mut self, fleet: &Fleet, alloc: &Allocation) {

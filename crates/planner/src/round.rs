@@ -45,7 +45,7 @@ impl<'a> Round<'a> {
         let (eval, subject) = (record.evals.iter().next()?, self.view.subject(record)?);
         // What the ledger has called due is due, even if this clock is behind the leader's.
         self.now = self.now.max(record.stamp.modified_at);
-        let residents = Residents::of(self.view, self.fleet, subject.job);
+        let residents = Residents::for_plan(self.view, self.fleet, subject);
         let groups = self.draft(Draft { subject, residents, steps_left: Plan::MAX_STEPS }, &self.reconcile(subject));
         Some(Plan { eval, job, revision: record.revision, seen: self.view.index(), groups })
     }
@@ -101,6 +101,13 @@ impl<'a> Round<'a> {
             }
             self.sites = sites;
         }
+        if subject.spec.kind.is_per_node() && draft.steps_left > 0 {
+            for (plan, work) in plans.iter_mut().zip(work.values()).filter(|(_, work)| work.waiting() > 0) {
+                let (view, Some(group)) = (self.view, subject.spec.group(&plan.group)) else { continue };
+                plan.unplaced =
+                    self.placer(&mut draft, subject.spec, group, false).explain_nodes(view, subject.job, work, plan);
+            }
+        }
         plans
     }
 
@@ -113,6 +120,7 @@ impl<'a> Round<'a> {
                 break;
             }
             let placement = match opening.reserved.and_then(|id| view.alloc(id)) {
+                last if let Some(node) = opening.node => placer.place_on(index, node, last.map(|last| &**last)),
                 Some(predecessor) => placer.succeed(index, predecessor),
                 None if is_full => continue,
                 None => match job.and_then(|job| node_of_disk(view, job, group, index)) {
@@ -126,7 +134,8 @@ impl<'a> Round<'a> {
         }
         // Out of steps, it gives no account of the rest, so that the evaluation stays pending and another plan follows.
         let missed = (work.open.len() - plan.place.len()) as u32;
-        plan.unplaced = (is_full && steps_left > 0).then(|| placer.explain(job, missed, None));
+        plan.unplaced =
+            (is_full && steps_left > 0 && !spec.kind.is_per_node()).then(|| placer.explain(job, missed, None));
         draft.steps_left = steps_left;
     }
 
@@ -141,7 +150,7 @@ impl<'a> Round<'a> {
         let is_on_its_way = |it: &&Allocation| it.is_live() && it.stop == Some(StopReason::Updated) && is_member(it);
         for stopping in view.unreleased(job).map(|alloc| &**alloc).filter(is_on_its_way) {
             if stopping.slot.group == group.name {
-                placer.succeed(stopping.slot.index, stopping);
+                placer.take_over(stopping.slot.index, stopping);
             }
         }
         let (mut missed, mut reuses) = (0, Resources::default());
@@ -151,14 +160,14 @@ impl<'a> Round<'a> {
             if steps_left == 0 {
                 (missed, plan.unplaced) = (0, None);
                 break;
-            } else if placer.succeed(index, outdated).is_some() {
+            } else if placer.take_over(index, outdated).is_some() {
                 plan.replace.push(index);
                 steps_left -= 1;
             } else {
                 (missed, reuses) = (missed + 1, reuses.most(outdated.resources));
             }
         }
-        if missed > 0 {
+        if missed > 0 && !spec.kind.is_per_node() {
             let unopened = plan.unplaced.as_ref().map_or(0, |unplaced| unplaced.count);
             plan.unplaced = Some(placer.explain(Some(job), missed + unopened, Some(reuses)));
         }

@@ -2,11 +2,12 @@
 
 mod preferences;
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use drover_ledger::{Ledger, Order};
-use drover_model::job::{Constraint, Group, Operator, Task};
+use drover_model::job::{Constraint, Group, JobKind, Operator, Task};
 use drover_model::{
     AllocReport, Command, DriverHealth, Effect, Epoch, Incarnation, Index, Job, LeaderCommand, NodeCommand, NodeId,
     NodeInfo, OperatorCommand, Plan, PlanResult, Progress, Refusal, RequestId, Resources, Timestamp,
@@ -180,4 +181,40 @@ fn a_job_too_large_for_one_plan_takes_several() {
     }
     let blocked = ledger.job(job).unwrap().evals.blocked.unwrap();
     assert_eq!(ledger.eval(blocked).unwrap().unplaced[0].count, 500);
+}
+
+#[test]
+fn a_system_job_is_asked_only_about_the_nodes_that_have_changed() {
+    let in_rack = |info: &mut NodeInfo| info.meta.extend([("rack".into(), "r1".into())]);
+    let mut ledger = cluster(50);
+    (0..50).for_each(|_| add_node(&mut ledger, in_rack));
+    let job = add_job(&mut ledger, 1, 100, |job| {
+        job.kind = JobKind::System;
+        job.constraints =
+            vec![Constraint { attribute: "${meta.rack}".into(), operator: Operator::IsSet, value: "".into() }];
+    });
+    let settle = |ledger: &mut Ledger| {
+        let (asked, subject) = (Cell::new(0), ledger.subject(ledger.job(job).unwrap()).unwrap());
+        ledger.reconcile(subject, NOW, &|_, _| asked.replace(asked.get() + 1) > 0);
+        let plan = plan(ledger, &[job], 1).remove(0);
+        let placed = plan.steps();
+        assert_eq!(send(ledger, Command::Plan(plan)), Effect::Plan(PlanResult::Settled));
+        assert_eq!(ledger.job(job).unwrap().evals.blocked, None);
+        (asked.get(), placed)
+    };
+    assert_eq!(settle(&mut ledger), (100, 50));
+    add_node(&mut ledger, in_rack);
+    add_node(&mut ledger, |_| {});
+    assert_eq!(settle(&mut ledger), (2, 1));
+
+    let register_again = |ledger: &mut Ledger| {
+        let mut info = NodeInfo::clone(&ledger.nodes().next().unwrap().info);
+        in_rack(&mut info);
+        let after = ledger.index();
+        send(ledger, NodeCommand::Register { info: Arc::new(info), reports: Vec::new(), after });
+    };
+    register_again(&mut ledger);
+    assert_eq!(settle(&mut ledger), (1, 1));
+    register_again(&mut ledger);
+    assert_eq!(ledger.job(job).unwrap().evals.pending, None);
 }

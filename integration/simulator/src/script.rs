@@ -116,7 +116,7 @@ impl Story {
             ["gc"] => OperatorCommand::CollectGarbage,
             ["drain", node, ref deadline @ ..] => {
                 let deadline = deadline.first().map(|text| span(text)).transpose()?;
-                OperatorCommand::Drain { node: self.node(node)?, deadline, meta: BTreeMap::new() }
+                OperatorCommand::Drain { node: self.node(node)?, deadline, ignore_system: false, meta: BTreeMap::new() }
             }
             ["undrain", node] => OperatorCommand::CancelDrain { node: self.node(node)?, mark_eligible: true },
             ["namespace", name] => {

@@ -66,7 +66,7 @@ fn a_mistake_gets_its_status_and_one_line_and_changes_nothing() {
         ("PUT /v1/jobs", &with("Priority", json!(1000)), 400, "priority"),
         ("PUT /v1/jobs", &with("Region", json!("mars")), 400, r#"region "mars""#),
         ("PUT /v1/jobs", &with("Namespace", json!("nobody")), 404, r#"namespace "nobody""#),
-        ("PUT /v1/jobs", &with("Type", json!("system")), 400, "system"),
+        ("PUT /v1/jobs", &with("Type", json!("daemon")), 400, "daemon"),
         ("PUT /v1/jobs", &json!({ "Job": job, "PreserveCounts": true }).to_string(), 400, "PreserveCounts"),
         ("POST /v1/jobs", &stale, 409, "Enforcing job modify index 0"),
         ("PUT /v1/job/other", &with("Priority", json!(60)), 400, r#"the path names "other""#),

@@ -37,6 +37,7 @@ pub fn job_excerpt(job: Job, summary: GroupSummary) -> Excerpt {
         last_tick: None,
         next_tick: None,
         migration: None,
+        survey: None,
         stamp: Stamp::new(Index(5), Timestamp(1)),
     });
     let referenced = Referenced {
@@ -137,6 +138,7 @@ pub fn node(short: u32, name: &str) -> Node {
         status_since: Timestamp(1),
         eligible: true,
         drain: None,
+        moved_index: None,
         strays: [].into(),
         events: Vec::new(),
         stamp: Stamp::new(Index(2), Timestamp(1)),

@@ -37,6 +37,9 @@ pub struct Drain {
     /// Wait for ever
     #[arg(long)]
     no_deadline: bool,
+    /// Leave system jobs running. Otherwise they are stopped last
+    #[arg(long, conflicts_with_all = ["disable", "monitor"])]
+    ignore_system: bool,
     /// With -disable, leave the node ineligible
     #[arg(long, conflicts_with_all = ["enable", "monitor"])]
     keep_ineligible: bool,
@@ -76,6 +79,7 @@ impl Drain {
         let request = DrainNodeRequest {
             node: node.id.clone(),
             deadline: deadline.map(TryInto::try_into).transpose().context("the deadline is too far off")?,
+            ignore_system_jobs: self.ignore_system,
             meta: self.meta.iter().cloned().chain(message).collect(),
             request_id: request_id(),
         };

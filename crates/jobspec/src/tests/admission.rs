@@ -75,7 +75,7 @@ fn the_json_of_2016_is_admitted() {
 #[test]
 fn the_rest_is_refused_by_name() {
     let others = [
-        job_with(r#"type = "system""#, "", ""),
+        job_with("type = \"system\"\nupdate { canary = 1 }", "", ""),
         job_with("", "", "").replace("raw_exec", "rawexec"),
         job_with("", "", "")
             .replace("config { command = \"/bin/true\" }", "config {\ncommand = \"x\"\ncgroup_v2_override = \"x\"\n}"),
@@ -106,7 +106,7 @@ fn the_rest_is_refused_by_name() {
         group "shards", task "work": consul is not supported yet
         group "shards", task "work": identity is not supported yet
 
-        type "system" is not supported yet
+        update: a system job can't have canaries, since a node runs only one of its allocations
 
         group "g", task "t": there is no driver "rawexec"; did you mean "raw_exec"?
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use drover_model::job::{Group, Hook, Job, JobKind, Lifecycle, Scaling};
+use drover_model::job::{Group, Hook, Job, Lifecycle, Scaling};
 use drover_model::{Name, Span};
 
 use super::{
@@ -65,7 +65,7 @@ fn count(job: &Job, group: &Group, place: &Place) {
     if count > Group::MAX_COUNT {
         place.error("count", format!("count {count} is above the limit of {}", Group::MAX_COUNT));
     }
-    if matches!(job.kind, JobKind::System | JobKind::Sysbatch) && count > 1 {
+    if job.kind.is_per_node() && count > 1 {
         place.error("count", format!("a {} job runs once on each node, so count can't be {count}", job.kind.name()));
     }
     if let Some(Scaling { min, max, .. }) = group.scaling {
@@ -94,6 +94,8 @@ fn policies(job: &Job, group: &Group, place: &Place) {
             place.reject(format!("update does not apply to a {} job", job.kind.name()));
         } else {
             policy::update(&update, &place);
+            let why = "a system job can't have canaries, since a node runs only one of its allocations";
+            place.require(update.canary == 0 || !job.kind.is_per_node(), "canary", why);
         }
     }
     if let Some(limit) = group.max_run_duration {

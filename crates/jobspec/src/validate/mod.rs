@@ -61,7 +61,7 @@ fn bookkeeping(place: &Place) {
 
 /// Blocks of a job or group that mean nothing to some types of job.
 fn only_for_scheduled_kinds(place: &Place, kind: JobKind) {
-    let on_every_node = matches!(kind, JobKind::System | JobKind::Sysbatch);
+    let on_every_node = kind.is_per_node();
     let refused = [
         ("migrate", kind != JobKind::Service),
         ("reschedule", on_every_node),

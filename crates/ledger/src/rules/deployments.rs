@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use drover_model::{
     AllocId, Allocation, Deployment, DeploymentId, DeploymentStatus, Effect, Incarnation, JobKey, Name, Record,
-    Refusal, Rollout, Slot, SlotState, Span, Steer, StopReason, Trigger,
+    Refusal, Rollout, Scope, Slot, SlotState, Span, Steer, StopReason, Trigger,
 };
 
 use crate::Cohort;
+use crate::per_node::can_host;
 use crate::tx::Tx;
 
 impl Tx<'_> {
@@ -41,6 +42,19 @@ impl Tx<'_> {
         if let Some(id) = self.deployment_of(job).filter(|it| it.status.is_active()).map(|it| it.id) {
             self.edit_deployment(id, |it| (it.status, it.reason) = (DeploymentStatus::Cancelled, why.into()));
         }
+    }
+
+    /// A group with an old version to stay on is given no longer than its progress deadline to find room. Any other
+    /// waits for as long as that takes, and its clock starts with its first allocation.
+    pub(crate) fn set_scope(&mut self, id: DeploymentId, group: &Name, scope: Option<Scope>) {
+        let now = self.now;
+        self.edit_deployment(id, |deployment| {
+            let Some(rollout) = deployment.groups.get_mut(group) else { return };
+            rollout.scope = scope;
+            if scope != Some(Scope::Additive) && rollout.policy.progress_deadline > Span::ZERO {
+                rollout.progress_by.get_or_insert(now + rollout.policy.progress_deadline);
+            }
+        });
     }
 
     /// Takes the step that its counts may now call for.
@@ -192,20 +206,37 @@ impl Tx<'_> {
         let Some(rollout) = deployment.groups.get(group).filter(|rollout| rollout.scope.is_some()) else {
             return false;
         };
+        if self.job(deployment.job).is_some_and(|job| job.kind.is_per_node()) {
+            return self.is_sound_on_nodes(deployment, group);
+        }
         let (canaries, wanted) = (rollout.fallback().is_some(), awaited(rollout));
         // The count spares most reviews a walk of the slots, which have the last word.
         if rollout.healthy < wanted {
             return false;
         }
-        let is_healthy = |slot: &Slot| {
-            let alloc = self.alloc(slot.current).filter(|it| it.is_wanted() && it.cut_off.is_none());
-            let trial = alloc.and_then(|alloc| alloc.trial.as_ref()).filter(|it| it.deployment == deployment.id);
-            slot.state == SlotState::Filled && trial.is_some_and(|trial| trial.is_healthy() == Some(true))
-        };
         let slots = self.group_slots(deployment.job, group);
         let cohort: Vec<_> =
             slots.filter(|slot| slot.canary == canaries && slot.state != SlotState::Retiring).collect();
-        cohort.len() == wanted as usize && cohort.into_iter().all(|slot| is_healthy(slot))
+        cohort.len() == wanted as usize && cohort.into_iter().all(|slot| self.is_healthy_in(deployment, slot))
+    }
+
+    /// It does not wait for a node that is out of service, or that never had room. But some node must have tried it.
+    fn is_sound_on_nodes(&self, deployment: &Deployment, name: &Name) -> bool {
+        let Some(group) = self.current_spec(deployment.job).and_then(|spec| spec.group(name)) else { return false };
+        let is_awaited = |slot: &Slot| {
+            let is_in_service = || self.node_of_slot(slot.key.index).is_some_and(|node| can_host(node, group));
+            self.is_in_flight(slot, Some(deployment)) || (slot.state == SlotState::Filled && is_in_service())
+        };
+        let was_tried = group.count == 0 || deployment.groups.values().any(|rollout| rollout.healthy > 0);
+        // The last slots are the last to be replaced, and those of the newest nodes, so the walk mostly ends at once.
+        let mut members = self.group_slots(deployment.job, name).rev().filter(|slot| slot.is_member());
+        was_tried && members.all(|slot| self.is_healthy_in(deployment, slot) || !is_awaited(slot))
+    }
+
+    fn is_healthy_in(&self, deployment: &Deployment, slot: &Slot) -> bool {
+        let alloc = self.seat_of(slot).wanted.filter(|alloc| alloc.cut_off.is_none());
+        let trial = alloc.and_then(|alloc| alloc.trial.as_ref()).filter(|it| it.deployment == deployment.id);
+        trial.is_some_and(|trial| trial.is_healthy() == Some(true))
     }
 
     /// Why the group has stalled.

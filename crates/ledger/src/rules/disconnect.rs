@@ -46,6 +46,10 @@ impl Tx<'_> {
         match (replace, stop_on_client_after, lost_after) {
             (false, ..) => self.put_alloc(waiting(alloc, None)),
             (true, Some(patience), _) => self.put_alloc(waiting(alloc, Some(patience + longest_kill))),
+            // No other node can stand in for it.
+            (true, None, Some(patience)) if alloc.slot.is_for_node() && alloc.is_wanted() => {
+                self.put_alloc(waiting(alloc, Some(patience)));
+            }
             (true, None, Some(patience)) if can_overlap => {
                 self.put_slot(Slot { state: SlotState::Vacant, overlap: Some(alloc.id), ..slot });
                 self.trigger(alloc.slot.job, Trigger::NodeChanged);

@@ -1,8 +1,9 @@
-//! Drains. Services move off the node at the pace of their `migrate` block; batch work may finish until the deadline.
+//! Drains. Services move off the node at the pace of their `migrate` block; batch work may finish until the deadline;
+//! system jobs, which the others may rely on, go last.
 
 use std::collections::BTreeMap;
 
-use drover_model::job::{Group, Migrate};
+use drover_model::job::{Group, JobKind, Migrate};
 use drover_model::{
     AllocId, Allocation, Drain, DrainEnd, Effect, Incarnation, Migration, Name, Node, NodeId, Refusal, Slot, SlotKey,
     SlotState, Span, StopReason, Timestamp, Trigger,
@@ -16,12 +17,19 @@ impl Tx<'_> {
         &mut self,
         id: NodeId,
         deadline: Option<Span>,
+        ignore_system: bool,
         meta: BTreeMap<String, String>,
     ) -> Result<Effect, Refusal> {
         let node = self.require_node(id)?;
         let started_at = node.active_drain().map_or(self.now, |drain| drain.started_at);
-        let drain =
-            Drain { started_at, deadline: deadline.map(|span| self.now + span), expired: false, meta, end: None };
+        let drain = Drain {
+            started_at,
+            deadline: deadline.map(|span| self.now + span),
+            expired: false,
+            ignore_system,
+            meta,
+            end: None,
+        };
         self.put_node(Node { eligible: false, drain: Some(drain), ..node }, "Node drain started");
         if deadline == Some(Span::ZERO) {
             self.expire_drain(id);
@@ -45,12 +53,30 @@ impl Tx<'_> {
         let Ok(mut node) = self.require_node(id) else { return };
         node.drain.iter_mut().for_each(|drain| drain.expired = true);
         self.put_node(node, "Node drain reached its deadline");
-        self.holders(id).into_iter().for_each(|alloc| self.stop_for_drain(alloc));
+        self.drained_from(id)
+            .map(|alloc| alloc.id)
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|it| self.stop_for_drain(it));
+    }
+
+    pub(crate) fn drain_system_jobs_if_last(&mut self, id: NodeId) {
+        if self.is_draining(id) && self.drained_from(id).all(|alloc| self.is_of_system_job(alloc)) {
+            let last: Vec<_> = self.drained_from(id).map(|alloc| alloc.id).collect();
+            last.into_iter().for_each(|alloc| self.ask_to_stop(alloc, StopReason::Drained));
+        }
+    }
+
+    /// The allocations that must end for the node's drain to be complete.
+    fn drained_from(&self, id: NodeId) -> impl Iterator<Item = &Allocation> {
+        let spares_system = self.node(id).and_then(|node| node.active_drain()).is_some_and(|it| it.ignore_system);
+        let live = self.node_allocs(id, LIVE).map(|alloc| &**alloc);
+        live.filter(move |alloc| !(spares_system && self.is_of_system_job(alloc)))
     }
 
     pub(crate) fn finish_drain_if_empty(&mut self, id: NodeId) {
         if self.is_draining(id)
-            && self.node_allocs(id, LIVE).next().is_none()
+            && self.drained_from(id).next().is_none()
             && let Ok(mut node) = self.require_node(id)
         {
             node.drain.iter_mut().for_each(|drain| drain.end = Some(DrainEnd::Completed(self.now)));
@@ -63,7 +89,7 @@ impl Tx<'_> {
     }
 
     pub(crate) fn migrate(&mut self, job: Incarnation) {
-        let Some(spec) = self.current_spec(job).filter(|spec| !spec.kind.runs_to_completion()).cloned() else { return };
+        let Some(spec) = self.current_spec(job).filter(|spec| spec.kind == JobKind::Service).cloned() else { return };
         let unfinished: Vec<_> = spec.groups.iter().filter_map(|group| self.migrate_group(job, group)).collect();
         let next_step = unfinished.iter().filter_map(|migration| migration.next_step).min();
         let migration = (!unfinished.is_empty()).then_some(Migration { next_step });

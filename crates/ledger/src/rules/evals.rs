@@ -77,9 +77,11 @@ impl Tx<'_> {
                 (eval.status, eval.blocked) = (EvalStatus::Complete, blocked);
             });
         }
-        let delayed = still_delayed.or_else(|| {
-            self.add_eval(id, Trigger::AllocFailed, EvalStatus::Delayed(due?), |eval| eval.previous = previous)
-        });
+        // A job that runs on each node is never rescheduled, so what it waits out is a stagger.
+        let is_staggered = self.job(id).is_some_and(|job| job.kind.is_per_node());
+        let cause = if is_staggered { Trigger::DeploymentMoved } else { Trigger::AllocFailed };
+        let delayed = still_delayed
+            .or_else(|| self.add_eval(id, cause, EvalStatus::Delayed(due?), |eval| eval.previous = previous));
         self.edit_job(id, |job| job.evals = OpenEvals { pending: None, blocked, delayed });
     }
 

@@ -82,6 +82,10 @@ impl Tx<'_> {
         remove: &[Removal],
     ) -> Result<BTreeSet<SlotKey>, Refusal> {
         let Some(group) = spec.group(name).filter(|_| !remove.is_empty()) else { return Ok(BTreeSet::new()) };
+        if spec.kind.is_per_node() {
+            let kind = spec.kind.name();
+            return Err(Refusal::Invalid(format!("a {kind} job runs on each node: leave one out with a constraint")));
+        }
         let active = self.group_slots(job, name).filter(|slot| slot.is_member());
         let (mut by_removal, mut slots) = (BTreeMap::<Removal, Vec<&SlotKey>>::new(), 0usize);
         for slot in active {
@@ -178,6 +182,7 @@ impl Tx<'_> {
             last_tick: None,
             next_tick: None,
             migration: None,
+            survey: None,
             stamp: self.stamp(),
         }
     }

@@ -12,6 +12,7 @@ mod launch;
 mod namespaces;
 mod nodes;
 mod outbox;
+mod per_node;
 mod plan;
 mod regions;
 mod rehearsal;

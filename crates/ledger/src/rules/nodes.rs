@@ -67,7 +67,19 @@ impl Tx<'_> {
             }
             None => {
                 let (events, stamp) = (Vec::new(), self.stamp());
-                Node { info, registered, status, status_since: now, eligible: true, strays, drain: None, events, stamp }
+                let (status_since, eligible, drain, moved_index) = (now, true, None, None);
+                self.with_own_slot_index(Node {
+                    info,
+                    registered,
+                    status,
+                    status_since,
+                    eligible,
+                    strays,
+                    drain,
+                    events,
+                    moved_index,
+                    stamp,
+                })
             }
         };
         self.put_node(node, event);
@@ -143,7 +155,9 @@ impl Tx<'_> {
         if let Some(node) = self.node(id).cloned() {
             self.header_mut().last_node_purge = self.index();
             self.note_room(id, Growth::None);
+            let slot_index = node.slot_index();
             self.remove(Record::Node(node));
+            self.follow_node(slot_index);
         }
     }
 

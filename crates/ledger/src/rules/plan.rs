@@ -59,6 +59,9 @@ impl Tx<'_> {
             let Some(context) = self.context(plan, steps, work, findings) else { continue };
             taken += self.take_steps(&context, steps, work);
         }
+        if job.kind.is_per_node() {
+            self.record_survey(plan.job, &work, findings.at);
+        }
         self.edit_job(plan.job, |job| job.revision = job.revision.next());
         if taken < plan.steps() {
             return Some(PlanResult::Partial { refused: (plan.steps() - taken) as u32 });
@@ -93,9 +96,7 @@ impl Tx<'_> {
         let Some(id) = self.deployment_of(job).map(|deployment| deployment.id) else { return };
         self.unsettled.deployments.insert(id);
         for (cohort, work) in work.iter().filter(|(_, work)| work.scope.is_some()) {
-            self.edit_deployment(id, |it| {
-                it.groups.get_mut(&cohort.group).into_iter().for_each(|it| it.scope = work.scope)
-            });
+            self.set_scope(id, &cohort.group, work.scope);
             if work.fallback.is_some() {
                 self.trigger(job, Trigger::DeploymentMoved);
             }
@@ -149,6 +150,9 @@ impl Tx<'_> {
         usage: &Usage,
     ) -> bool {
         let Some(node) = self.node(placement.node) else { return false };
+        if opening.node.is_some_and(|only| only != placement.node) {
+            return false;
+        }
         let was_judged = node.registered <= context.findings.at;
         let is_allowed = was_judged
             && if context.placing == context.current {
@@ -175,7 +179,7 @@ impl Tx<'_> {
     fn place(&mut self, context: &Context, group: &Group, key: SlotKey, placement: &Placement) {
         let (id, canary) = (AllocId(self.mint()), context.cohort.canaries);
         let before = self.copy_slot(&key);
-        let previous = before.as_ref().map(|slot| slot.current);
+        let previous = before.as_ref().and_then(Slot::latest);
         let slot = match before {
             Some(slot) => {
                 let retries = self.retries_once_refilled(&slot, &group.reschedule);
@@ -236,7 +240,7 @@ fn explained(plan: &Plan, left: &BTreeMap<Cohort, GroupWork>) -> Option<Vec<Unpl
         if !work.retire.is_empty() || !work.update.is_empty() {
             return None;
         }
-        let count = (work.open.len() + work.replace.len()) as u32;
+        let count = work.waiting();
         if count > 0 {
             let why = plan.groups.iter().find(|steps| cohort_of(steps) == *cohort)?.unplaced.clone()?;
             unplaced.push(Unplaced { group: cohort.group.clone(), count, ..why });

@@ -2,7 +2,7 @@
 
 use std::mem::take;
 
-use drover_model::{Change, Growth, Incarnation, JobRecord, JobStatus, Node, NodeId, NodeStatus, Record};
+use drover_model::{Change, Incarnation, JobRecord, JobStatus, Node, NodeId, NodeStatus, Record};
 
 use crate::lookup::{ALL, LIVE};
 use crate::tx::Tx;
@@ -15,13 +15,16 @@ impl Tx<'_> {
         let mut migrations = take(&mut self.unsettled.migrations);
         migrations.extend(self.unsettled.jobs.iter().filter(|&&job| self.is_migrating(job)));
         migrations.into_iter().for_each(|job| self.migrate(job));
+        self.unsettled.nodes.keys().copied().collect::<Vec<_>>().into_iter().for_each(|node| self.settle_node(node));
 
         // A child's end may let another start, whose status then needs settling in turn.
         while !self.unsettled.jobs.is_empty() || !self.unsettled.parents.is_empty() {
             take(&mut self.unsettled.jobs).into_iter().for_each(|job| self.settle_job(job));
             take(&mut self.unsettled.parents).iter().for_each(|parent| self.admit_children(parent));
         }
-        take(&mut self.unsettled.nodes).into_iter().for_each(|(node, growth)| self.settle_node(node, growth));
+        take(&mut self.unsettled.nodes)
+            .into_iter()
+            .for_each(|(node, growth)| self.emit(Change::Room(self.room(node, growth))));
         self.chronicle();
         for id in take(&mut self.unsettled.specs) {
             if let Some(unused) = self.tables.specs.get(&id).filter(|_| !self.indexes.spec_users.contains_key(&id)) {
@@ -64,7 +67,8 @@ impl Tx<'_> {
         }
     }
 
-    fn settle_node(&mut self, id: NodeId, growth: Growth) {
+    fn settle_node(&mut self, id: NodeId) {
+        self.drain_system_jobs_if_last(id);
         self.finish_drain_if_empty(id);
         if let Some(node) = self.node(id).filter(|node| node.status == NodeStatus::Disconnected)
             && self.node_allocs(id, LIVE).next().is_none()
@@ -72,6 +76,5 @@ impl Tx<'_> {
             let down = Node { status: NodeStatus::Down, status_since: self.now, ..Node::clone(node) };
             self.put_node(down, "Node is down");
         }
-        self.emit(Change::Room(self.room(id, growth)));
     }
 }

@@ -135,6 +135,7 @@ impl Tx<'_> {
             };
             self.trigger(alloc.slot.job, trigger);
         }
+        self.forget_failure_if_out_of_service(&alloc.slot);
     }
 
     /// Returns whether the job now has something to plan.
@@ -180,9 +181,9 @@ impl Tx<'_> {
         }
     }
 
-    /// Whether a canary could have been waiting for this place, or growth: that takes no index past the count.
+    /// Whether a canary or a node could have been waiting for this place, or growth: that takes no index past the count.
     fn may_grow_into(&self, key: &SlotKey) -> bool {
         let group = self.current_spec(key.job).and_then(|spec| spec.group(&key.group));
-        group.is_some_and(|group| key.index < group.count) || self.fallback(key.job, &key.group).is_some()
+        group.is_some_and(|group| key.shown_index() < group.count) || self.fallback(key.job, &key.group).is_some()
     }
 }

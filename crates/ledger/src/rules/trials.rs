@@ -96,7 +96,10 @@ impl Tx<'_> {
         if rollout.policy.progress_deadline > Span::ZERO && restarts_clock {
             rollout.progress_by = Some(now + rollout.policy.progress_deadline);
         }
-        let may_replace_more = has_progressed && rollout.scope != Some(Scope::Additive) && rollout.fallback().is_none();
+        // A node that comes back into service can bring an old allocation that the scope knows nothing of.
+        let survey = self.job(alloc.slot.job).and_then(|job| job.survey.as_deref());
+        let has_outdated = survey.map_or(rollout.scope != Some(Scope::Additive), |survey| survey.has_outdated);
+        let may_replace_more = has_progressed && has_outdated && rollout.fallback().is_none();
         self.edit_deployment(id, |deployment| deployment.groups.extend([(alloc.slot.group.clone(), rollout)]));
         if may_replace_more {
             self.trigger(alloc.slot.job, Trigger::DeploymentMoved);

@@ -118,7 +118,9 @@ fn a_drain_waits_until_every_check_of_the_other_allocation_has_passed_for_long_e
     let [passing, warning] = [CheckStatus::Passing, CheckStatus::Warning].map(with);
     bench.announce(ids[0], vec![passing.clone(); 2]);
     bench.announce(ids[1], Vec::new());
-    bench.send(OperatorCommand::Drain { node: NODE, deadline: None, meta: Default::default() }).unwrap();
+    bench
+        .send(OperatorCommand::Drain { node: NODE, deadline: None, ignore_system: false, meta: Default::default() })
+        .unwrap();
 
     let mut stopped_after = |instances| {
         bench.announce(ids[1], instances);

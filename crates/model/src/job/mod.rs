@@ -135,6 +135,11 @@ impl JobKind {
     pub fn runs_to_completion(self) -> bool {
         matches!(self, Self::Batch | Self::Sysbatch)
     }
+
+    /// Whether each group has one slot on every node that it allows, and not `count` of them.
+    pub fn is_per_node(self) -> bool {
+        matches!(self, Self::System | Self::Sysbatch)
+    }
 }
 
 impl Job {
@@ -144,7 +149,12 @@ impl Job {
 
     /// How the group's allocations give way to this version's, unless they all do at once.
     pub fn rolling_update(&self, group: &Group) -> Option<Update> {
-        Some(group.update.unwrap_or_default()).filter(|update| self.kind == JobKind::Service && update.max_parallel > 0)
+        let update = match self.kind {
+            JobKind::Service => group.update.unwrap_or_default(),
+            JobKind::System => group.update?.allowing_for_stagger(),
+            JobKind::Batch | JobKind::Sysbatch => return None,
+        };
+        (update.max_parallel > 0).then_some(update)
     }
 
     pub fn group(&self, name: &str) -> Option<&Group> {
@@ -159,6 +169,9 @@ impl Job {
     pub fn with_count(&self, group: &str, count: u32) -> Result<Self, String> {
         if count > Group::MAX_COUNT {
             return Err(format!("count {count} is above the limit of {}", Group::MAX_COUNT));
+        }
+        if self.kind.is_per_node() && count > 1 {
+            return Err(format!("a {} job runs once on each node, so count can't be {count}", self.kind.name()));
         }
         let mut job = self.clone();
         let found = job.groups.iter_mut().find(|candidate| candidate.name == group);

@@ -8,6 +8,7 @@ use crate::Span;
 pub struct Update {
     /// Zero replaces every allocation at once, without a deployment.
     pub max_parallel: u32,
+    /// For a system job: the least time from one replacement to the one that follows it.
     pub stagger: Span,
     pub health_check: HealthCheck,
     pub min_healthy_time: Span,
@@ -16,6 +17,14 @@ pub struct Update {
     pub canary: u32,
     pub auto_revert: bool,
     pub auto_promote: bool,
+}
+
+impl Update {
+    /// Waiting out the stagger is no lack of progress.
+    pub(super) fn allowing_for_stagger(self) -> Self {
+        let has_deadline = self.progress_deadline > Span::ZERO;
+        if has_deadline { Self { progress_deadline: self.progress_deadline + self.stagger, ..self } } else { self }
+    }
 }
 
 impl Default for Update {

@@ -210,7 +210,7 @@ fn act_on_a_node(world: &mut World) -> OperatorCommand {
     match world.rng.u32(..16) {
         0..=4 => {
             let deadline = pick(world, &[None, Some(0), Some(3), Some(30)]).flatten().map(Span::seconds);
-            OperatorCommand::Drain { node, deadline, meta: BTreeMap::new() }
+            OperatorCommand::Drain { node, deadline, ignore_system: false, meta: BTreeMap::new() }
         }
         5..=12 => OperatorCommand::CancelDrain { node, mark_eligible: !world.one_in(8) },
         13..=14 => OperatorCommand::SetEligible { node, eligible: world.one_in(2) },

@@ -58,11 +58,16 @@ impl NodeService for Api {
     }
 
     async fn drain_node(&self, request: Request<DrainNodeRequest>) -> Answer<DrainNodeResponse> {
-        let DrainNodeRequest { node, deadline, meta, request_id } = request.into_inner();
+        let DrainNodeRequest { node, deadline, ignore_system_jobs, meta, request_id } = request.into_inner();
         let deadline = deadline.map(Duration::try_from).transpose();
         let deadline = deadline.map_err(|_| Error::invalid("deadline is negative"))?.map(Span::from);
         let deadline = deadline.map(ops::drain_deadline).transpose()?;
-        let drain = |node| OperatorCommand::Drain { node, deadline, meta: meta.into_iter().collect() };
+        let drain = |node| OperatorCommand::Drain {
+            node,
+            deadline,
+            ignore_system: ignore_system_jobs,
+            meta: meta.into_iter().collect(),
+        };
         let (node_id, index) = self.change_node(&node, &request_id, drain).await?;
         Ok(Response::new(DrainNodeResponse { node_id, index }))
     }

@@ -61,10 +61,9 @@ fn drain_command(node: NodeId, fields: &mut Fields) -> Result<OperatorCommand> {
         0 => None,
         nanoseconds => Some(ops::drain_deadline(Span(nanoseconds.try_into().unwrap_or(0)))?),
     };
-    // No system job can be submitted, so there is none to spare.
-    spec.discard(&["IgnoreSystemJobs"]);
+    let ignore_system = spec.take_or_default("IgnoreSystemJobs")?;
     spec.finish()?;
-    Ok(OperatorCommand::Drain { node, deadline, meta: fields.take_or_default("Meta")? })
+    Ok(OperatorCommand::Drain { node, deadline, ignore_system, meta: fields.take_or_default("Meta")? })
 }
 
 pub async fn set_eligibility(call: Call) -> Result<Response> {
@@ -101,10 +100,12 @@ mod tests {
     fn a_drain_can_wait_for_ever_wait_a_while_be_forced_or_be_canceled() {
         let node = NodeId::MIN;
         let command = |body: &str| drain_command(node, &mut Fields::parse(body.as_bytes()).unwrap());
-        let drain = |deadline| Ok(OperatorCommand::Drain { node, deadline, meta: [].into() });
+        let drain = |deadline| Ok(OperatorCommand::Drain { node, deadline, ignore_system: false, meta: [].into() });
         assert_eq!(command(r#"{"DrainSpec": {}}"#), drain(None));
         assert_eq!(command(r#"{"DrainSpec": {"Deadline": 1000000000}}"#), drain(Some(Span::seconds(1))));
         assert_eq!(command(r#"{"DrainSpec": {"Deadline": -1}}"#), drain(Some(Span::ZERO)));
+        let sparing = command(r#"{"DrainSpec": {"IgnoreSystemJobs": true}}"#);
+        assert!(matches!(sparing, Ok(OperatorCommand::Drain { ignore_system: true, .. })));
         let cancel = OperatorCommand::CancelDrain { node, mark_eligible: true };
         assert_eq!(command(r#"{"DrainSpec": null, "MarkEligible": true}"#), Ok(cancel));
         assert!(command(r#"{"DrainSpec": {"Dedline": 5}}"#).is_err());

@@ -66,7 +66,12 @@ impl JobView<'_> {
     }
 
     fn wanted(&self) -> u64 {
-        self.spec.groups.iter().map(|group| u64::from(group.count)).sum()
+        let counted = self.spec.groups.iter().map(|group| u64::from(group.count)).sum();
+        if self.spec.kind.is_per_node() && counted > 0 {
+            self.total(|it| it.starting + it.running + it.unknown + it.queued + it.done + it.exhausted).max(1)
+        } else {
+            counted
+        }
     }
 
     fn launches(&self) -> String {

@@ -133,7 +133,7 @@ impl<'a> Rows<'a> {
             job.id.as_str().into(),
             parent.as_ref().unwrap_or(&job.id).as_str().into(),
             alloc.slot.group.as_str().into(),
-            u64::from(alloc.slot.index).into(),
+            u64::from(alloc.slot.shown_index()).into(),
             shown(alloc.node),
             node.as_ref().map_or("", |node| &node.name).into(),
             alloc.resources.cpu_mhz.into(),

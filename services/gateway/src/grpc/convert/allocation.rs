@@ -32,7 +32,7 @@ pub fn allocation_from(
         job_id: or_empty(key.map(|key| &key.id)),
         job_version: alloc.version,
         group: alloc.slot.group.to_string(),
-        index: alloc.slot.index,
+        index: alloc.slot.shown_index(),
         node_id: alloc.node.to_string(),
         node_name: or_empty(node.map(|node| &node.name)),
         evaluation_id: alloc.eval.to_string(),

@@ -62,5 +62,6 @@ fn drain(drain: &Drain) -> v1::Drain {
         deadline: drain.deadline.map(time),
         end_time: ended.map(time),
         meta: map(&drain.meta),
+        ignore_system_jobs: drain.ignore_system,
     }
 }

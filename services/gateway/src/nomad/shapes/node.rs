@@ -164,7 +164,7 @@ fn strategy(drain: &Drain) -> Value {
         "Deadline": deadline,
         "ForceDeadline": drain.deadline.map(Text),
         "StartedAt": Text(drain.started_at),
-        "IgnoreSystemJobs": false,
+        "IgnoreSystemJobs": drain.ignore_system,
     })
 }
 
@@ -176,7 +176,14 @@ mod tests {
     #[test]
     fn a_drain_has_a_strategy_only_while_it_is_under_way() {
         let shape = |deadline, end| {
-            let drain = Drain { started_at: Timestamp(10), deadline, meta: [].into(), expired: false, end };
+            let drain = Drain {
+                started_at: Timestamp(10),
+                deadline,
+                meta: [].into(),
+                expired: false,
+                ignore_system: false,
+                end,
+            };
             node(&Node { drain: Some(drain), ..sample::node(1, "n") })
         };
         let deadlines = [None, Some(Timestamp(10)), Some(Timestamp(15))];
