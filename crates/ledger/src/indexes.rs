@@ -10,6 +10,7 @@ use drover_model::{
 };
 
 use crate::Usage;
+use crate::backlog::BacklogIndex;
 use crate::catalogue::Catalogue;
 use crate::per_node::PerNodeIndex;
 
@@ -34,6 +35,7 @@ pub(crate) struct Indexes {
     pub per_node: PerNodeIndex,
     pub job_evals: BTreeSet<(Incarnation, EvalId)>,
     pub open_evals: BTreeSet<EvalId>,
+    pub backlog: BacklogIndex,
     pub variables: VariableTotals,
     /// How many versions, allocations and chronicles point at each specification.
     pub spec_users: BTreeMap<SpecId, u64>,
@@ -295,6 +297,10 @@ impl Indexes {
 
     fn edit_eval(&mut self, edit: Edit, eval: &Evaluation) {
         edit.set(&mut self.job_evals, (eval.job, eval.id));
+        match edit {
+            Edit::Add => self.backlog.add(eval),
+            Edit::Drop => self.backlog.remove(eval),
+        }
         if eval.status.is_open() {
             edit.set(&mut self.open_evals, eval.id);
         } else {

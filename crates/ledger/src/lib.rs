@@ -8,7 +8,9 @@
 
 mod access;
 mod apply;
+mod backlog;
 mod catalogue;
+mod circumstances;
 mod disks;
 mod duties;
 mod health;

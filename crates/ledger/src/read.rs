@@ -38,6 +38,18 @@ impl Ledger {
             Query::Job { key, with } => {
                 self.job_named(key).into_iter().for_each(|job| self.read_job(job, *with, &mut out))
             }
+            Query::Why(key) => {
+                if let Some(job) = self.job_named(key) {
+                    self.read_job(job, JobParts { summary: true, slots: true, allocs: true, evals: false }, &mut out);
+                    out.circumstances = Some(Box::new(self.circumstances(job)));
+                }
+            }
+            Query::Backlog { namespace } => {
+                let backlog = out.backlog.insert(Box::new(self.backlog(namespace.as_ref())));
+                if !backlog.lines.is_empty() {
+                    out.nodes.extend(self.nodes().cloned());
+                }
+            }
             Query::Allocs { namespace, prefix } => {
                 let listed =
                     |alloc: &&Arc<Allocation>| self.job(alloc.slot.job).is_some_and(|j| within(namespace, &j.key));
@@ -103,6 +115,9 @@ impl Ledger {
                 let children = self.indexes.children.get(key).map_or(changed.jobs, |children| children.changed);
                 of_job(job.incarnation).max((with.summary && is_parent).then_some(children)).unwrap_or_default()
             }),
+            Query::Why(key) => self
+                .changed_at(&Query::Job { key: key.clone(), with: JobParts { summary: true, ..JobParts::default() } }),
+            Query::Backlog { .. } => changed.evals.max(changed.nodes),
             Query::Allocs { .. } => changed.allocs,
             Query::Alloc(id) => self.alloc(*id).map_or(changed.allocs, |alloc| alloc.stamp.modified),
             Query::Services { .. } => self.indexes.catalogue.changed_at(None),
@@ -259,6 +274,7 @@ impl Ledger {
             excerpt.jobs.iter().flat_map(|job| job.versions().take(if all_versions { usize::MAX } else { 1 }));
         let label = |node: &Arc<Node>| (node.id(), node.label());
         let specs = versions.map(|version| version.spec).chain(allocs().map(|alloc| alloc.spec));
+        let specs = specs.chain(excerpt.backlog.iter().flat_map(|backlog| &backlog.lines).map(|line| line.spec));
         Referenced {
             specs: self.specs_named(specs.chain(excerpt.chronicles.iter().flat_map(|chronicle| chronicle.specs()))),
             jobs: allocs()

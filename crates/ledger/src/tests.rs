@@ -1,6 +1,7 @@
 //! The ledger's contract with its callers. The simulator tests the promises.
 
 mod catalogue;
+mod waiting;
 
 use std::sync::Arc;
 

@@ -27,8 +27,10 @@ mod role;
 mod scheduler_config;
 mod slot;
 mod task_state;
+mod text;
 mod time;
 mod variable;
+mod waiting;
 
 pub use allocation::*;
 pub use archive::*;
@@ -53,8 +55,10 @@ pub use role::*;
 pub use scheduler_config::*;
 pub use slot::*;
 pub use task_state::*;
+pub use text::*;
 pub use time::*;
 pub use variable::*;
+pub use waiting::*;
 
 /// A short name that is cheap to clone: a namespace, a job ID, a group or a task.
 pub type Name = smol_str::SmolStr;

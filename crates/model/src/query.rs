@@ -44,6 +44,12 @@ pub enum Query {
         key: JobKey,
         with: JobParts,
     },
+    /// As [`Query::Job`] with its summary, slots and allocations, and with its circumstances.
+    Why(JobKey),
+    /// With the specification of a job from each line, and with every node if there is any line.
+    Backlog {
+        namespace: Option<Name>,
+    },
     Allocs {
         namespace: Option<Name>,
         prefix: Name,
@@ -121,6 +127,10 @@ pub struct Excerpt {
     /// By namespace, then ID.
     pub jobs: Vec<Arc<JobRecord>>,
     pub summaries: BTreeMap<Incarnation, JobSummary>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub circumstances: Option<Box<crate::Circumstances>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub backlog: Option<Box<crate::Backlog>>,
     pub slots: Vec<Arc<Slot>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub chronicles: Vec<Arc<Chronicle>>,

@@ -21,6 +21,7 @@ impl Placer<'_, '_> {
             shape: self.shape(job.filter(|_| reuses.is_some() || is_kept_apart)),
             ..self.pool.account.clone()
         };
+        unplaced.common_shape = Some(self.shape(None)).filter(|&common| common != unplaced.shape);
         for &at in &self.pool.members {
             let (node, site) = (&self.fleet.nodes[at], &self.sites[at]);
             if let Some(rule) = self.excluded_by(at) {

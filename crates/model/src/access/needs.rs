@@ -30,7 +30,10 @@ impl Query {
             Self::Namespaces { .. } => Need::Nothing,
             Self::Access(query) => query.need(),
             Self::Jobs { namespace, .. } => Need::within(namespace.as_ref(), ListJobs),
-            Self::Job { key, .. } => sight.within(Some(&key.namespace)),
+            Self::Job { key, .. } | Self::Why(key) => sight.within(Some(&key.namespace)),
+            Self::Backlog { namespace } => {
+                Need::All(vec![sight.within(namespace.as_ref()), Need::of(Subject::Node, Read)])
+            }
             Self::Allocs { namespace, .. } | Self::Evals { namespace, .. } => sight.within(namespace.as_ref()),
             Self::Services { namespace } | Self::Service { namespace, .. } => sight.within(namespace.as_ref()),
             Self::Deployments { namespace, .. } => sight.within(namespace.as_ref()),
@@ -132,6 +135,8 @@ impl Permissions {
             scheduler_config,
             jobs,
             summaries,
+            circumstances,
+            backlog,
             slots,
             chronicles,
             allocs,
@@ -155,6 +160,13 @@ impl Permissions {
         jobs.retain(|job| sees(&job.key));
         let shown = BTreeSet::from_iter(jobs.iter().map(|job| job.incarnation));
         summaries.retain(|job, _| shown.contains(job));
+        if let Some(circumstances) = circumstances {
+            circumstances.redact(sees, rules.allows(Subject::Node, "", Read));
+        }
+        if let Some(backlog) = backlog {
+            backlog.lines.retain(|line| sees(&line.job));
+            backlog.omitted.retain(|namespace, _| sees_in(namespace));
+        }
         slots.retain(|slot| shown.contains(&slot.key.job));
         owners.retain(|_, job| sees(&job.key));
         allocs.retain(|alloc| owners.contains_key(&alloc.slot.job));
