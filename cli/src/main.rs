@@ -28,6 +28,10 @@ enum Drover {
     /// Run, change and look at jobs
     #[command(subcommand)]
     Job(job::Command),
+    /// Say why a job is not running
+    Why(commands::why::Args),
+    /// Total the work that waits for room, by the kinds of node that could take it
+    Demand(commands::demand::Args),
     /// Look at allocations and inside them, or act on one
     #[command(subcommand)]
     Alloc(alloc::Command),
@@ -77,6 +81,11 @@ enum Drover {
     /// Play the part of a large fleet
     #[command(subcommand)]
     Simulate(simulate::Command),
+    /// Print the script that completes commands, flags and names in a shell
+    Completion { shell: commands::completion::Shell },
+    /// Print what the last word of a command line could become
+    #[command(hide = true)]
+    Complete { typed: Vec<String> },
     /// Print Drover's version
     Version,
 
@@ -100,15 +109,27 @@ fn main() -> ExitCode {
     let program = Drover::command();
     let line = Line::read(&program, std::env::args_os().skip(1));
     let failure = if line.path == ["job", "plan"] { Exit::PLAN_FAILED } else { Exit::FAILURE };
-    let exit = parse(program, &line).and_then(Drover::run).unwrap_or_else(|error| explain(&error).unwrap_or(failure));
+    let exit = run(program, &line).unwrap_or_else(|error| explain(&error).unwrap_or(failure));
     ExitCode::from(exit.0)
+}
+
+fn run(program: clap::Command, line: &Line) -> Result<Exit> {
+    let missing = match parse(program, line)?.run() {
+        Err(error) if session::is_not_found(&error) => error,
+        outcome => return outcome,
+    };
+    let others = line.alternatives().filter_map(|line| parse(Drover::command(), &line).ok());
+    let is_an_answer = |outcome: &Result<Exit>| !outcome.as_ref().is_err_and(session::is_out_of_sight);
+    others.map(Drover::run).find(is_an_answer).unwrap_or(Err(missing))
 }
 
 fn parse(program: clap::Command, line: &Line) -> Result<Drover> {
     let mut words = Vec::from_iter(std::iter::once(OsString::from("drover")).chain(line.words()));
     dev::heed_parent(&mut words)?;
     let words = drover_serve::apply_settings(&program, words)?;
-    Ok(Drover::from_arg_matches(&program.try_get_matches_from(words)?)?)
+    let matches = program.try_get_matches_from(words)?;
+    output::Colour::heed(&matches);
+    Ok(Drover::from_arg_matches(&matches)?)
 }
 
 impl Drover {
@@ -116,6 +137,8 @@ impl Drover {
         match self {
             Self::Dev(args) => block_on(dev::run(args)),
             Self::Job(command) => block_on(command.run()),
+            Self::Why(args) => block_on(args.run()).map(Exit::from),
+            Self::Demand(args) => block_on(args.run()).map(Exit::from),
             Self::Alloc(command) => block_on(command.run()),
             Self::Service(command) => block_on(command.run()).map(Exit::from),
             Self::Node(command) => block_on(command.run()),
@@ -133,6 +156,10 @@ impl Drover {
             Self::Tls(command) => command.run().map(Exit::from),
             Self::Health(args) => block_on(args.run()).map(Exit::from),
             Self::Simulate(command) => block_on(command.run()).map(Exit::from),
+            Self::Completion { shell } => shell.print_script().map(Exit::from),
+            Self::Complete { typed } => {
+                block_on(commands::completion::complete(&Self::command(), typed)).map(Exit::from)
+            }
             Self::Version => output::say(concat!("drover ", env!("CARGO_PKG_VERSION"))).map(Exit::from),
             Self::State(args) => drover_state::run(args).map(Exit::from),
             Self::Broker(args) => drover_broker::run(args).map(Exit::from),

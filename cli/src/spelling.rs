@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use clap::{Arg, Command};
 
 /// Nomad's short forms of longer commands.
-const SHORTHANDS: [(&str, &str); 11] = [
+pub const SHORTHANDS: [(&str, &str); 11] = [
     ("action", "job"),
     ("exec", "alloc"),
     ("fs", "alloc"),
@@ -26,6 +26,8 @@ pub struct Line {
     pub path: Vec<String>,
     /// Flags and arguments, in the order given.
     pub rest: Vec<OsString>,
+    /// The first of `path` was not typed.
+    pub is_shorthand: bool,
 }
 
 impl Line {
@@ -60,9 +62,17 @@ impl Line {
         self.path.iter().map(OsString::from).chain(self.rest.iter().cloned())
     }
 
+    /// What else it may mean, if it names no job: a bare `status` takes anything that has one.
+    pub fn alternatives(&self) -> impl Iterator<Item = Self> {
+        let is_bare_status = self.is_shorthand && self.path == ["job", "status"];
+        let kinds = ["alloc", "node", "deployment", "eval"].into_iter().filter(move |_| is_bare_status);
+        kinds.map(|kind| Self { path: vec![kind.into(), "status".into()], rest: self.rest.clone(), is_shorthand: true })
+    }
+
     fn descend<'a>(&mut self, mut command: &'a Command, name: &str) -> Option<&'a Command> {
         if let Some((_, parent)) = SHORTHANDS.iter().find(|(short, _)| self.path.is_empty() && *short == name) {
             command = self.descend(command, parent)?;
+            self.is_shorthand = true;
         }
         let subcommand = command.find_subcommand(name)?;
         self.path.push(name.to_owned());
@@ -89,7 +99,7 @@ impl Line {
 }
 
 /// A flag that comes early may belong to any of the subcommands that could follow.
-fn find_flag<'a>(command: &'a Command, name: &str) -> Option<&'a Arg> {
+pub fn find_flag<'a>(command: &'a Command, name: &str) -> Option<&'a Arg> {
     let is_named =
         |flag: &&Arg| flag.get_long() == Some(name) || flag.get_short().is_some_and(|c| name.chars().eq([c]));
     command.get_arguments().find(is_named).or_else(|| command.get_subcommands().find_map(|sub| find_flag(sub, name)))

@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 
 use anyhow::Result;
 use drover_proto::v1::{
-    Deployment, DeploymentChange, FailDeploymentRequest, GetDeploymentRequest, JobChange, JudgeDeploymentRequest,
-    ListDeploymentsRequest, PauseDeploymentRequest, PromoteDeploymentRequest, ResumeDeploymentRequest,
+    Deployment, DeploymentChange, DeploymentState, FailDeploymentRequest, GetDeploymentRequest, JobChange,
+    JudgeDeploymentRequest, ListDeploymentsRequest, PauseDeploymentRequest, PromoteDeploymentRequest,
+    ResumeDeploymentRequest,
 };
 
 use super::Showing;
@@ -54,6 +55,9 @@ pub struct Named {
 
 #[derive(clap::Args)]
 pub struct Status {
+    /// Show its progress until it ends or needs an operator, and exit 1 if it did not succeed
+    #[arg(long, conflicts_with = "json")]
+    monitor: bool,
     #[command(flatten)]
     showing: Showing,
     #[command(flatten)]
@@ -96,7 +100,7 @@ impl Command {
         let request_id = request_id();
         let change = match self {
             Self::List(list) => return list.run().await.map(Exit::from),
-            Self::Status(status) => return status.run().await.map(Exit::from),
+            Self::Status(status) => return status.run().await,
             Self::Promote(promote) => return promote.run().await,
             Self::Resume(Resume { following, named }) => {
                 let (session, deployment_id) = named.find().await?;
@@ -156,7 +160,7 @@ impl Named {
     }
 }
 
-async fn newest_first(session: &Session, job_id: String) -> Result<Vec<Deployment>> {
+pub async fn newest_first(session: &Session, job_id: String) -> Result<Vec<Deployment>> {
     let request = ListDeploymentsRequest { namespace: session.namespace.clone(), job_id, ..Default::default() };
     let mut deployments = session.list_deployments(request).await?;
     deployments.sort_by_key(|deployment| Reverse(deployment.stamp.map(|stamp| stamp.create_index)));
@@ -167,33 +171,47 @@ impl List {
     async fn run(self) -> Result<()> {
         let session = self.target.connect().await?;
         let deployments = newest_first(&session, self.job.unwrap_or_default()).await?;
-        if self.showing.json {
-            return json::print(&json::of_all(&deployments)?);
-        }
-        let rows = deployments.into_iter().map(|it| {
-            let (id, namespace) = (self.showing.id(&it.id), words::when(session.spans_namespaces(), &it.namespace));
-            let state = words::last_word(it.state().as_str_name());
-            [id, namespace, it.job_id, it.job_version.to_string(), state, it.description]
-        });
-        Page::new()
-            .listing("No deployments", ["ID", "Namespace", "Job", "Version", "Status", "Description"], rows)
-            .print()
+        list(&session, deployments, &self.showing)
     }
 }
 
+pub fn list(session: &Session, deployments: Vec<Deployment>, showing: &Showing) -> Result<()> {
+    if showing.json {
+        return json::print(&json::of_all(&deployments)?);
+    }
+    let rows = deployments.into_iter().map(|it| {
+        let (id, namespace) = (showing.id(&it.id), words::when(session.spans_namespaces(), &it.namespace));
+        let state = words::last_word(it.state().as_str_name());
+        [id, namespace, it.job_id, it.job_version.to_string(), state, it.description]
+    });
+    Page::new().listing("No deployments", ["ID", "Namespace", "Job", "Version", "Status", "Description"], rows).print()
+}
+
 impl Status {
-    async fn run(self) -> Result<()> {
+    async fn run(self) -> Result<Exit> {
         let (session, deployment_id) = self.named.find().await?;
         let request = GetDeploymentRequest { deployment_id, stale: false };
         let deployment = required(session.call(Deployments::get_deployment, request).await?.deployment)?;
-        if self.showing.json {
-            return json::print(&json::of(&deployment)?);
+        let is_under_way = matches!(deployment.state(), DeploymentState::Running | DeploymentState::Paused);
+        if self.monitor && is_under_way {
+            let index = deployment.stamp.map_or(0, |stamp| stamp.create_index);
+            let change = DeploymentChange { deployment: Some(deployment), evaluation_id: String::new(), index };
+            return follow(&session, &Following::attached(self.showing.verbose), Some(change)).await;
         }
-        let mut page = Page::new();
-        page.fields([("Job", deployment.job_id.clone()), ("Namespace", deployment.namespace.clone())]);
-        section(&mut page, &deployment, &self.showing);
-        page.print()
+        show(&deployment, &self.showing)?;
+        let has_failed = self.monitor && deployment.state() != DeploymentState::Successful;
+        Ok(if has_failed { Exit::FAILURE } else { Exit::SUCCESS })
     }
+}
+
+pub fn show(deployment: &Deployment, showing: &Showing) -> Result<()> {
+    if showing.json {
+        return json::print(&json::of(deployment)?);
+    }
+    let mut page = Page::new();
+    page.fields([("Job", deployment.job_id.clone()), ("Namespace", deployment.namespace.clone())]);
+    section(&mut page, deployment, showing);
+    page.print()
 }
 
 pub fn section(page: &mut Page, deployment: &Deployment, showing: &Showing) {

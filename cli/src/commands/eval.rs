@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use anyhow::Result;
 use drover_proto::v1::{
     Evaluation, EvaluationState, GetEvaluationRequest, ListAllocationsRequest, ListEvaluationsRequest,
+    WatchEvaluationRequest,
 };
 
 use super::{Showing, alloc};
@@ -37,6 +38,9 @@ pub struct List {
 pub struct Status {
     /// The evaluation's ID, or the start of it
     evaluation: String,
+    /// Wait until a scheduler has planned it
+    #[arg(long)]
+    monitor: bool,
     #[command(flatten)]
     showing: Showing,
     #[command(flatten)]
@@ -81,7 +85,20 @@ impl Status {
     async fn run(self) -> Result<()> {
         let (session, showing) = (self.target.connect().await?, &self.showing);
         let request = GetEvaluationRequest { evaluation_id: self.evaluation, stale: false };
-        let eval = required(session.call(Evaluations::get_evaluation, request).await?.evaluation)?;
+        let mut eval = required(session.call(Evaluations::get_evaluation, request).await?.evaluation)?;
+        while self.monitor && eval.state() == EvaluationState::Pending {
+            let request = WatchEvaluationRequest { evaluation_id: eval.id.clone() };
+            let mut updates = session.call(Evaluations::watch_evaluation, request).await?;
+            while eval.state() == EvaluationState::Pending {
+                match updates.message().await {
+                    Ok(update) => eval = required(required(update)?.evaluation)?,
+                    Err(status) => {
+                        session.may_resume(status).await?;
+                        break;
+                    }
+                }
+            }
+        }
         if showing.json {
             return json::print(&json::of(&eval)?);
         }

@@ -3,6 +3,8 @@
 pub mod acl;
 pub mod alloc;
 pub mod cluster;
+pub mod completion;
+pub mod demand;
 pub mod deployment;
 pub mod eval;
 pub mod health;
@@ -19,6 +21,7 @@ pub mod snapshot;
 pub mod tls;
 mod usage;
 pub mod var;
+pub mod why;
 
 use crate::output::{Page, words};
 

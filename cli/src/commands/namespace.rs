@@ -17,6 +17,17 @@ pub enum Command {
         #[command(flatten)]
         target: Target,
     },
+    /// Show one namespace
+    #[command(visible_alias = "inspect")]
+    Status {
+        /// Its name
+        name: String,
+        /// Print the record of the gRPC API as JSON
+        #[arg(long)]
+        json: bool,
+        #[command(flatten)]
+        target: Target,
+    },
     /// Make a namespace, or change one
     Apply(Apply),
     /// Delete a namespace that is not in use
@@ -46,6 +57,7 @@ impl Command {
     pub async fn run(self) -> Result<()> {
         match self {
             Self::List { json, target } => list(json, &target).await,
+            Self::Status { name, json, target } => status(name, json, &target).await,
             Self::Apply(apply) => apply.run().await,
             Self::Delete { name, target } => {
                 let request = DeleteNamespaceRequest { name: name.clone(), request_id: request_id() };
@@ -63,6 +75,18 @@ async fn list(json: bool, target: &Target) -> Result<()> {
     }
     let rows = namespaces.into_iter().map(|it| [it.name, it.description, words::pairs(&it.meta)]);
     Page::new().table(["Name", "Description", "Meta"], rows).print()
+}
+
+async fn status(name: String, json: bool, target: &Target) -> Result<()> {
+    let request = GetNamespaceRequest { name, stale: false };
+    let found = required(target.connect().await?.call(Namespaces::get_namespace, request).await?.namespace)?;
+    if json {
+        return json::print(&json::of(&found)?);
+    }
+    let (meta, created) = (words::pairs(&found.meta), words::created(found.stamp));
+    Page::new()
+        .fields([("Name", found.name), ("Description", found.description), ("Meta", meta), ("Created", created)])
+        .print()
 }
 
 impl Apply {

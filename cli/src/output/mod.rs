@@ -1,14 +1,18 @@
 //! Everything that is written for people. Whatever passes through here is safe to show on a terminal.
 
+mod colour;
 pub mod json;
 mod page;
 pub mod words;
 
 use std::fmt::Display;
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 
 use drover_jobspec::Problems;
+use drover_model::{harmless, steers_terminal};
 
+pub use colour::Colour;
+use colour::takes_colour;
 pub use page::{Page, Tone};
 
 /// Standard output was closed, as by `head`. That ends a command without a message.
@@ -43,37 +47,5 @@ pub fn write_bytes(bytes: &[u8]) -> anyhow::Result<()> {
     match out.write_all(bytes).and_then(|()| out.flush()) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(Closed.into()),
         written => anyhow::Context::context(written, "can't write to standard output"),
-    }
-}
-
-fn takes_colour(stream: &impl IsTerminal) -> bool {
-    let declined = ["NO_COLOR", "NOMAD_CLI_NO_COLOR"].map(std::env::var_os).iter().flatten().any(|v| !v.is_empty());
-    stream.is_terminal() && !declined
-}
-
-/// `text` on one line, with whatever could move the cursor or reorder the line spelt out.
-fn harmless(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for c in text.chars() {
-        match c {
-            '\t' => shown.push_str("    "),
-            c if steers_terminal(c) => shown.extend(c.escape_default()),
-            c => shown.push(c),
-        }
-    }
-    shown
-}
-
-fn steers_terminal(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn control_characters_are_spelt_out_and_other_text_is_left() {
-        assert_eq!(harmless("a\x1b[2J\r\n\u{9b}\u{202e}é 日本"), r"a\u{1b}[2J\r\n\u{9b}\u{202e}é 日本");
     }
 }

@@ -14,7 +14,7 @@ use tokio::time::{Instant, timeout_at};
 pub use ticker::{Detail, Ticker, describe};
 pub use verdict::{Goal, is_live};
 
-use self::verdict::{Verdict, is_restarting, judge, unplaced};
+use self::verdict::{Verdict, judge, unplaced};
 use crate::exit::Exit;
 use crate::output::{Page, Tone, words};
 use crate::session::{JobView, Session, Watch};
@@ -34,6 +34,10 @@ pub struct Following {
 }
 
 impl Following {
+    pub fn attached(verbose: bool) -> Self {
+        Self { detach: false, verbose }
+    }
+
     pub fn detail(&self) -> Detail {
         if self.verbose { Detail::All } else { Detail::Normal }
     }
@@ -103,7 +107,7 @@ pub async fn follow(
 }
 
 fn conclude(view: &JobView, verdict: Verdict, change: &JobChange) -> Page {
-    let (since, deployment) = (change.index, rollout::of(&view.job, change.version));
+    let deployment = rollout::of(&view.job, change.version);
     let rollout = deployment.map_or("", |deployment| &deployment.description);
     let (mut page, Job { id, reason, groups, .. }) = (Page::new(), &view.job);
     if matches!(verdict, Verdict::Running | Verdict::Failing | Verdict::Unplaced) {
@@ -135,13 +139,7 @@ fn conclude(view: &JobView, verdict: Verdict, change: &JobChange) -> Page {
         Verdict::Failed(_) => page.toned(Tone::Bad, format_args!("Job {id:?} {reason}")),
     };
     if matches!(verdict, Verdict::Failing | Verdict::Failed(_)) {
-        let suspects = view.allocations.values().filter(|a| a.failure.is_some() || is_restarting(a, since));
-        let latest = suspects.max_by_key(|alloc| alloc.stamp.map(|stamp| stamp.modify_index));
-        page.lines(
-            latest
-                .map(|alloc| words::short(&alloc.id))
-                .map(|id| format!("See `drover alloc status {id}` and `drover alloc logs -stderr {id}`")),
-        );
+        page.line(format_args!("See `drover why {id}`"));
     }
     page
 }

@@ -41,6 +41,8 @@ pub struct Target {
     pub region: Option<String>,
     #[command(flatten)]
     pub credentials: Credentials,
+    #[command(flatten)]
+    pub colour: crate::output::Colour,
 }
 
 /// No gateway answered.
@@ -62,6 +64,11 @@ pub fn not_found(message: String) -> anyhow::Error {
 
 pub fn is_not_found(error: &anyhow::Error) -> bool {
     error.downcast_ref().is_some_and(|Refused(status)| status.code() == Code::NotFound)
+}
+
+/// It does not exist, or the token may not look for it.
+pub fn is_out_of_sight(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(|Refused(status)| matches!(status.code(), Code::NotFound | Code::PermissionDenied))
 }
 
 /// Makes a change safe to send again.
@@ -216,6 +223,7 @@ services! {
     Catalogue = catalogue_service_client::CatalogueServiceClient;
     Cluster = cluster_service_client::ClusterServiceClient;
     Deployments = deployment_service_client::DeploymentServiceClient;
+    Diagnosis = diagnosis_service_client::DiagnosisServiceClient;
     Evaluations = evaluation_service_client::EvaluationServiceClient;
     Events = event_service_client::EventServiceClient;
     Files = file_service_client::FileServiceClient;

@@ -85,4 +85,7 @@ pub struct ArchivedVersion {
     pub spec: Arc<Job>,
     /// The version before, if that is kept.
     pub before: Option<Arc<Job>>,
+    /// The request that made it, if one did and the audit trail still has it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deed: Option<Deed>,
 }

@@ -3,12 +3,13 @@
 use anyhow::Result;
 use drover_proto::v1::{CollectFilesRequest, RestartTasksRequest, SignalTasksRequest, collect_files_request};
 
+use super::id_of;
 use crate::output::{say, words};
-use crate::session::{Files, Target, Tasks};
+use crate::session::{Files, Session, Target, Tasks};
 
 #[derive(clap::Args)]
 struct Which {
-    /// The allocation's ID, or at least its first eight digits
+    /// The allocation's name, its ID, or at least the first eight digits of that
     allocation: String,
     /// The task [default: all that run]
     #[arg(id = "task-argument", value_name = "TASK", conflicts_with = "task")]
@@ -19,8 +20,8 @@ struct Which {
 }
 
 impl Which {
-    fn split(self) -> (String, String) {
-        (self.allocation, self.task.or(self.task_argument).unwrap_or_default())
+    async fn split(self, session: &Session) -> Result<(String, String)> {
+        Ok((id_of(session, self.allocation).await?, self.task.or(self.task_argument).unwrap_or_default()))
     }
 }
 
@@ -37,9 +38,10 @@ pub struct Signal {
 
 impl Signal {
     pub async fn run(self) -> Result<()> {
-        let (allocation_id, task) = self.which.split();
+        let session = self.target.connect().await?;
+        let (allocation_id, task) = self.which.split(&session).await?;
         let request = SignalTasksRequest { allocation_id, task, signal: self.signal.clone() };
-        let sent = self.target.connect().await?.call_once(Tasks::signal_tasks, request).await?;
+        let sent = session.call_once(Tasks::signal_tasks, request).await?;
         say(format_args!("Sent {} to {}", self.signal, words::listed(sent.tasks)))
     }
 }
@@ -57,16 +59,17 @@ pub struct Restart {
 
 impl Restart {
     pub async fn run(self) -> Result<()> {
-        let (allocation_id, task) = self.which.split();
+        let session = self.target.connect().await?;
+        let (allocation_id, task) = self.which.split(&session).await?;
         let request = RestartTasksRequest { allocation_id, task, all_tasks: self.all_tasks };
-        let begun = self.target.connect().await?.call_once(Tasks::restart_tasks, request).await?;
+        let begun = session.call_once(Tasks::restart_tasks, request).await?;
         say(format_args!("Restarting {}", words::listed(begun.tasks)))
     }
 }
 
 #[derive(clap::Args)]
 pub struct Collect {
-    /// The allocation's ID, or at least its first eight digits
+    /// The allocation's name, its ID, or at least the first eight digits of that
     allocation: String,
     #[command(flatten)]
     target: Target,
@@ -74,8 +77,10 @@ pub struct Collect {
 
 impl Collect {
     pub async fn run(self) -> Result<()> {
-        let target = Some(collect_files_request::Target::AllocationId(self.allocation.clone()));
-        self.target.connect().await?.call_once(Files::collect_files, CollectFilesRequest { target }).await?;
-        say(format_args!("Removing the directory of allocation {}", words::short(&self.allocation)))
+        let session = self.target.connect().await?;
+        let id = id_of(&session, self.allocation).await?;
+        let target = Some(collect_files_request::Target::AllocationId(id.clone()));
+        session.call_once(Files::collect_files, CollectFilesRequest { target }).await?;
+        say(format_args!("Removing the directory of allocation {}", words::short(&id)))
     }
 }

@@ -53,7 +53,11 @@ pub struct Console {
 impl Exec {
     pub async fn run(self) -> Result<Exit> {
         let session = self.target.connect().await?;
-        let allocation_id = if self.choice.job { self.choice.find(&session).await?.id } else { self.choice.allocation };
+        let allocation_id = if self.choice.job {
+            self.choice.find(&session).await?.id
+        } else {
+            super::id_of(&session, self.choice.allocation).await?
+        };
         let (task, command) = (self.task.unwrap_or_default(), self.command);
         self.console.converse(&session, ExecStart { allocation_id, task, command, ..Default::default() }).await
     }

@@ -19,7 +19,7 @@ use super::{Showing, job};
 use crate::exit::Exit;
 use crate::output::{Page, say, words};
 use crate::progress::{self, Following, Goal};
-use crate::session::{Allocations, Session, Target, request_id, required};
+use crate::session::{Allocations, Session, Target, is_not_found, not_found, request_id, required};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -46,7 +46,7 @@ pub enum Command {
 
 #[derive(clap::Args)]
 pub struct Stop {
-    /// The allocation's ID, or at least its first eight digits
+    /// The allocation's name, its ID, or at least the first eight digits of that
     allocation: String,
     /// Signal the tasks at once, whatever their shutdown_delay
     #[arg(long)]
@@ -75,7 +75,7 @@ impl Command {
 
 impl Stop {
     async fn run(self) -> Result<Exit> {
-        let long_enough = self.allocation.len() >= words::SHORT_ID;
+        let long_enough = self.allocation.len() >= words::SHORT_ID || is_name(&self.allocation);
         ensure!(long_enough, "to stop an allocation, give at least the first {} digits of its ID", words::SHORT_ID);
         let session = self.target.connect().await?;
         let alloc = find(&session, &self.allocation).await?;
@@ -127,9 +127,40 @@ pub async fn of_job(session: &Session, job: &Job) -> Result<Vec<Allocation>> {
     Ok(allocations)
 }
 
+/// By its ID, the start of that, or its name.
 async fn find(session: &Session, id: &str) -> Result<Allocation> {
+    if is_name(id) {
+        return find_named(session, id).await;
+    }
     let request = GetAllocationRequest { allocation_id: id.to_owned(), stale: false };
     required(session.call(Allocations::get_allocation, request).await?.allocation)
+}
+
+/// The gateway takes IDs and their starts, and judges whether a start is long enough.
+async fn id_of(session: &Session, given: String) -> Result<String> {
+    Ok(if is_name(&given) { find_named(session, &given).await?.id } else { given })
+}
+
+fn is_name(given: &str) -> bool {
+    given.ends_with(']')
+}
+
+/// The live allocation with a name such as `web.cache[2]`, or else the last to have had it.
+async fn find_named(session: &Session, name: &str) -> Result<Allocation> {
+    let mut named = Vec::new();
+    // A job's ID and a group's name may both have dots.
+    for (dot, _) in name.rmatch_indices('.') {
+        let (namespace, job_id) = (session.namespace.clone(), name[..dot].to_owned());
+        match session.list_allocations(ListAllocationsRequest { namespace, job_id, ..Default::default() }).await {
+            Err(error) if is_not_found(&error) => {}
+            found => named.extend(found?.into_iter().filter(|alloc| words::alloc_name(alloc) == name)),
+        }
+    }
+    let live = named.iter().filter(|alloc| progress::is_live(alloc));
+    let live = Vec::from_iter(live.map(|alloc| format!("{} on {}", words::short(&alloc.id), words::node_of(alloc))));
+    ensure!(live.len() < 2, "{name:?} could be {}", words::listed(live));
+    sort(&mut named);
+    named.into_iter().next().ok_or_else(|| not_found(format!("allocation {name:?} not found")))
 }
 
 /// Those that are live by name, then the rest, newest first.
@@ -140,9 +171,9 @@ fn sort(allocations: &mut [Allocation]) {
     });
 }
 
-const TITLES: [&str; 7] = ["ID", "Namespace", "Name", "Version", "Node", "Created", "Status"];
+pub const TITLES: [&str; 7] = ["ID", "Namespace", "Name", "Version", "Node", "Created", "Status"];
 
-fn row(alloc: &Allocation, showing: &Showing, with_namespace: bool) -> [String; 7] {
+pub fn row(alloc: &Allocation, showing: &Showing, with_namespace: bool) -> [String; 7] {
     [
         showing.id(&alloc.id),
         words::when(with_namespace, &alloc.namespace),

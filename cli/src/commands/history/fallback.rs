@@ -1,5 +1,7 @@
 //! Looking in history for what the cluster no longer has.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Result, anyhow};
 use drover_proto::v1::{
     Allocation, GetFinishedAllocationRequest, GetFinishedJobRequest, Job, JobVersion, ListArchivedJobVersionsRequest,
@@ -25,19 +27,29 @@ pub async fn versions(session: &Session, id: &str, missing: anyhow::Error) -> Re
     instead(missing, "job", archived_versions(session, &session.namespace, id)).await
 }
 
-/// Adds to the versions that the cluster keeps, which are newest first, those that it has dropped.
-pub async fn add_older_versions(session: &Session, job: &Job, kept: &mut Vec<JobVersion>) {
-    let Some(oldest) = kept.last_mut().filter(|oldest| oldest.version > 0) else { return };
-    let (number, submitted) = (oldest.version, oldest.submit_time);
-    match archived_versions(session, &job.namespace, &job.id).await {
-        Ok(archived) => {
-            // If history has not heard of this version, it may be telling of an earlier job of the same name.
-            let mut older = archived.into_iter().skip_while(|it| (it.version, it.submit_time) != (number, submitted));
-            oldest.diff = older.next().and_then(|same| same.diff);
-            kept.extend(older);
+/// Adds to the versions that the cluster keeps who made them and how, and those that it has dropped. Newest first.
+pub async fn complete_versions(session: &Session, job: &Job, kept: Vec<JobVersion>) -> Vec<JobVersion> {
+    let mut archived = archived_versions(session, &job.namespace, &job.id).await.unwrap_or_else(|error| {
+        if !is_not_found(&error) {
+            remark(format_args!("warning: older versions, and who made each, are not shown: {error:#}"));
         }
-        Err(error) => remark(format_args!("warning: the versions before {number} are not shown: {error:#}")),
+        Vec::new()
+    });
+    // If history has heard of none of these, it is telling of an earlier job of the same name.
+    let is_kept =
+        |it: &JobVersion| kept.iter().any(|own| (own.version, own.submit_time) == (it.version, it.submit_time));
+    if !archived.iter().any(is_kept) {
+        archived.clear();
     }
+    let mut all = BTreeMap::from_iter(archived.into_iter().map(|it| (it.version, it)));
+    for own in kept {
+        let known = all.remove(&own.version).unwrap_or_default();
+        all.insert(
+            own.version,
+            JobVersion { actor: known.actor, action: known.action, diff: known.diff.or(own.diff), ..own },
+        );
+    }
+    all.into_values().rev().collect()
 }
 
 async fn archived_versions(session: &Session, namespace: &str, id: &str) -> Result<Vec<JobVersion>> {

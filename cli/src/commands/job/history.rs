@@ -1,13 +1,13 @@
-//! `drover job inspect` and `drover job history`.
+//! `drover job inspect`, `history` and `label`.
 
 use anyhow::{Result, ensure};
-use drover_proto::v1::{Job, JobVersion, ListJobVersionsRequest};
+use drover_proto::v1::{Job, JobVersion, LabelJobVersionRequest, ListJobVersionsRequest};
 use serde_json::{Value, json};
 
 use super::{diff, find};
 use crate::commands::history::fallback;
-use crate::output::{Page, json, words};
-use crate::session::{Session, Target};
+use crate::output::{Page, json, say, words};
+use crate::session::{Jobs, Session, Target, request_id};
 
 #[derive(clap::Args)]
 pub struct Inspect {
@@ -68,26 +68,34 @@ impl History {
                 let (submitted, stopped) = (words::date_and_age(version.submit_time), version.stopped);
                 let stopped = words::when(stopped, ", stopped the job");
                 page.heading(format_args!("Version {}, {submitted}{stopped}", version.version));
+                page.fields([("By", version.actor.clone()), ("Why", why(version))]);
                 version.diff.iter().for_each(|changes| diff::show(&mut page, changes));
             }
         } else {
             let rows = versions.iter().map(|version| {
                 let changed = version.diff.as_ref().map(diff::summary).unwrap_or_default();
                 let change = if version.stopped { "stopped the job".to_owned() } else { changed };
-                let change = version.reverts_to_version.map_or(change, |to| format!("reverted to version {to}"));
-                let stable = words::when(version.stable, "yes");
-                [version.version.to_string(), words::date_and_age(version.submit_time), stable, change]
+                let (stable, submitted) =
+                    (words::when(version.stable, "yes"), words::date_and_age(version.submit_time));
+                [version.version.to_string(), submitted, stable, version.actor.clone(), why(version), change]
             });
-            page.table(["Version", "Submitted", "Stable", "Change"], rows);
+            page.table(["Version", "Submitted", "Stable", "By", "Why", "Change"], rows);
         }
         page.print()
     }
 }
 
+fn why(version: &JobVersion) -> String {
+    match version.reverts_to_version {
+        Some(to) if !version.action.starts_with("job.") => format!("reverted to version {to}"),
+        _ => version.action.clone(),
+    }
+}
+
 /// Newest first. With `wanted`, exactly that one.
-async fn versions(session: &Session, id: &str, wanted: Option<u64>) -> Result<Vec<JobVersion>> {
+pub async fn versions(session: &Session, id: &str, wanted: Option<u64>) -> Result<Vec<JobVersion>> {
     let (id, mut versions) = match find(session, id).await {
-        Ok(job) => (job.id.clone(), versions_of_live(session, &job, wanted).await?),
+        Ok(job) => (job.id.clone(), versions_of_live(session, &job).await?),
         Err(missing) => (id.to_owned(), fallback::versions(session, id, missing).await?),
     };
     if let Some(wanted) = wanted {
@@ -98,12 +106,36 @@ async fn versions(session: &Session, id: &str, wanted: Option<u64>) -> Result<Ve
     Ok(versions)
 }
 
-async fn versions_of_live(session: &Session, job: &Job, wanted: Option<u64>) -> Result<Vec<JobVersion>> {
+async fn versions_of_live(session: &Session, job: &Job) -> Result<Vec<JobVersion>> {
     let request =
         ListJobVersionsRequest { namespace: job.namespace.clone(), job_id: job.id.clone(), ..Default::default() };
-    let mut versions = session.list_job_versions(request).await?;
-    if wanted <= versions.last().map(|oldest| oldest.version) {
-        fallback::add_older_versions(session, job, &mut versions).await;
+    let versions = session.list_job_versions(request).await?;
+    Ok(fallback::complete_versions(session, job, versions).await)
+}
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("label").required(true).args(["stable", "unstable"]))]
+pub struct Label {
+    /// The job's exact ID
+    job: String,
+    /// One of the latest twenty that `drover job history` lists
+    version: u64,
+    /// auto_revert may go back to it
+    #[arg(long)]
+    stable: bool,
+    /// auto_revert passes over it
+    #[arg(long)]
+    unstable: bool,
+    #[command(flatten)]
+    target: Target,
+}
+
+impl Label {
+    pub async fn run(self) -> Result<()> {
+        let (session, Self { job, version, stable, .. }) = (self.target.connect().await?, self);
+        let (namespace, job_id) = (session.namespace.clone(), job.clone());
+        let request = LabelJobVersionRequest { namespace, job_id, version, stable, request_id: request_id() };
+        session.call(Jobs::label_job_version, request).await?;
+        say(format_args!("Version {version} of job {job:?} is labelled {}", if stable { "stable" } else { "unstable" }))
     }
-    Ok(versions)
 }

@@ -7,6 +7,7 @@ pub mod file;
 mod history;
 mod launch;
 mod logs;
+mod parts;
 mod plan;
 mod status;
 pub mod submit;
@@ -32,6 +33,12 @@ pub enum Command {
     Init(submit::Init),
     /// List the jobs, or show one
     Status(status::Status),
+    /// List a job's allocations
+    Allocs(parts::OfJob),
+    /// List a job's deployments
+    Deployments(parts::Deployments),
+    /// List the changes to a job's counts
+    ScalingEvents(parts::OfJob),
     /// Print what all of a job's tasks wrote, each line under its task's name
     Logs(logs::Logs),
     /// Run one of the actions that a job's tasks offer, or list them
@@ -45,6 +52,8 @@ pub enum Command {
     Scale(change::Scale),
     /// Submit an earlier version again
     Revert(change::Revert),
+    /// Say whether a version is one for auto_revert to go back to; nothing that runs is changed
+    Label(history::Label),
     /// Let the healthy canaries of a job's latest deployment take over
     Promote(super::deployment::Promote),
     /// Stop all of a job's work
@@ -66,6 +75,10 @@ impl Command {
             Self::Validate(command) => command.run().await.map(Exit::from),
             Self::Init(command) => command.run().map(Exit::from),
             Self::Status(command) => command.run().await.map(Exit::from),
+            Self::Allocs(command) => command.allocations().await.map(Exit::from),
+            Self::Deployments(command) => command.run().await.map(Exit::from),
+            Self::ScalingEvents(command) => command.scaling_events().await.map(Exit::from),
+            Self::Label(command) => command.run().await.map(Exit::from),
             Self::Logs(command) => command.run().await,
             Self::Action(command) => command.run().await,
             Self::Inspect(command) => command.run().await.map(Exit::from),

@@ -7,7 +7,7 @@ use super::diff;
 use super::file::JobFile;
 use crate::commands::MAX_ROWS;
 use crate::exit::Exit;
-use crate::output::{Page, Tone, words};
+use crate::output::{Page, Tone, json, words};
 use crate::session::{Jobs, Target};
 
 #[derive(clap::Args)]
@@ -21,6 +21,9 @@ pub struct Plan {
     /// Show every field of a new job, and every allocation however many there are
     #[arg(long)]
     verbose: bool,
+    /// Print the plan of the gRPC API as JSON; -json is about the job file, as in Nomad
+    #[arg(long)]
+    json_output: bool,
     #[command(flatten)]
     target: Target,
 }
@@ -32,9 +35,19 @@ impl Plan {
         let request = PlanJobRequest { source: Some(admitted.source.clone()), namespace: session.namespace.clone() };
         let plan = session.call(Jobs::plan_job, request).await?;
         admitted.show_further(&plan.warnings);
+        if self.json_output {
+            json::print(&json::of(&plan)?)?
+        } else {
+            self.show(&plan)?
+        }
+        let disturbs =
+            plan.groups.iter().any(|group| [group.create, group.canaries, group.replace, group.stop] != [0; 4]);
+        Ok(if disturbs { Exit::PLAN_DISTURBS } else { Exit::SUCCESS })
+    }
 
+    fn show(&self, plan: &PlanJobResponse) -> Result<()> {
         let mut page = Page::new();
-        self.show_diff(&mut page, &plan);
+        self.show_diff(&mut page, plan);
         for group in &plan.groups {
             self.show_group(&mut page, group);
         }
@@ -43,11 +56,7 @@ impl Plan {
         }
         page.gap().line(format_args!("Job Modify Index: {}", plan.check_index));
         page.line("To submit it only if the job has not changed since this plan:");
-        page.line(format_args!("  drover job run -check-index {} {}", plan.check_index, self.file)).print()?;
-
-        let disturbs =
-            plan.groups.iter().any(|group| [group.create, group.canaries, group.replace, group.stop] != [0; 4]);
-        Ok(if disturbs { Exit::PLAN_DISTURBS } else { Exit::SUCCESS })
+        page.line(format_args!("  drover job run -check-index {} {}", plan.check_index, self.file)).print()
     }
 
     fn show_diff(&self, page: &mut Page, plan: &PlanJobResponse) {

@@ -11,7 +11,7 @@ use super::convert::{job, job_version};
 use super::{Answer, Api, paging};
 use crate::error::Error;
 use crate::ops;
-use crate::view::JobView;
+use crate::view::{self, JobView};
 
 #[tonic::async_trait]
 impl HistoryService for Api {
@@ -55,7 +55,7 @@ impl HistoryService for Api {
         let GetFinishedJobRequest { namespace, job_id } = request.into_inner();
         let key = JobKey::new(ops::namespace(&namespace), job_id);
         let found = self.0.inquire(Inquiry::Job(key.clone())).await?;
-        let excerpt = convert::excerpt(&found);
+        let excerpt = view::excerpt_of_finished(&found);
         let view = JobView::only(&excerpt, &key)?;
         Ok(Response::new(GetFinishedJobResponse {
             job: Some(Job { definition_json: view.definition().to_string(), ..job(view) }),
@@ -82,7 +82,7 @@ impl HistoryService for Api {
         let (mut versions, next_page_token) = page(&found, found.versions.iter().map(convert::version));
         if versions.is_empty() && is_first_page {
             // A child's one version is kept with its end.
-            let excerpt = convert::excerpt(&self.0.inquire(Inquiry::Job(key.clone())).await?);
+            let excerpt = view::excerpt_of_finished(&self.0.inquire(Inquiry::Job(key.clone())).await?);
             let only = JobView::all(&excerpt).flat_map(JobView::versions).next();
             versions.push(only.map(job_version).ok_or_else(|| Error::not_found(key))?);
         }

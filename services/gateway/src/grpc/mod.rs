@@ -6,6 +6,7 @@ mod catalogue;
 mod cluster;
 mod convert;
 mod deployments;
+mod diagnosis;
 mod evaluations;
 mod events;
 mod history;
@@ -30,6 +31,7 @@ use drover_proto::v1::allocation_service_server::AllocationServiceServer;
 use drover_proto::v1::catalogue_service_server::CatalogueServiceServer;
 use drover_proto::v1::cluster_service_server::ClusterServiceServer;
 use drover_proto::v1::deployment_service_server::DeploymentServiceServer;
+use drover_proto::v1::diagnosis_service_server::DiagnosisServiceServer;
 use drover_proto::v1::evaluation_service_server::EvaluationServiceServer;
 use drover_proto::v1::event_service_server::EventServiceServer;
 use drover_proto::v1::file_service_server::FileServiceServer;
@@ -66,6 +68,7 @@ pub const PUBLIC_SERVICES: &[&str] = &[
     v1::task_service_server::SERVICE_NAME,
     v1::usage_service_server::SERVICE_NAME,
     v1::deployment_service_server::SERVICE_NAME,
+    v1::diagnosis_service_server::SERVICE_NAME,
     v1::evaluation_service_server::SERVICE_NAME,
     v1::history_service_server::SERVICE_NAME,
     v1::node_service_server::SERVICE_NAME,
@@ -89,6 +92,7 @@ pub fn add_services(router: Router, gateway: &Arc<Gateway>) -> Router {
         .add_service(TaskServiceServer::new(api()))
         .add_service(UsageServiceServer::new(api()))
         .add_service(DeploymentServiceServer::new(api()))
+        .add_service(DiagnosisServiceServer::new(api()))
         .add_service(EvaluationServiceServer::new(api()))
         .add_service(HistoryServiceServer::new(api()))
         .add_service(NodeServiceServer::new(api()))

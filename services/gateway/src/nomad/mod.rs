@@ -6,6 +6,7 @@ mod body;
 mod call;
 mod cluster;
 mod deployments;
+mod diagnosis;
 mod exec;
 mod files;
 mod job_changes;

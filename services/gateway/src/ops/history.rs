@@ -59,6 +59,9 @@ impl Gateway {
             let may_read = |namespace: &Name| self.require(&Need::within(Some(namespace), Capability::ReadJob)).is_ok();
             found.allocs.retain(|ended| may_read(&ended.job.namespace));
         }
+        if !found.versions.is_empty() && self.require(&Need::Management).is_err() {
+            found.versions.iter_mut().filter_map(|it| it.deed.as_mut()).for_each(|deed| deed.actor.clear());
+        }
         Ok(found)
     }
 

@@ -3,6 +3,7 @@
 pub mod acl;
 mod checks;
 mod deployments;
+mod diagnosis;
 mod events;
 mod exec;
 mod files;

@@ -1,21 +1,26 @@
 //! Records of an excerpt, joined with what they point at.
 
+mod demand;
 mod progress;
+mod why;
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use drover_jobspec::Diff;
 use drover_model::job::{Group, PortAsk};
 use drover_model::{
-    AllocId, AllocStatus, Allocation, Deployment, DeploymentId, EvalId, Evaluation, Excerpt, Fate, GroupPreview,
-    GroupSummary, Job, JobKey, JobRecord, JobSummary, Namespace, Node, NodeId, NodeLabel, SpecId, Unplaced, Version,
+    AllocId, AllocStatus, Allocation, Archived, Deployment, DeploymentId, EvalId, Evaluation, Excerpt, Fate,
+    FinishedJob, GroupPreview, GroupSummary, Job, JobKey, JobRecord, JobSummary, Namespace, Node, NodeId, NodeLabel,
+    Spec, SpecId, Unplaced, Version,
 };
 use serde_json::Value;
 
+pub use self::demand::{Asks, Demand};
 pub use self::progress::{Progress, State};
+pub use self::why::{Cause, Diagnosis, Example, Finding};
 use crate::error::{Error, Result};
 
 #[derive(Clone, Copy)]
@@ -181,4 +186,18 @@ pub fn only_namespace<'a>(excerpt: &'a Excerpt, name: &str) -> Result<&'a Namesp
 /// How many of a group's allocations a change would deal with in one way.
 pub fn count(group: &GroupPreview, fate: Fate) -> u32 {
     group.allocs.iter().map(|alloc| u32::from(alloc.fate == fate)).sum()
+}
+
+/// A finished job as the ledger would have answered for it, so that it is shown as a live one is.
+pub fn excerpt_of_finished(found: &Archived) -> Excerpt {
+    let mut excerpt = Excerpt::default();
+    if let (Some(FinishedJob { record, summary, .. }), Some(spec)) = (found.jobs.first(), &found.spec) {
+        let id = record.version.spec;
+        excerpt.referenced.specs.insert(id, Arc::new(Spec { id, job: spec.clone() }));
+        excerpt.summaries.insert(record.incarnation, summary.clone());
+        excerpt.jobs.push(record.clone());
+        excerpt.allocs.extend(found.allocs.iter().map(|ended| ended.alloc.clone()));
+        excerpt.referenced.nodes.extend(found.allocs.iter().filter_map(|it| Some((it.alloc.node, it.node.clone()?))));
+    }
+    excerpt
 }

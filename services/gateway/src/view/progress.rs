@@ -7,7 +7,8 @@ use drover_model::{Failure, GroupSummary, JobStatus, Outcome, SlotState};
 
 use super::JobView;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum State {
     Waiting,
     Running,
@@ -65,7 +66,7 @@ impl JobView<'_> {
         self.summary().groups.values().map(count).sum()
     }
 
-    fn wanted(&self) -> u64 {
+    pub(super) fn wanted(&self) -> u64 {
         let counted = self.spec.groups.iter().map(|group| u64::from(group.count)).sum();
         if self.spec.kind.is_per_node() && counted > 0 {
             self.total(|it| it.starting + it.running + it.unknown + it.queued + it.done + it.exhausted).max(1)

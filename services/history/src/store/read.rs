@@ -163,9 +163,17 @@ impl Store {
             let (index, submitted_at) = (Index(number(row, "change_index")?), Timestamp(number(row, "submitted_at")?));
             let submitted = Version::new(number(row, "version")?, SpecId::default(), index, submitted_at);
             let version = Version { stopped: number(row, "stopped")? != 0, ..submitted };
-            versions.push(ArchivedVersion { version, spec, before: specs.get(position + 1).cloned().flatten() });
+            let (before, deed) = (specs.get(position + 1).cloned().flatten(), self.deed_behind(key, &version).await?);
+            versions.push(ArchivedVersion { version, spec, before, deed });
         }
         Ok(Archived { versions, ..listing(page) })
+    }
+
+    async fn deed_behind(&self, key: &JobKey, version: &Version) -> Result<Option<Deed>> {
+        let moment = [version.submitted_at.into(), version.index.0.into()];
+        let select = named("audit", key).with("happened_at = ? AND change_index = ?", moment);
+        let rows = select.fetch(&self.readers, &AUDIT.columns.join(", "), "").await?;
+        rows.first().map(|row| Ok(audit_entry(row)?.deed)).transpose()
     }
 
     /// The one that `row` points at.

@@ -1,10 +1,8 @@
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::SystemTime;
 
 use drover_model::{
-    Archived, ArchivedVersion, AuditEntry, Ending, Excerpt, FinishedAlloc, FinishedJob, Job, Name, Sieve, Spec,
-    Timestamp,
+    Archived, ArchivedVersion, AuditEntry, Ending, FinishedAlloc, FinishedJob, Job, Name, Sieve, Timestamp,
 };
 use drover_proto::v1::{self, Outcome};
 
@@ -102,8 +100,10 @@ pub fn audit_entry(AuditEntry { time: at, index, deed }: &AuditEntry) -> v1::Aud
     }
 }
 
-pub fn version(ArchivedVersion { version, spec, before }: &ArchivedVersion) -> v1::JobVersion {
+pub fn version(ArchivedVersion { version, spec, before, deed }: &ArchivedVersion) -> v1::JobVersion {
     v1::JobVersion {
+        actor: or_empty(deed.as_ref().map(|deed| &deed.actor)),
+        action: or_empty(deed.as_ref().map(|deed| format!("{} {}", deed.action, deed.detail).trim_end().to_owned())),
         stable: version.stable,
         reverts_to_version: version.reverts_to,
         version: version.number,
@@ -113,17 +113,4 @@ pub fn version(ArchivedVersion { version, spec, before }: &ArchivedVersion) -> v
         definition_json: drover_jobspec::to_nomad_json(spec).to_string(),
         diff: before.as_deref().map(|before| diff(&drover_jobspec::diff(Some(before), spec))),
     }
-}
-
-/// A finished job as the ledger would have answered for it, so that it is shown as a live one is.
-pub fn excerpt(found: &Archived) -> Excerpt {
-    let mut excerpt = Excerpt::default();
-    if let (Some(FinishedJob { record, summary, .. }), Some(spec)) = (found.jobs.first(), &found.spec) {
-        let id = record.version.spec;
-        excerpt.referenced.specs.insert(id, Arc::new(Spec { id, job: spec.clone() }));
-        excerpt.summaries.insert(record.incarnation, summary.clone());
-        excerpt.jobs.push(record.clone());
-        excerpt.allocs.extend(found.allocs.iter().map(|ended| ended.alloc.clone()));
-    }
-    excerpt
 }

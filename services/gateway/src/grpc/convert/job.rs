@@ -38,7 +38,7 @@ pub fn job(view: JobView) -> v1::Job {
     }
 }
 
-fn job_state(state: State) -> JobState {
+pub fn job_state(state: State) -> JobState {
     match state {
         State::Waiting => JobState::Waiting,
         State::Running => JobState::Running,
@@ -74,6 +74,8 @@ pub fn job_version(kept: VersionView) -> v1::JobVersion {
         reverts_to_version: kept.version.reverts_to,
         definition_json: kept.job.definition().to_string(),
         diff: kept.diff().as_ref().map(diff),
+        actor: String::new(),
+        action: String::new(),
     }
 }
 

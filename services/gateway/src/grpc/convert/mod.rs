@@ -3,6 +3,7 @@
 mod allocation;
 mod catalogue;
 mod deployment;
+mod diagnosis;
 mod evaluation;
 pub mod history;
 mod job;
@@ -19,6 +20,7 @@ use drover_proto::v1;
 pub use self::allocation::{allocation, allocation_from};
 pub use self::catalogue::{listing, service};
 pub use self::deployment::deployment;
+pub use self::diagnosis::{demand, diagnosis};
 pub use self::evaluation::{eval_state, evaluation};
 pub use self::job::{job, job_change, job_notice, job_version};
 pub use self::node::node;
