@@ -5,7 +5,7 @@ use drover_model::job::{Group, Job, Service, Task, Volume, VolumeKind};
 use crate::admit_around::{artifacts, networks};
 use crate::admit_templates::templates;
 use crate::docker;
-use crate::drivers::Driver;
+use crate::drivers;
 use crate::place::Place;
 use crate::problem::{Problem, quoted};
 use crate::setting::Setting;
@@ -25,7 +25,7 @@ pub(crate) static REFUSALS: &[Refusal] = &[
     Refusal::Job("periodic", |job| job.periodic.is_some() && job.parameterized.is_some()),
     Refusal::Job("multiregion", |job| job.multiregion.is_some()),
     Refusal::Group("consul", |group| group.consul.is_some()),
-    Refusal::Task("driver", |task| !matches!(task.driver.as_str(), "raw_exec" | "exec" | "docker")),
+    Refusal::Task("driver", |task| drivers::is_foreign(&task.driver)),
     Refusal::Task("config", |task| task.driver == "raw_exec" && unhonoured_option(task).is_some()),
     Refusal::Task("volume_mount", |task| task.driver == "raw_exec" && !task.volume_mounts.is_empty()),
     Refusal::Task("consul", |task| task.consul.is_some()),
@@ -117,12 +117,6 @@ fn refuse(part: Part, place: &Place, path: &str) {
         (Part::Task(task), "config", _) => {
             let option = unhonoured_option(task).unwrap_or_default();
             unsupported(place.key_at("config", option), &format!("the option {option}"))
-        }
-        // Validation has said that it is missing.
-        (_, "driver", None) => return,
-        (Part::Task(task), "driver", _) if Driver::named(&task.driver).is_none() => {
-            Problem::error(at, format!("there is no driver {}", quoted(&task.driver)))
-                .suggest(&task.driver, Driver::names())
         }
         (_, _, Some(Setting::Text(text))) => unsupported(at, &format!("{path} {}", quoted(text))),
         _ => unsupported(at, path),

@@ -47,6 +47,13 @@ pub(crate) static DRIVERS: [Driver; 5] = [
     },
 ];
 
+/// Whether Nomad has such a driver, built in or as a well-known plugin, and Drover does not.
+pub(crate) fn is_foreign(name: &str) -> bool {
+    const FOREIGN: &str = "java qemu rkt podman exec2 virt nomad-driver-virt containerd-driver nspawn lxc singularity
+        firecracker-task-driver jail-task-driver pot iis win_iis ecs";
+    FOREIGN.split_ascii_whitespace().any(|foreign| foreign == name)
+}
+
 impl Driver {
     pub fn named(name: &str) -> Option<&'static Self> {
         DRIVERS.iter().find(|driver| driver.name == name)

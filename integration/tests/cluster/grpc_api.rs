@@ -104,7 +104,7 @@ fn a_job_takes_variables_and_a_mistake_names_its_line() {
     let plan = call!(cluster, JobServiceClient.plan_job, PlanJobRequest { source: with_priority("80") }).unwrap();
     let field = &plan.diff.unwrap().fields[0];
     assert_eq!([&field.name, &field.old_value, &field.new_value], ["priority", "70", "80"]);
-    assert_eq!(plan.warnings[0].message, r#"no node has the driver "raw_exec""#);
+    assert_eq!(plan.warnings[0].message, r#"no node has a driver "raw_exec""#);
     assert_eq!(submit("80", plan.check_index).unwrap().change.unwrap().version, 1);
 }
 

@@ -76,7 +76,7 @@ fn the_json_of_2016_is_admitted() {
 fn the_rest_is_refused_by_name() {
     let others = [
         job_with("type = \"system\"\nupdate { canary = 1 }", "", ""),
-        job_with("", "", "").replace("raw_exec", "rawexec"),
+        job_with("", "", "").replace("raw_exec", "podman"),
         job_with("", "", "")
             .replace("config { command = \"/bin/true\" }", "config {\ncommand = \"x\"\ncgroup_v2_override = \"x\"\n}"),
     ];
@@ -108,7 +108,7 @@ fn the_rest_is_refused_by_name() {
 
         update: a system job can't have canaries, since a node runs only one of its allocations
 
-        group "g", task "t": there is no driver "rawexec"; did you mean "raw_exec"?
+        group "g", task "t": driver "podman" is not supported yet
 
         group "g", task "t": the option cgroup_v2_override is not supported yet"#]]
     .assert_eq(&refusals.join("\n\n"));

@@ -122,7 +122,7 @@ fn missing_drivers(job: &Job, nodes: &[Arc<Node>]) -> Vec<String> {
     let drivers: BTreeSet<_> = job.groups.iter().flat_map(|group| &group.tasks).map(|task| &task.driver).collect();
     let has = |node: &Node, name: &str| node.info.drivers.get(name).is_some_and(|driver| driver.healthy);
     let missing = drivers.into_iter().filter(|name| !nodes.iter().any(|node| has(node, name)));
-    missing.map(|name| format!("no node has the driver {name:?}")).collect()
+    missing.map(|name| format!("no node has a driver {name:?}")).collect()
 }
 
 #[cfg(test)]
@@ -133,6 +133,6 @@ mod tests {
     #[test]
     fn a_driver_that_no_node_has_is_warned_of() {
         assert!(missing_drivers(&sample::job(1), &[Arc::new(sample::node(1, "n"))]).is_empty());
-        assert_eq!(missing_drivers(&sample::job(1), &[]), [r#"no node has the driver "raw_exec""#]);
+        assert_eq!(missing_drivers(&sample::job(1), &[]), [r#"no node has a driver "raw_exec""#]);
     }
 }
