@@ -43,7 +43,7 @@ fn run_fails_when_the_work_does() {
     let cluster = cluster().start();
     let job = cluster.journal.service("typo", "stay").restart(&["attempts = 3", "delay = \"1m\"", "interval = \"1h\""]);
     let job = job.to_string().replace("/bin/sh", "/bin/no-such-shell");
-    cluster.cli().input(job).run(&["job", "run", "-"]).exited(1).said("no-such-shell").said("drover alloc status");
+    cluster.cli().input(job).run(&["job", "run", "-"]).exited(1).said("no-such-shell").said("drover why typo");
 }
 
 #[test]
@@ -57,6 +57,7 @@ fn a_change_needs_an_exact_name() {
     cli.run(&["job", "status", "we"]).exited(0).said(&run.alloc[..8]);
     cli.run(&["job", "stop", "we"]).refused("not found");
     cli.run(&["job", "stop", "web", "we"]).refused("not found");
+    cli.run(&["-detach", "stop", "we", "-purge"]).refused("not found");
     cli.run(&["job", "scale", "we", "0"]).refused("not found");
     cli.run(&["alloc", "stop", &run.alloc[..2]]).refused("at least the first 8 digits");
     cli.run(&["node", "drain", "-enable", "-force", &node[..2]]).refused("give its name");
@@ -86,6 +87,10 @@ fn every_status_has_a_table_and_json() {
     for (command, shown, pointer, value) in [
         (&["job", "status"][..], "1 of 1 running", "/0/id", "web"),
         (&["job", "status", "web"], "web.work[0]", "/allocations/0/id", &run.alloc),
+        (&["job", "allocs", "we"], "web.work[0]", "/0/id", &run.alloc),
+        (&["why", "web"], "is running", "/findings/0/cause", "CAUSE_RUNNING"),
+        (&["namespace", "status", "team"], "team", "/name", "team"),
+        (&["eval", "status", "-monitor", &eval], "complete", "/id", &eval),
         (&["alloc", "status"], "web.work[0]", "/0/node_name", "node-1"),
         (&["alloc", "status", &run.alloc[..8]], "127.0.0.1:", "/ports/0/label", "http"),
         (&["node", "status"], "16/1024 MiB", "/0/state", "NODE_STATE_READY"),
@@ -99,6 +104,7 @@ fn every_status_has_a_table_and_json() {
         let json: Value = serde_json::from_str(&cli.ok(&[command, &["-json"]].concat())).unwrap();
         assert_eq!(json.pointer(pointer).and_then(Value::as_str), Some(value), "{command:?}: {json:#}");
     }
+    assert!(cli.ok(&["why", "web", "-force-color"]).starts_with("\x1b[32m"));
 }
 
 #[test]

@@ -20,10 +20,12 @@ mod job_files;
 mod layout;
 mod metrics;
 mod nomad_api;
+mod old_jobs;
 mod operations;
 mod promises;
 mod regions;
 mod rollouts;
+mod rough_edges;
 mod services;
 mod survive;
 mod systemd;
@@ -32,6 +34,7 @@ mod templates;
 mod tls;
 mod variables;
 mod vault;
+mod why;
 
 use drover_integration::harness::{Drover, Shape};
 
