@@ -38,6 +38,9 @@ pub struct List {
     /// Only those of the job with this exact ID
     #[arg(long)]
     job: Option<String>,
+    /// List only those that meet an expression over the HTTP API's fields, such as 'Status == failed'
+    #[arg(long, value_name = "EXPRESSION")]
+    filter: Option<String>,
     #[command(flatten)]
     showing: Showing,
     #[command(flatten)]
@@ -154,14 +157,14 @@ impl Named {
     /// A job's exact ID wins over the start of a deployment's.
     async fn find(self) -> Result<(Session, String)> {
         let session = self.target.connect().await?;
-        let latest = newest_first(&session, self.name.clone()).await?.into_iter().next();
+        let latest = newest_first(&session, self.name.clone(), String::new()).await?.into_iter().next();
         let named = latest.filter(|deployment| deployment.job_id == self.name);
         Ok((session, named.map_or(self.name, |deployment| deployment.id)))
     }
 }
 
-pub async fn newest_first(session: &Session, job_id: String) -> Result<Vec<Deployment>> {
-    let request = ListDeploymentsRequest { namespace: session.namespace.clone(), job_id, ..Default::default() };
+pub async fn newest_first(session: &Session, job_id: String, filter: String) -> Result<Vec<Deployment>> {
+    let request = ListDeploymentsRequest { namespace: session.namespace.clone(), job_id, filter, ..Default::default() };
     let mut deployments = session.list_deployments(request).await?;
     deployments.sort_by_key(|deployment| Reverse(deployment.stamp.map(|stamp| stamp.create_index)));
     Ok(deployments)
@@ -170,7 +173,7 @@ pub async fn newest_first(session: &Session, job_id: String) -> Result<Vec<Deplo
 impl List {
     async fn run(self) -> Result<()> {
         let session = self.target.connect().await?;
-        let deployments = newest_first(&session, self.job.unwrap_or_default()).await?;
+        let deployments = newest_first(&session, self.job.unwrap_or_default(), self.filter.unwrap_or_default()).await?;
         list(&session, deployments, &self.showing)
     }
 }

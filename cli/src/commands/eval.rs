@@ -28,6 +28,9 @@ pub struct List {
     /// Only those that are pending, delayed, blocked, complete or canceled
     #[arg(long, value_parser = state)]
     status: Option<EvaluationState>,
+    /// List only those that meet an expression over the HTTP API's fields, such as 'Type == batch'
+    #[arg(long, value_name = "EXPRESSION")]
+    filter: Option<String>,
     #[command(flatten)]
     showing: Showing,
     #[command(flatten)]
@@ -68,6 +71,7 @@ impl List {
         let request = ListEvaluationsRequest {
             namespace: session.namespace.clone(),
             job_id: self.job.unwrap_or_default(),
+            filter: self.filter.unwrap_or_default(),
             state: self.status.unwrap_or_default().into(),
             ..Default::default()
         };

@@ -81,6 +81,8 @@ pub enum Feed {
     Queue,
     /// What users can watch: jobs, allocations, evaluations and nodes.
     Events,
+    /// The same with specifications, and never a reset: it starts as near its cursor as the replica remembers.
+    Recent,
 }
 
 impl Feed {
@@ -92,8 +94,9 @@ impl Feed {
             Record::Eval(_) => true,
             Record::Region(_) | Record::Variable(_) => false,
             Record::Node(_) | Record::Job(_) | Record::Alloc(_) | Record::Deployment(_) => self != Self::Queue,
-            Record::SchedulerConfig(_) => self != Self::Events,
-            Record::Spec(_) | Record::Slot(_) => self == Self::Planning,
+            Record::SchedulerConfig(_) => matches!(self, Self::Planning | Self::Queue),
+            Record::Spec(_) => matches!(self, Self::Planning | Self::Recent),
+            Record::Slot(_) => self == Self::Planning,
             Record::Namespace(_) | Record::Receipt(_) => false,
         }
     }

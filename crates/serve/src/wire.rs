@@ -28,6 +28,7 @@ pub fn feed_to_proto(feed: Feed) -> proto::Feed {
         Feed::Planning => proto::Feed::Planning,
         Feed::Queue => proto::Feed::Queue,
         Feed::Events => proto::Feed::Events,
+        Feed::Recent => proto::Feed::Recent,
     }
 }
 
@@ -36,6 +37,7 @@ pub fn feed_from_proto(feed: proto::Feed) -> Result<Feed, Status> {
         proto::Feed::Planning => Ok(Feed::Planning),
         proto::Feed::Queue => Ok(Feed::Queue),
         proto::Feed::Events => Ok(Feed::Events),
+        proto::Feed::Recent => Ok(Feed::Recent),
         proto::Feed::Unspecified => Err(Status::invalid_argument("unknown feed")),
     }
 }

@@ -78,7 +78,7 @@ fn a_mistake_gets_its_status_and_one_line_and_changes_nothing() {
         ("PUT /v1/job/web/rewind", "{}", 404, "does not serve PUT /v1/job/web/rewind"),
         ("DELETE /v1/job/web?eval_priority=70", "", 400, "eval_priority"),
         ("DELETE /v1/jobs", "", 405, "does not serve"),
-        ("GET /v1/jobs?filter=Status%3D%3Ddead", "", 400, "filter"),
+        ("GET /v1/jobs?filter=State%3D%3Ddead", "", 400, r#""State" is not a field"#),
         ("GET /v1/jobs?region=mars", "", 400, r#"region "mars""#),
         ("GET /v1/allocation/web", "", 404, r#"allocation "web" not found"#),
         ("PUT /v1/node/node-1/drain", r#"{"DrainSpek": {"Deadline": 1}}"#, 400, "DrainSpek"),

@@ -6,6 +6,7 @@
 mod access;
 mod cross_site;
 mod error;
+mod filter;
 mod grpc;
 mod nomad;
 mod ops;

@@ -20,6 +20,9 @@ pub struct Status {
     /// Fail if what the tasks use can't be measured; with -json, print that alone
     #[arg(long, requires = "allocation", conflicts_with = "short")]
     stats: bool,
+    /// List only those that meet an expression over the HTTP API's fields, such as 'ClientStatus == failed'
+    #[arg(long, value_name = "EXPRESSION", conflicts_with = "allocation")]
+    filter: Option<String>,
     #[command(flatten)]
     showing: Showing,
     #[command(flatten)]
@@ -56,7 +59,8 @@ impl Status {
     }
 
     async fn list(&self, session: &Session) -> Result<()> {
-        let request = ListAllocationsRequest { namespace: session.namespace.clone(), ..Default::default() };
+        let filter = self.filter.clone().unwrap_or_default();
+        let request = ListAllocationsRequest { namespace: session.namespace.clone(), filter, ..Default::default() };
         let mut allocations = session.list_allocations(request).await?;
         sort(&mut allocations);
         if self.showing.json {

@@ -33,7 +33,7 @@ impl Deployments {
         let (mut session, showing) = (self.of.target.connect().await?, &self.of.showing);
         let job = find(&session, &self.of.job).await?;
         session.namespace = job.namespace;
-        let deployments = deployment::newest_first(&session, job.id).await?;
+        let deployments = deployment::newest_first(&session, job.id, String::new()).await?;
         match deployments.first().filter(|_| self.latest) {
             Some(latest) => deployment::show(latest, showing),
             None if self.latest && showing.json => json::print(&json!(null)),

@@ -24,6 +24,9 @@ pub struct Status {
     /// Show the job's evaluations too
     #[arg(long, requires = "job")]
     evals: bool,
+    /// List only those that meet an expression over the HTTP API's fields, such as 'Type == batch'
+    #[arg(long, value_name = "EXPRESSION", conflicts_with = "job")]
+    filter: Option<String>,
     #[command(flatten)]
     showing: Showing,
     #[command(flatten)]
@@ -47,7 +50,8 @@ impl Status {
 
     /// Children are left to their parent's status, unless the parent is gone.
     async fn list(&self, session: &Session) -> Result<()> {
-        let request = ListJobsRequest { namespace: session.namespace.clone(), ..Default::default() };
+        let filter = self.filter.clone().unwrap_or_default();
+        let request = ListJobsRequest { namespace: session.namespace.clone(), filter, ..Default::default() };
         let jobs = session.list_jobs(request).await?;
         if self.showing.json {
             return json::print(&json::of_all(&jobs)?);

@@ -23,6 +23,9 @@ pub struct Status {
     /// List only the nodes' IDs
     #[arg(long, conflicts_with_all = ["node", "json"])]
     quiet: bool,
+    /// List only those that meet an expression over the HTTP API's fields, such as 'Meta.rack == r1'
+    #[arg(long, value_name = "EXPRESSION", conflicts_with = "node")]
+    filter: Option<String>,
     #[command(flatten)]
     showing: Showing,
     #[command(flatten)]
@@ -67,7 +70,8 @@ impl Status {
     }
 
     async fn list(&self, session: &Session) -> Result<()> {
-        let mut nodes = session.list_nodes(ListNodesRequest::default()).await?;
+        let filter = self.filter.clone().unwrap_or_default();
+        let mut nodes = session.list_nodes(ListNodesRequest { filter, ..Default::default() }).await?;
         // So that node-10 comes after node-9.
         nodes.sort_by_cached_key(|node| {
             (node.name.trim_end_matches(char::is_numeric).to_owned(), node.name.len(), node.name.clone())

@@ -7,6 +7,7 @@ use futures_util::{StreamExt, TryStreamExt};
 use tonic::{Request, Response};
 
 use super::{Answer, Api, Stream, convert, paging};
+use crate::filter::Filter;
 use crate::ops::{self, Purpose};
 use crate::view::AllocView;
 
@@ -22,8 +23,18 @@ impl AllocationService for Api {
     }
 
     async fn list_allocations(&self, request: Request<ListAllocationsRequest>) -> Answer<ListAllocationsResponse> {
-        let ListAllocationsRequest { namespace, prefix, job_id, node, evaluation_id, page_size, page_token, stale } =
-            request.into_inner();
+        let ListAllocationsRequest {
+            namespace,
+            prefix,
+            job_id,
+            node,
+            evaluation_id,
+            page_size,
+            page_token,
+            stale,
+            filter,
+        } = request.into_inner();
+        let filter = Filter::parse(&filter)?;
         let (namespace, purpose) = (ops::namespace_or_all(&namespace), Purpose::Read { stale });
         let (ids, after) = (AllocId::with_prefix(&prefix), paging::after::<AllocId>(&page_token)?);
         let node = if node.is_empty() { None } else { Some(self.0.find_node(&node, purpose).await?) };
@@ -47,7 +58,7 @@ impl AllocationService for Api {
                     && namespace.as_ref().is_none_or(|namespace| job.record.key.namespace == *namespace)
                     && (job_id.is_empty() || job.record.key.id == job_id)
             };
-            let mut found: Vec<_> = AllocView::all(excerpt).filter(wanted).collect();
+            let mut found = paging::sift(AllocView::all(excerpt).filter(wanted), filter)?;
             found.sort_unstable_by_key(|view| view.alloc.id);
             let found = found.into_iter().map(convert::allocation);
             let (allocations, next_page_token) = paging::page(found, page_size, |alloc| alloc.id.clone());

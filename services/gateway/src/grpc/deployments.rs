@@ -7,6 +7,7 @@ use tonic::{Request, Response};
 
 use super::{Answer, Api, convert, paging, request_id};
 use crate::error::Result;
+use crate::filter::Filter;
 use crate::ops::{self, Purpose};
 use crate::view;
 
@@ -36,7 +37,9 @@ impl DeploymentService for Api {
         &self,
         request: Request<v1::ListDeploymentsRequest>,
     ) -> Answer<v1::ListDeploymentsResponse> {
-        let v1::ListDeploymentsRequest { namespace, job_id, page_size, page_token, stale } = request.into_inner();
+        let v1::ListDeploymentsRequest { namespace, job_id, page_size, page_token, stale, filter } =
+            request.into_inner();
+        let filter = Filter::parse(&filter)?;
         let after = paging::after::<DeploymentId>(&page_token)?;
         let query = match ops::namespace_or_all(&namespace) {
             Some(namespace) if !job_id.is_empty() => {
@@ -45,8 +48,8 @@ impl DeploymentService for Api {
             namespace => Query::Deployments { namespace, prefix: Name::default() },
         };
         self.answer(query, stale, move |excerpt| {
-            let mut found = excerpt.deployments.clone();
-            found.retain(|it| Some(it.id) > after && (job_id.is_empty() || it.key.id == job_id));
+            let found = excerpt.deployments.iter().filter(|it| job_id.is_empty() || it.key.id == job_id);
+            let mut found = paging::sift(found.filter(|it| Some(it.id) > after), filter)?;
             found.sort_unstable_by_key(|deployment| deployment.id);
             let found = found.iter().map(|deployment| convert::deployment(deployment));
             let (deployments, next_page_token) = paging::page(found, page_size, |deployment| deployment.id.clone());

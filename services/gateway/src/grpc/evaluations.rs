@@ -7,6 +7,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use tonic::{Request, Response, Status};
 
 use super::{Answer, Api, Stream, convert, paging};
+use crate::filter::Filter;
 use crate::ops::{self, Purpose};
 use crate::view;
 
@@ -22,8 +23,9 @@ impl EvaluationService for Api {
     }
 
     async fn list_evaluations(&self, request: Request<ListEvaluationsRequest>) -> Answer<ListEvaluationsResponse> {
-        let ListEvaluationsRequest { namespace, prefix, job_id, state, page_size, page_token, stale } =
+        let ListEvaluationsRequest { namespace, prefix, job_id, state, page_size, page_token, stale, filter } =
             request.into_inner();
+        let filter = Filter::parse(&filter)?;
         let state = EvaluationState::try_from(state).map_err(|_| Status::invalid_argument("unknown state"))?;
         let after = paging::after::<EvalId>(&page_token)?;
         let query = Query::Evals {
@@ -34,7 +36,8 @@ impl EvaluationService for Api {
         };
         self.answer(query, stale, move |excerpt| {
             let in_state = |status| state == EvaluationState::Unspecified || convert::eval_state(status) == state;
-            let mut found: Vec<_> = excerpt.evals.iter().filter(|e| Some(e.id) > after && in_state(e.status)).collect();
+            let found = excerpt.evals.iter().filter(|eval| Some(eval.id) > after && in_state(eval.status));
+            let mut found = paging::sift(found, filter)?;
             found.sort_unstable_by_key(|eval| eval.id);
             let found = found.into_iter().map(|eval| convert::evaluation(eval));
             let (evaluations, next_page_token) = paging::page(found, page_size, |eval| eval.id.clone());

@@ -9,6 +9,7 @@ use tonic::{Request, Response};
 
 use super::{Answer, Api, Stream, convert, paging, updates};
 use crate::error::{Error, Result};
+use crate::filter::Filter;
 use crate::ops::{self, Inputs, Named, Planned, Source, Verdict};
 use crate::view::JobView;
 
@@ -70,7 +71,9 @@ impl JobService for Api {
     }
 
     async fn list_jobs(&self, request: Request<ListJobsRequest>) -> Answer<ListJobsResponse> {
-        let ListJobsRequest { namespace, prefix, parent_id, page_size, page_token, stale } = request.into_inner();
+        let ListJobsRequest { namespace, prefix, parent_id, page_size, page_token, stale, filter } =
+            request.into_inner();
+        let filter = Filter::parse(&filter)?;
         let after = page_token.split_once('/').map(|(namespace, id)| JobKey::new(namespace, id));
         if after.is_none() && !page_token.is_empty() {
             return Err(paging::bad_token().into());
@@ -80,7 +83,8 @@ impl JobService for Api {
         let query = Query::Jobs { namespace: ops::namespace_or_all(&namespace), prefix: prefix.into() };
         self.answer(query, stale, move |excerpt| {
             let found = JobView::all(excerpt).filter(|job| Some(&job.record.key) > after.as_ref());
-            let found = found.filter(|job| parent_id.is_empty() || job.parent_id() == parent_id).map(convert::job);
+            let found = found.filter(|job| parent_id.is_empty() || job.parent_id() == parent_id);
+            let found = paging::sift(found, filter)?.into_iter().map(convert::job);
             let (jobs, next_page_token) = paging::page(found, page_size, |job| format!("{}/{}", job.namespace, job.id));
             Ok(ListJobsResponse { jobs, next_page_token })
         })

@@ -9,6 +9,7 @@ use tonic::{Request, Response};
 
 use super::{Answer, Api, Stream, convert, paging, updates};
 use crate::error::{Error, Result};
+use crate::filter::Filter;
 use crate::ops::{self, Purpose};
 use crate::view;
 
@@ -37,10 +38,11 @@ impl NodeService for Api {
     }
 
     async fn list_nodes(&self, request: Request<ListNodesRequest>) -> Answer<ListNodesResponse> {
-        let ListNodesRequest { prefix, page_size, page_token, stale } = request.into_inner();
+        let ListNodesRequest { prefix, page_size, page_token, stale, filter } = request.into_inner();
+        let filter = Filter::parse(&filter)?;
         let after = paging::after::<NodeId>(&page_token)?;
         self.answer(Query::Nodes { prefix: prefix.into() }, stale, move |excerpt| {
-            let mut found: Vec<_> = excerpt.nodes.iter().filter(|node| Some(node.id()) > after).collect();
+            let mut found = paging::sift(excerpt.nodes.iter().filter(|node| Some(node.id()) > after), filter)?;
             found.sort_unstable_by_key(|node| node.id());
             let found = found.into_iter().map(|node| convert::node(node, excerpt.usage.get(&node.id())));
             let (nodes, next_page_token) = paging::page(found, page_size, |node| node.id.clone());

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::body::Fields;
 use super::call::{Call, with_index};
+use super::listing::Row;
 use crate::error::{Error, Kind, Result};
 use crate::ops;
 use crate::ops::acl::{self, PolicyDraft};
@@ -94,9 +95,15 @@ fn expiration_time(fields: &mut Fields) -> Result<Option<Timestamp>> {
     Ok(time.map(|time| Timestamp(time.as_nanosecond().clamp(0, u64::MAX.into()) as u64)))
 }
 
+/// Oldest first.
 pub async fn list_tokens(call: Call) -> Result<Response> {
     let query = call.acl_query(AccessQuery::Tokens { prefix: call.prefix(), for_joining: false })?;
-    call.answer(query, |call, excerpt| call.json(&Value::from_iter(excerpt.tokens.iter().map(|it| token(it))))).await
+    call.answer(query, |call, excerpt| {
+        call.list_rows(
+            excerpt.tokens.iter().map(|it| Row::new(format!("{:020}-{}", it.stamp.created.0, it.id), token(it))),
+        )
+    })
+    .await
 }
 
 pub async fn get_token(call: Call) -> Result<Response> {
@@ -125,7 +132,10 @@ pub async fn put_policy(mut call: Call) -> Result<Response> {
 
 pub async fn list_policies(call: Call) -> Result<Response> {
     let query = call.acl_query(AccessQuery::Policies { prefix: call.prefix() })?;
-    call.answer(query, |call, excerpt| call.json(&Value::from_iter(excerpt.policies.iter().map(|it| policy(it))))).await
+    call.answer(query, |call, excerpt| {
+        call.list_rows(excerpt.policies.iter().map(|it| Row::new(it.name.clone(), policy(it))))
+    })
+    .await
 }
 
 pub async fn get_policy(call: Call) -> Result<Response> {

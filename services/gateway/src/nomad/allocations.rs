@@ -1,7 +1,7 @@
 //! Routes for allocations and evaluations.
 
 use axum::response::Response;
-use drover_model::{OperatorCommand, Query};
+use drover_model::{Excerpt, OperatorCommand, Query};
 use serde_json::json;
 
 use super::call::Call;
@@ -10,12 +10,22 @@ use crate::error::{Error, Result};
 use crate::ops::{self, Purpose};
 use crate::view::{self, AllocView};
 
+impl Call {
+    pub fn list_allocs<'a>(&self, all: impl Iterator<Item = AllocView<'a>>, parts: StubParts) -> Result<Response> {
+        self.list(all, |page| self.json(&shapes::alloc_stubs(&page, parts)))
+    }
+
+    pub fn list_evals(&self, excerpt: &Excerpt) -> Result<Response> {
+        self.list(&excerpt.evals, |page| self.json(&shapes::evaluations(&page)))
+    }
+}
+
 pub async fn list(call: Call) -> Result<Response> {
     let query = Query::Allocs { namespace: ops::namespace_or_all(&call.namespace), prefix: call.prefix() };
     call.answer(query, |call, excerpt| {
         let (resources, task_states) = (call.params.is_set("resources")?, call.params.flag("task_states")?);
         let parts = StubParts { resources, task_states: task_states.unwrap_or(true) };
-        call.json(&shapes::alloc_stubs(&Vec::from_iter(AllocView::all(excerpt)), parts))
+        call.list_allocs(AllocView::all(excerpt), parts)
     })
     .await
 }
@@ -49,7 +59,7 @@ pub async fn list_evaluations(call: Call) -> Result<Response> {
         job: call.params.optional("job").map(Into::into),
         status: status.map(Into::into),
     };
-    call.answer(query, |call, excerpt| call.json(&shapes::evaluations(&excerpt.evals))).await
+    call.answer(query, Call::list_evals).await
 }
 
 pub async fn get_evaluation(call: Call) -> Result<Response> {
@@ -61,7 +71,7 @@ pub async fn get_evaluation(call: Call) -> Result<Response> {
 pub async fn of_evaluation(call: Call) -> Result<Response> {
     let id = call.gateway.find_eval(&call.id, call.purpose()?).await?;
     call.answer(Query::Eval { id, with_allocs: true }, |call, excerpt| {
-        call.json(&shapes::alloc_stubs(&Vec::from_iter(AllocView::all(excerpt)), StubParts::USUAL))
+        call.list_allocs(AllocView::all(excerpt), StubParts::USUAL)
     })
     .await
 }

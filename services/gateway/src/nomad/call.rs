@@ -15,6 +15,7 @@ use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::Serialize;
 
 use super::body::Fields;
+use super::listing::Selection;
 use super::params::Params;
 use super::routes::Route;
 use crate::error::{Error, Kind, Result};
@@ -38,6 +39,7 @@ pub struct Call {
     /// What stands in the path for `:id`.
     pub id: String,
     pub params: Params,
+    pub selection: Selection,
     /// As the query gives it, or else the body. It may be empty.
     pub namespace: String,
     pub body: Bytes,
@@ -61,7 +63,8 @@ impl Call {
         let params = Params::parse(head.uri.query().unwrap_or_default(), route)?;
         let (namespace, pretty) = (params.text("namespace").to_owned(), params.switch("pretty")?);
         let websocket = WebSocketUpgrade::from_request_parts(&mut head, &()).await.ok();
-        Ok(Self { gateway, id, params, namespace, body, websocket, sight: Sight::USUAL, pretty })
+        let selection = Selection::new(&params)?;
+        Ok(Self { gateway, id, params, selection, namespace, body, websocket, sight: Sight::USUAL, pretty })
     }
 
     pub fn job_key(&self) -> JobKey {
@@ -113,12 +116,7 @@ impl Call {
     async fn read_and_render(self, query: Query, render: Render) -> Result<Response> {
         let excerpt = self.gateway.read_with(self.sight, query, self.params.read_options()?).await?;
         let index = excerpt.index;
-        let mut response = ops::translate(excerpt, move |excerpt| render(&self, excerpt)).await.into_response();
-        let headers = response.headers_mut();
-        headers.insert(INDEX, index.0.into());
-        headers.insert(KNOWN_LEADER, HeaderValue::from_static("true"));
-        headers.insert(LAST_CONTACT, HeaderValue::from_static("0"));
-        Ok(response)
+        Ok(as_read(ops::translate(excerpt, move |excerpt| render(&self, excerpt)).await.into_response(), index))
     }
 
     pub fn json(&self, value: &impl Serialize) -> Result<Response> {
@@ -143,6 +141,14 @@ impl Call {
 pub fn with_index(mut response: Response, index: Index) -> Response {
     response.headers_mut().insert(INDEX, index.0.into());
     response
+}
+
+/// With the headers of a read that has not changed since `index`.
+pub fn as_read(mut response: Response, index: Index) -> Response {
+    let headers = response.headers_mut();
+    headers.insert(KNOWN_LEADER, HeaderValue::from_static("true"));
+    headers.insert(LAST_CONTACT, HeaderValue::from_static("0"));
+    with_index(response, index)
 }
 
 async fn read_body(body: axum::body::Body, limit: usize, patience: Duration) -> Result<Bytes> {

@@ -7,13 +7,16 @@ use drover_model::{Namespace, OperatorCommand, Query};
 use serde_json::{Value, json};
 
 use super::call::{Call, with_index};
+use super::listing::Row;
 use crate::error::Result;
 use crate::view;
 
 pub async fn list_namespaces(call: Call) -> Result<Response> {
     let query = Query::Namespaces { prefix: call.prefix() };
-    call.answer(query, |call, excerpt| call.json(&Value::from_iter(excerpt.namespaces.iter().map(|n| namespace(n)))))
-        .await
+    call.answer(query, |call, excerpt| {
+        call.list_rows(excerpt.namespaces.iter().map(|it| Row::new(it.name.clone(), namespace(it))))
+    })
+    .await
 }
 
 pub async fn get_namespace(call: Call) -> Result<Response> {

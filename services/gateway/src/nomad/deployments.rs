@@ -12,7 +12,7 @@ use crate::ops;
 use crate::view::{self, AllocView};
 
 fn all(call: &Call, excerpt: &Excerpt) -> Result<Response> {
-    call.json(&Vec::from_iter(excerpt.deployments.iter().map(|deployment| shapes::deployment(deployment))))
+    call.list(&excerpt.deployments, |page| call.json(&Vec::from_iter(page.iter().map(|it| shapes::deployment(it)))))
 }
 
 pub async fn list(call: Call) -> Result<Response> {
@@ -20,8 +20,9 @@ pub async fn list(call: Call) -> Result<Response> {
     call.answer(query, all).await
 }
 
-/// A purged job takes its deployments along, so `all` finds no more.
-pub async fn of_job(call: Call) -> Result<Response> {
+/// Newest first. A purged job takes its deployments along, so `all` finds no more.
+pub async fn of_job(mut call: Call) -> Result<Response> {
+    call.selection.turn_around();
     let query = Query::Job { key: call.job_key(), with: JobParts::default() };
     call.answer(query, all).await
 }
@@ -40,7 +41,7 @@ pub async fn get(call: Call) -> Result<Response> {
 pub async fn allocations(call: Call) -> Result<Response> {
     let id = call.gateway.find_deployment(&call.id, call.purpose()?).await?;
     call.answer(Query::Deployment { id, with_allocs: true }, |call, excerpt| {
-        call.json(&shapes::alloc_stubs(&Vec::from_iter(AllocView::all(excerpt)), StubParts::USUAL))
+        call.list_allocs(AllocView::all(excerpt), StubParts::USUAL)
     })
     .await
 }

@@ -124,11 +124,16 @@ fn frame(file: &str, offset: u64, data: &[u8], event: FileEvent) -> Option<Value
 }
 
 fn framed(frames: BoxStream<'static, Result<Value>>) -> Response {
-    let frames = stream::unfold(frames, async |mut frames| {
-        let frame = timeout(HEARTBEAT, frames.next()).await.unwrap_or_else(|_| Some(Ok(json!({}))))?;
-        Some((frame.map(|frame| frame.to_string()), frames))
+    with_heartbeats(frames.map_ok(|frame| frame.to_string()).boxed(), HEARTBEAT, "{}")
+}
+
+/// A stream of JSON, which says `beat` whenever it has been silent for a `pause`.
+pub fn with_heartbeats(texts: BoxStream<'static, Result<String>>, pause: Duration, beat: &'static str) -> Response {
+    let texts = stream::unfold(texts, move |mut texts| async move {
+        let text = timeout(pause, texts.next()).await.unwrap_or_else(|_| Some(Ok(beat.to_owned())))?;
+        Some((text, texts))
     });
-    respond(JSON, Body::from_stream(frames))
+    respond(JSON, Body::from_stream(texts))
 }
 
 fn bare(data: BoxStream<'static, Result<Bytes>>) -> Response {

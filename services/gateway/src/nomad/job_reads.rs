@@ -22,10 +22,9 @@ pub async fn list(call: Call) -> Result<Response> {
     let query = Query::Jobs { namespace: ops::namespace_or_all(&call.namespace), prefix: call.prefix() };
     call.answer(query, |call, excerpt| {
         let meta = call.params.is_set("meta")?;
-        let mut jobs: Vec<_> = JobView::all(excerpt).collect();
-        // Across namespaces too, since Nomad's CLI sees an exact match only if it comes first.
-        jobs.sort_by_key(|job| &job.record.key.id);
-        call.json(&jobs.into_iter().map(|job| shapes::job_stub(job, meta)).collect::<Vec<_>>())
+        call.list(JobView::all(excerpt), |jobs| {
+            call.json(&Vec::from_iter(jobs.into_iter().map(|job| shapes::job_stub(job, meta))))
+        })
     })
     .await
 }
@@ -50,14 +49,14 @@ pub async fn allocations(call: Call) -> Result<Response> {
     };
     call.answer(query, |call, excerpt| {
         let allocs = AllocView::all(excerpt).filter(|view| view.job.record.key.id == call.id);
-        call.json(&shapes::alloc_stubs(&Vec::from_iter(allocs), StubParts::USUAL))
+        call.list_allocs(allocs, StubParts::USUAL)
     })
     .await
 }
 
 pub async fn evaluations(call: Call) -> Result<Response> {
     let with = JobParts { evals: true, ..JobParts::default() };
-    of_job(call, with, |call, excerpt| call.json(&shapes::evaluations(&excerpt.evals))).await
+    of_job(call, with, Call::list_evals).await
 }
 
 pub async fn versions(call: Call) -> Result<Response> {

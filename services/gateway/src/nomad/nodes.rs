@@ -20,7 +20,7 @@ pub async fn list(call: Call) -> Result<Response> {
         // Never by name: Nomad's CLI drops an odd last character, and would drain `web1` when told `web10`.
         let ids = NodeId::with_prefix(call.params.text("prefix"));
         let nodes = excerpt.nodes.iter().filter(|node| ids.as_ref().is_some_and(|ids| ids.contains(&node.id())));
-        call.json(&nodes.map(|node| shapes::node_stub(node, resources, os)).collect::<Vec<_>>())
+        call.list(nodes, |page| call.json(&Vec::from_iter(page.iter().map(|it| shapes::node_stub(it, resources, os)))))
     })
     .await
 }
@@ -40,7 +40,9 @@ pub async fn allocations(call: Call) -> Result<Response> {
         for view in AllocView::all(excerpt) {
             jobs.entry(key(view)).or_insert_with(|| shapes::job_of(view));
         }
-        call.json(&AllocView::all(excerpt).map(|view| shapes::allocation(view, &jobs[&key(view)])).collect::<Vec<_>>())
+        call.list(AllocView::all(excerpt), |page| {
+            call.json(&Vec::from_iter(page.into_iter().map(|view| shapes::allocation(view, &jobs[&key(view)]))))
+        })
     })
     .await
 }

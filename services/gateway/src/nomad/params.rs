@@ -8,9 +8,12 @@ use drover_model::Index;
 
 use super::routes::{Route, Verb};
 use crate::error::{Error, Result};
+use crate::filter::go_flag;
 
 const OF_EVERY_ROUTE: [&str; 3] = ["region", "namespace", "pretty"];
 const OF_EVERY_READ: [&str; 3] = ["stale", "index", "wait"];
+/// A route that takes `filter` takes these too.
+const OF_EVERY_LISTING: [&str; 3] = ["per_page", "next_token", "reverse"];
 const DEFAULT_WAIT: Duration = Duration::from_secs(300);
 
 pub struct Params(Vec<(String, String)>);
@@ -23,6 +26,7 @@ impl Params {
             OF_EVERY_ROUTE.contains(&name)
                 || route.params.contains(&name)
                 || (route.verb == Verb::Get && OF_EVERY_READ.contains(&name))
+                || (route.params.contains(&"filter") && OF_EVERY_LISTING.contains(&name))
         };
         match params.iter().find(|(name, value)| !honoured(name) && !["", "0", "false"].contains(&value.as_str())) {
             Some((name, _)) => {
@@ -36,6 +40,11 @@ impl Params {
         self.0.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
     }
 
+    /// Each value of one that may repeat.
+    pub fn all<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
+        self.0.iter().filter(move |(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+
     /// Empty if it is absent.
     pub fn text(&self, name: &str) -> &str {
         self.get(name).unwrap_or_default()
@@ -47,10 +56,8 @@ impl Params {
 
     /// In any of Go's spellings.
     pub fn flag(&self, name: &str) -> Result<Option<bool>> {
-        let parse = |value| match value {
-            "1" | "t" | "T" | "true" | "True" | "TRUE" => Ok(true),
-            "0" | "f" | "F" | "false" | "False" | "FALSE" => Ok(false),
-            _ => Err(Error::invalid(format!("{name} must be true or false, not {value:?}"))),
+        let parse = |value| {
+            go_flag(value).ok_or_else(|| Error::invalid(format!("{name} must be true or false, not {value:?}")))
         };
         self.optional(name).map(parse).transpose()
     }
@@ -100,8 +107,8 @@ mod tests {
 
     #[test]
     fn a_parameter_that_is_not_honoured_is_refused_by_name() {
-        let refusal = parse(Method::GET, "/v1/jobs", "prefix=a&per_page=10").err().unwrap();
-        assert_eq!(refusal, r#"/v1/jobs does not support the parameter "per_page""#);
+        let refusal = parse(Method::GET, "/v1/job/a", "per_page=10").err().unwrap();
+        assert_eq!(refusal, r#"/v1/job/:id does not support the parameter "per_page""#);
         assert!(parse(Method::DELETE, "/v1/job/a", "purge=true&global=false&eval_priority=0&filter=").is_ok());
         assert!(parse(Method::DELETE, "/v1/job/a", "eval_priority=70").is_err());
         assert!(parse(Method::DELETE, "/v1/job/a", "index=7").is_err());

@@ -9,6 +9,8 @@ use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::call::Call;
+use super::listing::Row;
+use super::shapes;
 use crate::error::{Error, Result};
 use crate::ops;
 use crate::view::{AllocView, JobView};
@@ -16,11 +18,16 @@ use crate::view::{AllocView, JobView};
 pub async fn list(call: Call) -> Result<Response> {
     let query = Query::Services { namespace: ops::namespace_or_all(&call.namespace) };
     call.answer(query, |call, excerpt| {
-        let stub = |service: &ServiceSummary| json!({ "ServiceName": service.name, "Tags": service.tags });
-        let namespaces = excerpt.services.chunk_by(|one, next| one.namespace == next.namespace).map(|services| {
-            json!({ "Namespace": services[0].namespace, "Services": Vec::from_iter(services.iter().map(stub)) })
-        });
-        call.json(&Vec::from_iter(namespaces))
+        let row = |service: &ServiceSummary| {
+            let stub = json!({ "ServiceName": service.name, "Tags": service.tags });
+            Row::new(service.name.clone(), stub).within(&service.namespace)
+        };
+        call.list(excerpt.services.iter().map(row), |page| {
+            let namespaces = page.chunk_by(|one, next| one.namespace == next.namespace).map(|rows| {
+                json!({ "Namespace": rows[0].namespace, "Services": Vec::from_iter(rows.iter().map(|row| &row.shape)) })
+            });
+            call.json(&Vec::from_iter(namespaces))
+        })
     })
     .await
 }
@@ -29,11 +36,12 @@ pub async fn get(call: Call) -> Result<Response> {
     let choice = call.params.optional("choose").map(parse_choice).transpose()?;
     let query = Query::Service { namespace: ops::namespace_or_all(&call.namespace), name: call.id.as_str().into() };
     call.answer(query, move |call, excerpt| {
-        let mut listings = excerpt.instances.clone();
-        if let Some((count, key)) = choice {
-            choose(&mut listings, count, &key);
-        }
-        call.json(&registrations(listings))
+        call.list(excerpt.instances.clone(), |mut page| {
+            if let Some((count, key)) = choice {
+                choose(&mut page, count, &key);
+            }
+            registrations(call, &page)
+        })
     })
     .await
 }
@@ -55,7 +63,7 @@ pub async fn of_job(call: Call) -> Result<Response> {
     let query = Query::Job { key: key.clone(), with: JobParts { allocs: true, ..JobParts::default() } };
     call.answer(query, move |call, excerpt| {
         JobView::only(excerpt, &key)?;
-        call.json(&registrations(AllocView::all(excerpt).flat_map(listings)))
+        call.list(AllocView::all(excerpt).flat_map(shapes::listings), |page| registrations(call, &page))
     })
     .await
 }
@@ -63,7 +71,7 @@ pub async fn of_job(call: Call) -> Result<Response> {
 pub async fn of_allocation(call: Call) -> Result<Response> {
     let id = call.gateway.find_alloc(&call.id, call.purpose()?).await?;
     call.answer(Query::Alloc(id), move |call, excerpt| {
-        call.json(&registrations(listings(AllocView::only(excerpt, id)?)))
+        call.list(shapes::listings(AllocView::only(excerpt, id)?), |page| registrations(call, &page))
     })
     .await
 }
@@ -73,20 +81,8 @@ pub async fn checks(call: Call) -> Result<Response> {
     call.answer(Query::Alloc(id), move |call, excerpt| call.json(&check_results(AllocView::only(excerpt, id)?))).await
 }
 
-fn listings(AllocView { alloc, job, node }: AllocView<'_>) -> impl Iterator<Item = Listing> {
-    alloc.listed().filter_map(move |instance| Some(Listing::new(instance, alloc, &job.record.key, node?)))
-}
-
-fn registrations(listings: impl IntoIterator<Item = Listing>) -> Vec<Value> {
-    let registration = |Listing { service, job, alloc, node, datacenter, created, modified, .. }| {
-        json!({
-            "ID": service.id, "ServiceName": service.name, "Tags": service.tags,
-            "Address": service.address, "Port": service.port,
-            "Namespace": job.namespace, "JobID": job.id, "AllocID": alloc, "NodeID": node, "Datacenter": datacenter,
-            "CreateIndex": created, "ModifyIndex": modified,
-        })
-    };
-    listings.into_iter().map(registration).collect()
+fn registrations(call: &Call, listings: &[Listing]) -> Result<Response> {
+    call.json(&Value::from_iter(listings.iter().map(shapes::registration)))
 }
 
 fn check_results(AllocView { alloc, job, .. }: AllocView) -> BTreeMap<String, Value> {

@@ -6,13 +6,15 @@ use http::StatusCode;
 use serde_json::{Value, json};
 
 use super::call::{Call, with_index};
+use super::listing::Row;
 use crate::error::{Error, Kind, Result};
 use crate::ops::{self, variables};
 
 pub async fn list(call: Call) -> Result<Response> {
     let query =
         Query::Variables { namespace: ops::namespace_or_all(&call.namespace), prefix: call.prefix(), reader: None };
-    call.answer(query, |call, excerpt| call.json(&Value::from_iter(excerpt.variables.iter().map(shape)))).await
+    let row = |entry: &VariableEntry| Row::new(entry.key.path.clone(), shape(entry)).within(&entry.key.namespace);
+    call.answer(query, move |call, excerpt| call.list_rows(excerpt.variables.iter().map(row))).await
 }
 
 pub async fn get(call: Call) -> Result<Response> {

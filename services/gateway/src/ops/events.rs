@@ -81,10 +81,15 @@ pub struct EventFeed {
     items: BoxStream<'static, FeedItem>,
 }
 
+/// What it takes to open a stream at all.
+pub fn need_to_follow() -> Need {
+    Need::Any(vec![Need::within(None, ReadJob), Need::of(Subject::Node, Read)])
+}
+
 impl Gateway {
     /// The changes that the caller may see.
     pub fn events(self: Arc<Self>, after: Option<Cursor>) -> Result<EventFeed> {
-        self.require(&Need::Any(vec![Need::within(None, ReadJob), Need::of(Subject::Node, Read)]))?;
+        self.require(&need_to_follow())?;
         let (caller, items) = (self.caller()?, self.link.follow(Feed::Events, after));
         Ok(EventFeed { directory: Directory::default(), caller, items, gateway: self })
     }

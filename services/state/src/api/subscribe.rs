@@ -23,6 +23,8 @@ use crate::replica::Replica;
 const MAX_STALL: Duration = Duration::from_secs(60);
 /// How long to wait for this replica to reach a cursor that came from one further on.
 const MAX_CATCH_UP: Duration = Duration::from_secs(2);
+/// To a subscriber of [`Feed::Recent`] that has no cursor.
+const COMMITS_REPLAYED: u64 = 100;
 
 struct Subscriber {
     replica: Arc<Replica>,
@@ -67,6 +69,7 @@ impl Subscriber {
         }
         let mut seen = match after.filter(|&after| changes.covers(after)) {
             Some(after) => after.index,
+            None if self.feed == Feed::Recent => self.start_near(after).await?,
             None => self.reset().await?,
         };
         loop {
@@ -74,6 +77,14 @@ impl Subscriber {
             self.send(Item::Commits(Commits { commits, through: through.0 })).await?;
             seen = through;
         }
+    }
+
+    async fn start_near(&self, after: Option<Cursor>) -> Result<Index, FellBehind> {
+        let changes = &self.replica.changes;
+        let lately = Index(changes.tip().borrow().index.0.saturating_sub(COMMITS_REPLAYED));
+        let start = changes.nearest(after.map_or(lately, |after| after.index));
+        self.send(Item::Restored(cursor_to_proto(start))).await?;
+        Ok(start.index)
     }
 
     /// Sends the ledger as of one index, and returns that.

@@ -89,6 +89,12 @@ impl ChangeLog {
         cursor.epoch == tip.epoch && (self.ring.lock().start..=tip.index).contains(&cursor.index)
     }
 
+    /// The covered cursor that is closest to `index`.
+    pub fn nearest(&self, index: Index) -> Cursor {
+        let tip = *self.tip.borrow();
+        Cursor { index: index.max(self.ring.lock().start).min(tip.index), ..tip }
+    }
+
     /// Waits for commits after `seen`. Returns what they have for `feed`, encoded, and the index that they reach.
     pub async fn next(&self, feed: Feed, seen: Index) -> Result<(Bytes, Index), FellBehind> {
         let _ = self.tip().wait_for(|tip| tip.index > seen).await;
@@ -180,6 +186,7 @@ mod tests {
     async fn what_is_pushed_out_or_skipped_by_a_snapshot_is_not_covered() {
         let log = log_through(9);
         assert_eq!([2, 3, 9, 10].map(|index| log.covers(at(index))), [false, true, true, false]);
+        assert_eq!([2, 5, 10].map(|index| log.nearest(Index(index))), [3, 5, 9].map(at));
         assert_eq!(next(&log, Feed::Queue, 2).await, Err(FellBehind));
         log.restart(at(20));
         assert_eq!(next(&log, Feed::Queue, 9).await, Err(FellBehind));

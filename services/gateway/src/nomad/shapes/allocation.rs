@@ -110,7 +110,7 @@ pub fn allocation<'a>(view: AllocView<'a>, job: &'a Value) -> impl Serialize + '
     }
 }
 
-fn stub(view: AllocView<'_>, parts: StubParts) -> impl Serialize {
+pub(super) fn stub(view: AllocView<'_>, parts: StubParts) -> impl Serialize {
     let AllocView { alloc, job, node } = view;
     let reschedule = |&Retry { at, failed, node, delay }| Reschedule {
         reschedule_time: at,

@@ -55,7 +55,7 @@ pub struct Metric<'a> {
     coalesced_failures: u32,
 }
 
-pub fn evaluations(evals: &[Arc<Evaluation>]) -> impl Serialize {
+pub fn evaluations<'a>(evals: &'a [&Arc<Evaluation>]) -> impl Serialize + 'a {
     Items(evals.iter().map(|eval| evaluation(eval)))
 }
 

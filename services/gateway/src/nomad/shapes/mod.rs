@@ -4,9 +4,11 @@ mod allocation;
 mod deployment;
 mod evaluation;
 mod job;
+mod listed;
 mod node;
 mod plan;
 mod resources;
+mod service;
 mod task;
 
 use std::fmt::Display;
@@ -19,6 +21,7 @@ pub use self::evaluation::{evaluation, evaluations};
 pub use self::job::{job, job_of, job_stub, summary};
 pub use self::node::{node, node_stub};
 pub use self::plan::plan;
+pub use self::service::{listings, registration};
 
 /// Written as text. For a time, that is RFC 3339.
 struct Text<T>(T);

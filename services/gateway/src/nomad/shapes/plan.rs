@@ -49,6 +49,31 @@ fn annotated(diff: &Diff, groups: &[GroupPreview]) -> Value {
             ("destroy", count(group, Fate::Stop)),
         ];
         shape["Updates"] = counts.into_iter().filter(|&(_, count)| count > 0).collect();
+        shape["Fields"].as_array_mut().into_iter().flatten().for_each(annotate_count);
     }
     diff
+}
+
+fn annotate_count(field: &mut Value) {
+    let count = |side: &str| field[side].as_str().and_then(|count| count.parse::<u32>().ok()).unwrap_or(0);
+    if field["Name"] == "Count" && count("New") != count("Old") {
+        field["Annotations"] = json!([if count("New") > count("Old") { "forces create" } else { "forces destroy" }]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sample;
+
+    #[test]
+    fn a_new_count_says_what_it_forces() {
+        let annotations = |old, new| {
+            let mut diff = drover_jobspec::diff(Some(&sample::job(old)), &sample::job(new)).to_nomad_json();
+            let field = &mut diff["TaskGroups"][0]["Fields"][0];
+            annotate_count(field);
+            field["Annotations"].take()
+        };
+        assert_eq!([annotations(9, 10), annotations(1, 0)], [json!(["forces create"]), json!(["forces destroy"])]);
+    }
 }
