@@ -88,9 +88,18 @@ impl Tx<'_> {
     fn operate(&mut self, command: OperatorCommand, findings: &Findings) -> Result<Effect, Refusal> {
         self.check_not_rejected(&command)?;
         match command {
-            OperatorCommand::RegisterJob { job, expect } => self.register_job(job, expect, findings.next_tick),
-            OperatorCommand::StopJob { job, purge, no_shutdown_delay } => self.stop_job(&job, purge, no_shutdown_delay),
-            OperatorCommand::ScaleJob { job, group, count, remove } => self.scale_job(&job, &group, count, &remove),
+            OperatorCommand::RegisterJob { job, expect, terms } => {
+                let job = if terms.keep_counts { self.with_present_counts(job) } else { job };
+                self.register_job(job, expect, findings.next_tick).map(|it| self.prioritize(it, terms.eval_priority))
+            }
+            OperatorCommand::StopJob { job, purge, no_shutdown_delay, eval_priority } => {
+                self.stop_job(&job, purge, no_shutdown_delay).map(|it| self.prioritize(it, eval_priority))
+            }
+            OperatorCommand::ScaleJob { job, group, count, remove, note } => match note {
+                Some(note) => self.scale_with_note(&job, group, Some(count), &remove, *note),
+                None => self.scale_job(&job, &group, count, &remove),
+            },
+            OperatorCommand::NoteScaling { job, group, note } => self.scale_with_note(&job, group, None, &[], *note),
             OperatorCommand::EvaluateJob { job, force_reschedule } => self.evaluate_job(&job, force_reschedule),
             OperatorCommand::RevertJob { job, version, expect } => {
                 self.revert_job(&job, version, expect, findings.next_tick)
@@ -107,6 +116,8 @@ impl Tx<'_> {
             OperatorCommand::CancelDrain { node, mark_eligible } => self.cancel_drain(node, mark_eligible),
             OperatorCommand::SetEligible { node, eligible } => self.set_eligible(node, eligible),
             OperatorCommand::PurgeNode(node) => self.purge_on_request(node),
+            OperatorCommand::EvaluateNode(node) => self.evaluate_node(node),
+            OperatorCommand::DeleteEvals(ids) => self.delete_evals(ids),
             OperatorCommand::Access(command) => self.change_access(command),
             OperatorCommand::PutNamespace { name, description, meta } => {
                 Ok(self.put_namespace(name, description, meta))

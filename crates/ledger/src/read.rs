@@ -7,8 +7,8 @@ use std::sync::Arc;
 use drover_model::job::Group;
 use drover_model::{
     AllocId, AllocStatus, Allocation, Assignment, Assignments, ChildrenSummary, DeploymentId, EvalId, EvalStatus,
-    Evaluation, Excerpt, GroupSummary, Incarnation, Index, JobKey, JobParts, JobRecord, JobSummary, Name, Node, NodeId,
-    Query, Referenced, SlotState, Spec, SpecId, Tenancy,
+    Evaluation, Excerpt, GroupSummary, Incarnation, Index, Job, JobKey, JobParts, JobRecord, JobSummary, Name, Node,
+    NodeId, Outcome, Query, Referenced, SlotState, Spec, SpecId, Tenancy,
 };
 use imbl::OrdMap;
 
@@ -34,6 +34,11 @@ impl Ledger {
             Query::Jobs { namespace, prefix } => {
                 out.jobs.extend(self.jobs_in(namespace.as_ref(), prefix).cloned());
                 out.summaries.extend(out.jobs.iter().map(|job| (job.incarnation, self.summary(job))));
+            }
+            Query::ScalableJobs { namespace } => {
+                let has_policy = |spec: &Arc<Job>| spec.groups.iter().any(|group| group.scaling.is_some());
+                let jobs = self.jobs_in(namespace.as_ref(), "").filter(|job| job.child.is_none() && !job.is_stopped());
+                out.jobs.extend(jobs.filter(|job| self.spec(job.version.spec).is_some_and(has_policy)).cloned());
             }
             Query::Job { key, with } => {
                 self.job_named(key).into_iter().for_each(|job| self.read_job(job, *with, &mut out))
@@ -109,6 +114,7 @@ impl Ledger {
             }
             Query::Variables { .. } => changed.variables,
             Query::Jobs { .. } => changed.jobs.max(changed.allocs),
+            Query::ScalableJobs { .. } => changed.jobs,
             Query::Job { key, with } => self.job_named(key).map_or(changed.jobs, |job| {
                 // With no children left there is no record of when the last one went.
                 let is_parent = self.spec(job.version.spec).is_some_and(|spec| job.is_parent(spec));
@@ -282,7 +288,13 @@ impl Ledger {
                 .map(|job| (job.incarnation, job.clone()))
                 .collect(),
             nodes: allocs().filter_map(|alloc| self.node(alloc.node)).map(label).collect(),
+            followups: allocs().filter(|it| self.awaits_retry(it)).map(|it| (it.slot.job, it.id)).collect(),
         }
+    }
+
+    fn awaits_retry(&self, alloc: &Allocation) -> bool {
+        let slot = alloc.outcome.filter(|it| matches!(it, Outcome::Failed(_))).and_then(|_| self.slot(&alloc.slot));
+        slot.is_some_and(|slot| slot.current == alloc.id && matches!(slot.state, SlotState::Retrying { .. }))
     }
 
     fn specs_named(&self, ids: impl Iterator<Item = SpecId>) -> BTreeMap<SpecId, Arc<Spec>> {

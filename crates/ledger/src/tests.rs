@@ -1,6 +1,7 @@
 //! The ledger's contract with its callers. The simulator tests the promises.
 
 mod catalogue;
+mod requests;
 mod waiting;
 
 use std::sync::Arc;
@@ -30,6 +31,7 @@ fn web(count: u32) -> OperatorCommand {
     OperatorCommand::RegisterJob {
         job: Arc::new(Job { id: "web".into(), groups: vec![group], ..Job::default() }),
         expect: None,
+        terms: Default::default(),
     }
 }
 
@@ -165,7 +167,9 @@ fn check_and_set_names_the_current_version() {
     let mut bench = Bench::new(1);
     let actual = bench.ledger.job_named(&key()).unwrap().version.index;
     let OperatorCommand::RegisterJob { job, .. } = web(2) else { unreachable!() };
-    let mut expecting = |index| bench.send(OperatorCommand::RegisterJob { job: job.clone(), expect: Some(index) });
+    let mut expecting = |index| {
+        bench.send(OperatorCommand::RegisterJob { job: job.clone(), expect: Some(index), terms: Default::default() })
+    };
     assert_eq!(expecting(Index(0)), Err(Refusal::JobChanged { expected: Index(0), actual }));
     assert!(expecting(actual).is_ok());
     assert!(expecting(actual).is_err());

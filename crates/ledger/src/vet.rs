@@ -17,6 +17,8 @@ use crate::lookup::LIVE;
 
 const MAX_PAYLOAD_BYTES: usize = 16 << 10;
 const MAX_META_BYTES: usize = 64 << 10;
+/// A job's record holds many.
+const MAX_SCALING_META_BYTES: usize = 2 << 10;
 const MAX_NODE_ATTRIBUTE_BYTES: usize = 256 << 10;
 pub(crate) const MAX_NAME_BYTES: usize = 128;
 pub(crate) const MAX_TEXT_BYTES: usize = 1024;
@@ -156,6 +158,11 @@ fn check_operator_limits(command: &OperatorCommand) -> Result<(), Refusal> {
         OperatorCommand::Delist { namespace, service, instance } => {
             at_most("bytes in the instance's names", namespace.len() + service.len() + instance.len(), MAX_TEXT_BYTES)
         }
+        OperatorCommand::ScaleJob { note: Some(note), .. } | OperatorCommand::NoteScaling { note, .. } => {
+            at_most("bytes of message", note.message.len(), MAX_TEXT_BYTES)?;
+            at_most("bytes of meta", note.meta.len(), MAX_SCALING_META_BYTES)
+        }
+        OperatorCommand::DeleteEvals(ids) => at_most("evaluations", ids.len(), Plan::MAX_STEPS),
         OperatorCommand::Access(command) => crate::access::check_limits(command),
         OperatorCommand::PutVariable { contents: Contents::Open(_), .. } => Err(crate::variables::not_sealed()),
         OperatorCommand::SteerDeployment { steer: Steer::Promote(groups), .. } => {

@@ -66,6 +66,9 @@ impl OperatorCommand {
             Self::ScaleJob { job, group, count, .. } => {
                 Deed::called("job.scale").on_job(job).saying(format!("group {group} to {count}"))
             }
+            Self::NoteScaling { job, group, .. } => {
+                Deed::called("job.scaling-note").on_job(job).saying(format!("group {group}"))
+            }
             Self::EvaluateJob { job, force_reschedule: false } => Deed::called("job.evaluate").on_job(job),
             Self::EvaluateJob { job, force_reschedule: true } => Deed::called("job.reschedule").on_job(job),
             Self::RevertJob { job, version, .. } => {
@@ -101,6 +104,8 @@ impl OperatorCommand {
             Self::SetEligible { node, eligible: true } => Deed::called("node.enable").on_node(*node),
             Self::SetEligible { node, eligible: false } => Deed::called("node.disable").on_node(*node),
             Self::PurgeNode(node) => Deed::called("node.purge").on_node(*node),
+            Self::EvaluateNode(node) => Deed::called("node.evaluate").on_node(*node),
+            Self::DeleteEvals(ids) => Deed::called("evaluation.delete").saying(format!("{} of them", ids.len())),
             Self::Access(command) => Deed::called("access.change").saying(command.to_string()),
             Self::PutVariable { key, .. } => {
                 Deed::called("variable.put").in_namespace(&key.namespace).saying(&*key.path)

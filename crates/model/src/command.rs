@@ -26,17 +26,29 @@ pub enum OperatorCommand {
     RegisterJob {
         job: Arc<Job>,
         expect: Option<Index>,
+        #[serde(default, skip_serializing_if = "Terms::are_usual")]
+        terms: Terms,
     },
     StopJob {
         job: JobKey,
         purge: bool,
         no_shutdown_delay: bool,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        eval_priority: Option<u8>,
     },
     ScaleJob {
         job: JobKey,
         group: Name,
         count: u32,
         remove: Vec<Removal>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        note: Option<Box<crate::ScalingNote>>,
+    },
+    /// Leaves a scaling event, and the count as it is.
+    NoteScaling {
+        job: JobKey,
+        group: Name,
+        note: Box<crate::ScalingNote>,
     },
     /// With `force_reschedule`, failed slots are tried again at once, whatever their policy says.
     EvaluateJob {
@@ -95,6 +107,10 @@ pub enum OperatorCommand {
         eligible: bool,
     },
     PurgeNode(NodeId),
+    /// Has every job that runs there, or on every node, planned again.
+    EvaluateNode(NodeId),
+    /// They must all have ended.
+    DeleteEvals(Vec<EvalId>),
     Access(crate::access::AccessCommand),
     PutNamespace {
         name: Name,
@@ -134,6 +150,21 @@ pub enum OperatorCommand {
     },
     /// Collects all finished work now.
     CollectGarbage,
+}
+
+/// How a job is to be registered.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Terms {
+    /// A group that the job already has keeps its count.
+    pub keep_counts: bool,
+    /// For this one evaluation, in place of the job's.
+    pub eval_priority: Option<u8>,
+}
+
+impl Terms {
+    fn are_usual(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 /// What an operator does to a task that runs.
@@ -225,6 +256,7 @@ pub enum Effect {
         eval: Option<EvalId>,
     },
     Evaluation(EvalId),
+    Evaluations(Vec<EvalId>),
     Token(Arc<crate::access::Token>),
     Variable(Stamp),
     Plan(PlanResult),

@@ -41,6 +41,9 @@ pub struct JobRecord {
     /// For a job that runs on each node, once it has been planned.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub survey: Option<Box<Survey>>,
+    /// The latest few that came with a note, oldest first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scalings: Option<Arc<Vec<crate::ScalingEvent>>>,
     pub stamp: Stamp,
 }
 

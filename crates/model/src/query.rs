@@ -1,6 +1,6 @@
 //! Reads of the ledger.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -38,6 +38,10 @@ pub enum Query {
     Jobs {
         namespace: Option<Name>,
         prefix: Name,
+    },
+    /// Those that are not stopped and have a group with a `scaling` block.
+    ScalableJobs {
+        namespace: Option<Name>,
     },
     /// With the specification of every version that is kept, and its open evaluations.
     Job {
@@ -155,6 +159,9 @@ pub struct Referenced {
     pub jobs: BTreeMap<Incarnation, Arc<JobRecord>>,
     /// The node of every allocation, unless it was purged.
     pub nodes: BTreeMap<NodeId, NodeLabel>,
+    /// The failed allocations that their job's delayed evaluation is to replace.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub followups: BTreeSet<(Incarnation, AllocId)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

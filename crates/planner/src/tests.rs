@@ -49,7 +49,7 @@ fn add_job(ledger: &mut Ledger, count: u32, size: u64, edit: impl FnOnce(&mut Jo
     group.ephemeral_disk.size_mb = size;
     let mut job = Job { id: ledger.index().to_string().into(), groups: vec![group], ..Job::default() };
     edit(&mut job);
-    send(ledger, OperatorCommand::RegisterJob { job: Arc::new(job), expect: None });
+    send(ledger, OperatorCommand::RegisterJob { job: Arc::new(job), expect: None, terms: Default::default() });
     Incarnation(ledger.index().0)
 }
 

@@ -89,15 +89,25 @@ impl Story {
             ["run", job, ref settings @ ..] => {
                 let job = self.job(job, settings)?;
                 self.jobs.insert(job.key(), job.clone());
-                OperatorCommand::RegisterJob { job: Arc::new(job), expect: None }
+                OperatorCommand::RegisterJob { job: Arc::new(job), expect: None, terms: Default::default() }
             }
             ["scale", job, count, ref nodes @ ..] => {
                 let remove = nodes.iter().map(|name| self.node(name).map(Removal::Node)).collect::<Result<_>>()?;
                 let group = self.job(job, &[])?.groups[0].name.clone();
-                OperatorCommand::ScaleJob { job: job_key(job), group, count: count.parse()?, remove }
+                OperatorCommand::ScaleJob { job: job_key(job), group, count: count.parse()?, remove, note: None }
             }
-            ["stop", job] => OperatorCommand::StopJob { job: job_key(job), purge: false, no_shutdown_delay: false },
-            ["purge", job] => OperatorCommand::StopJob { job: job_key(job), purge: true, no_shutdown_delay: false },
+            ["stop", job] => OperatorCommand::StopJob {
+                job: job_key(job),
+                purge: false,
+                no_shutdown_delay: false,
+                eval_priority: None,
+            },
+            ["purge", job] => OperatorCommand::StopJob {
+                job: job_key(job),
+                purge: true,
+                no_shutdown_delay: false,
+                eval_priority: None,
+            },
             ["evaluate", job] => OperatorCommand::EvaluateJob { job: job_key(job), force_reschedule: false },
             ["evaluate", job, "force"] => OperatorCommand::EvaluateJob { job: job_key(job), force_reschedule: true },
             ["launch", job] => OperatorCommand::ForceLaunch { job: job_key(job) },

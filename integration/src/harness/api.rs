@@ -132,6 +132,23 @@ impl Api {
         self.try_send(method, path, body).unwrap()
     }
 
+    /// The lines of an answer that never ends, as they come.
+    #[track_caller]
+    pub fn lines<'a>(&'a self, path: &str) -> impl Iterator<Item = String> + use<'a> {
+        let request = self.with_token_header(Request::get(format!("{}{path}", self.url)));
+        let (head, mut body) = self.block_on(self.exchange(request.body(String::new()).unwrap())).unwrap().into_parts();
+        assert_eq!(head.status, 200, "{path}");
+        let mut unread = Vec::new();
+        std::iter::from_fn(move || {
+            loop {
+                if let Some(end) = unread.iter().position(|&byte| byte == b'\n') {
+                    return String::from_utf8(unread.drain(..=end).collect()).ok();
+                }
+                unread.extend(self.block_on(body.frame())?.ok()?.into_data().ok()?);
+            }
+        })
+    }
+
     /// Reads `path`, and waits out a cluster that is without a leader or a gateway.
     #[track_caller]
     pub fn get(&self, path: &str) -> Value {

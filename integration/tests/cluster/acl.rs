@@ -33,8 +33,16 @@ fn holder(cluster: &Cluster, token: serde_json::Value) -> User {
 
 #[test]
 fn nothing_is_served_without_a_token_or_to_one_that_allows_nothing() {
-    const OPEN: [&str; 6] =
-        ["/v1/status/leader", "/v1/status/peers", "/v1/regions", "/v1/acl/bootstrap", "GetCluster", "BootstrapAcl"];
+    const OPEN: [&str; 8] = [
+        "/v1/status/leader",
+        "/v1/status/peers",
+        "/v1/regions",
+        "/v1/agent/health",
+        "/v1/metrics",
+        "/v1/acl/bootstrap",
+        "GetCluster",
+        "BootstrapAcl",
+    ];
     // These show a token only its own share, which here is next to nothing.
     const OWN: [&str; 5] = ["/v1/namespaces", "/v1/acl/policies", "ListNamespaces", "ListAclPolicies", "GetAclToken"];
     let cluster = cluster().acl().start();

@@ -20,6 +20,7 @@ mod job_files;
 mod layout;
 mod metrics;
 mod nomad_api;
+mod nomad_clients;
 mod old_jobs;
 mod operations;
 mod promises;

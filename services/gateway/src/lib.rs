@@ -74,6 +74,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         let mut gateway =
             Gateway::new(link, Archives::new(history), region, advertise.clone(), service.shutdown.clone());
         (gateway.bearers, gateway.acl_reset) = (bearers.clone(), access.acl_reset.map(drover_model::Index));
+        gateway.metrics = service.registry.clone();
         let gateway = Arc::new(gateway);
 
         service.listed = grpc::PUBLIC_SERVICES.to_vec();

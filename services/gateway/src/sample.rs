@@ -38,6 +38,7 @@ pub fn job_excerpt(job: Job, summary: GroupSummary) -> Excerpt {
         next_tick: None,
         migration: None,
         survey: None,
+        scalings: None,
         stamp: Stamp::new(Index(5), Timestamp(1)),
     });
     let referenced = Referenced {
@@ -53,6 +54,7 @@ pub fn job_excerpt(job: Job, summary: GroupSummary) -> Excerpt {
             },
         )]
         .into(),
+        ..Referenced::default()
     };
     let summaries = [(WEB, JobSummary { groups: [("g".into(), summary)].into(), ..JobSummary::default() })].into();
     Excerpt { jobs: vec![record], summaries, referenced, ..Excerpt::default() }

@@ -1,11 +1,15 @@
 //! Opening and ending evaluations. A job with work to plan always has an open one, so that no work is stranded.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use drover_model::{
-    DeploymentId, EvalId, EvalStatus, Evaluation, Incarnation, Index, OpenEvals, Record, Timestamp, Trigger, Unplaced,
+    DeploymentId, Effect, EvalId, EvalStatus, Evaluation, Incarnation, Index, NodeId, OpenEvals, Record, Refusal,
+    Timestamp, Trigger, Unplaced,
 };
 
+use super::scaling::eval_of;
+use crate::lookup::LIVE;
 use crate::tx::Tx;
 
 impl Tx<'_> {
@@ -41,6 +45,36 @@ impl Tx<'_> {
                 self.edit_eval(eval, |eval| (eval.priority, eval.deployment) = (priority, deployment));
             }
         }
+    }
+
+    /// Gives the evaluation that a command answers with the priority that it asked for, if any.
+    pub(crate) fn prioritize(&mut self, effect: Effect, priority: Option<u8>) -> Effect {
+        if let Some((eval, priority)) = eval_of(&effect).zip(priority) {
+            self.edit_eval(eval, |eval| eval.priority = priority);
+        }
+        effect
+    }
+
+    pub(crate) fn evaluate_node(&mut self, node: NodeId) -> Result<Effect, Refusal> {
+        self.require_node(node)?;
+        let there = self.node_allocs(node, LIVE).map(|alloc| alloc.slot.job);
+        let jobs = BTreeSet::from_iter(there.chain(self.indexes.per_node.jobs.iter().copied()));
+        Ok(Effect::Evaluations(jobs.into_iter().filter_map(|job| self.trigger(job, Trigger::NodeChanged)).collect()))
+    }
+
+    /// An open one stays, since its job's work would be stranded without it.
+    pub(crate) fn delete_evals(&mut self, ids: Vec<EvalId>) -> Result<Effect, Refusal> {
+        let ended = |id: EvalId| match self.eval(id) {
+            None => Err(Refusal::NotFound(format!("evaluation {id}"))),
+            Some(eval) if eval.status.is_open() => Err(Refusal::Conflict(format!(
+                "evaluation {id} is {}: it ends with its work, or its job",
+                eval.status.name()
+            ))),
+            Some(eval) => Ok(Record::Eval(eval.clone())),
+        };
+        let records = BTreeSet::from_iter(ids).into_iter().map(ended).collect::<Result<Vec<_>, _>>()?;
+        records.into_iter().for_each(|record| self.remove(record));
+        Ok(Effect::Done)
     }
 
     /// A plan has done all that can be done now. What it could not place is left to the job's one blocked evaluation,

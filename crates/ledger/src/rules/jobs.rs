@@ -183,6 +183,7 @@ impl Tx<'_> {
             next_tick: None,
             migration: None,
             survey: None,
+            scalings: None,
             stamp: self.stamp(),
         }
     }

@@ -17,6 +17,7 @@ mod plan;
 mod regions;
 mod rehearsal;
 mod retry;
+mod scaling;
 mod scheduler_config;
 mod services;
 mod settle;

@@ -103,11 +103,11 @@ fn a_delisted_instance_stays_out_until_its_node_has_withdrawn_it() {
 #[test]
 fn a_drain_waits_until_every_check_of_the_other_allocation_has_passed_for_long_enough() {
     let mut bench = Bench::new(0);
-    let OperatorCommand::RegisterJob { mut job, expect } = web(2) else { unreachable!() };
+    let OperatorCommand::RegisterJob { mut job, expect, .. } = web(2) else { unreachable!() };
     let checked = Service { checks: vec![ServiceCheck::default()], ..Service::default() };
     Arc::make_mut(&mut job).groups[0].services = vec![checked.clone(), checked];
     let min_healthy_time = job.groups[0].migrate.min_healthy_time;
-    bench.send(OperatorCommand::RegisterJob { job, expect }).unwrap();
+    bench.send(OperatorCommand::RegisterJob { job, expect, terms: Default::default() }).unwrap();
     bench.submit(bench.plan(&[0, 1]));
     let ids = Vec::from_iter(bench.ledger.tables.allocs.keys().copied());
     let with = |status| {

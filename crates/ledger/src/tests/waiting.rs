@@ -7,7 +7,7 @@ fn edited(id: &str, edit: impl FnOnce(&mut Job)) -> OperatorCommand {
     let OperatorCommand::RegisterJob { job, .. } = web(1) else { unreachable!() };
     let mut job = Job { id: id.into(), ..Job::clone(&job) };
     edit(&mut job);
-    OperatorCommand::RegisterJob { job: Arc::new(job), expect: None }
+    OperatorCommand::RegisterJob { job: Arc::new(job), expect: None, terms: Default::default() }
 }
 
 impl Bench {
@@ -44,7 +44,7 @@ fn the_backlog_has_a_line_for_each_shape_and_follows_what_is_placed_or_stopped()
 
     bench.plan_for("like", bench.plan(&[0]).groups.remove(0));
     let job = JobKey::new("default", "unlike");
-    bench.send(OperatorCommand::StopJob { job, purge: true, no_shutdown_delay: false }).unwrap();
+    bench.send(OperatorCommand::StopJob { job, purge: true, no_shutdown_delay: false, eval_priority: None }).unwrap();
     assert_eq!(lines(&bench), [(4, 2)]);
     assert_eq!(bench.ledger.read(&Query::Backlog { namespace: Some("other".into()) }).backlog.unwrap().lines, []);
 }

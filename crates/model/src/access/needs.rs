@@ -17,6 +17,8 @@ impl Sight {
     /// For finding the allocation that an operation is to act on, which then checks its own capability.
     pub const TO_ACT: Self = Self(&[ReadJob, ReadLogs, AllocExec, AllocLifecycle, ScaleJob, SubmitJob]);
     pub const OF_SCALING: Self = Self(&[ReadJob, ReadJobScaling, ScaleJob, SubmitJob]);
+    pub const OF_POLICY_LISTS: Self = Self(&[ListScalingPolicies, ReadJob]);
+    pub const OF_POLICIES: Self = Self(&[ReadScalingPolicy, ReadJob]);
 
     fn within(self, namespace: Option<&Name>) -> Need {
         Need::Any(self.0.iter().map(|&capability| Need::within(namespace, capability)).collect())
@@ -34,6 +36,7 @@ impl Query {
             Self::Backlog { namespace } => {
                 Need::All(vec![sight.within(namespace.as_ref()), Need::of(Subject::Node, Read)])
             }
+            Self::ScalableJobs { namespace } => sight.within(namespace.as_ref()),
             Self::Allocs { namespace, .. } | Self::Evals { namespace, .. } => sight.within(namespace.as_ref()),
             Self::Services { namespace } | Self::Service { namespace, .. } => sight.within(namespace.as_ref()),
             Self::Deployments { namespace, .. } => sight.within(namespace.as_ref()),
@@ -82,7 +85,9 @@ impl OperatorCommand {
             Self::RevertJob { job, .. } | Self::LabelVersion { job, .. } | Self::SteerDeployment { job, .. } => {
                 on(job, SubmitJob)
             }
-            Self::ScaleJob { job, .. } => Need::Any(vec![on(job, ScaleJob), on(job, SubmitJob)]),
+            Self::ScaleJob { job, .. } | Self::NoteScaling { job, .. } => {
+                Need::Any(vec![on(job, ScaleJob), on(job, SubmitJob)])
+            }
             Self::Dispatch { job, .. } => on(job, DispatchJob),
             Self::ForceLaunch { job } => Need::Any(vec![on(job, DispatchJob), on(job, SubmitJob)]),
             Self::PutVariable { key, .. } => Need::OnVariable(key.clone(), Write),
@@ -95,6 +100,8 @@ impl OperatorCommand {
                 Need::of(Subject::Node, Write)
             }
             Self::ConfigureScheduler { .. } => Need::of(Subject::Operator, Write),
+            Self::EvaluateNode(_) => Need::of(Subject::Node, Write),
+            Self::DeleteEvals(_) => Need::Management,
             Self::JoinRegion { .. } | Self::ForgetRegion(_) | Self::Note(_) => Need::Management,
             Self::Access(AccessCommand::Bootstrap { .. }) => Need::Nothing,
             Self::Access(_) | Self::PutNamespace { .. } | Self::DeleteNamespace(_) | Self::CollectGarbage => {
@@ -147,7 +154,7 @@ impl Permissions {
             variables,
             nodes,
             usage,
-            referenced: Referenced { specs, jobs: owners, nodes: labels },
+            referenced: Referenced { specs, jobs: owners, nodes: labels, followups },
         } = excerpt;
         let sight = if matches!(query, Query::Jobs { .. }) { Sight(&[ListJobs]) } else { sight };
         let sees_in = |namespace: &str| sight.0.iter().any(|&it| rules.allows(Subject::Namespace, namespace, it));
@@ -170,6 +177,7 @@ impl Permissions {
         slots.retain(|slot| shown.contains(&slot.key.job));
         owners.retain(|_, job| sees(&job.key));
         allocs.retain(|alloc| owners.contains_key(&alloc.slot.job));
+        followups.retain(|(job, _)| owners.contains_key(job));
         services.retain(|service| sees_in(&service.namespace));
         instances.retain(|instance| sees(&instance.job));
         deployments.retain(|deployment| sees(&deployment.key));

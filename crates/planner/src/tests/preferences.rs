@@ -38,7 +38,7 @@ fn revise(ledger: &mut Ledger, job: Incarnation, edit: impl FnOnce(&mut Job)) {
     // No deployment sets the pace.
     spec.groups.iter_mut().for_each(|group| group.update.get_or_insert_default().max_parallel = 0);
     edit(&mut spec);
-    send(ledger, OperatorCommand::RegisterJob { job: Arc::new(spec), expect: None });
+    send(ledger, OperatorCommand::RegisterJob { job: Arc::new(spec), expect: None, terms: Default::default() });
 }
 
 /// How many of the job's allocations have each value of `attribute`, in the order of the values.

@@ -110,7 +110,11 @@ impl Operator {
             for row in NATURES.into_iter().chain([UPDATES[0]]) {
                 recipe::configure(&mut job, pick(world, row).unwrap_or_default())?;
             }
-            world.operate(OperatorCommand::RegisterJob { job: Arc::new(job.clone()), expect: None });
+            world.operate(OperatorCommand::RegisterJob {
+                job: Arc::new(job.clone()),
+                expect: None,
+                terms: Default::default(),
+            });
             operator.jobs.push(job);
         }
         Ok(operator)
@@ -127,7 +131,11 @@ impl Operator {
                         recipe::configure(job, pick(world, row).unwrap_or_default())?;
                     }
                 }
-                Some(OperatorCommand::RegisterJob { job: Arc::new(job.clone()), expect: None })
+                Some(OperatorCommand::RegisterJob {
+                    job: Arc::new(job.clone()),
+                    expect: None,
+                    terms: Default::default(),
+                })
             }
             8..=17 => Some(use_job(world, job)),
             30..=33 => steer(world),
@@ -141,7 +149,12 @@ impl Operator {
     /// Nothing comes to rest while they go on launching.
     pub fn stop_periodic_jobs(&self, world: &mut World) {
         for job in self.jobs.iter().filter(|job| job.periodic.is_some()) {
-            world.operate(OperatorCommand::StopJob { job: job.key(), purge: false, no_shutdown_delay: false });
+            world.operate(OperatorCommand::StopJob {
+                job: job.key(),
+                purge: false,
+                no_shutdown_delay: false,
+                eval_priority: None,
+            });
         }
     }
 }
@@ -167,7 +180,13 @@ fn use_job(world: &mut World, job: &Job) -> OperatorCommand {
     let own = facts.allocs.values().filter(|alloc| alloc.is_wanted() && facts.jobs[&alloc.slot.job].key == job.key());
     let removals: Vec<_> = own.flat_map(|alloc| [Removal::Alloc(alloc.id), Removal::Node(alloc.node)]).collect();
     let remove = pick(world, &removals).filter(|_| world.one_in(3)).into_iter().collect();
-    OperatorCommand::ScaleJob { job: job.key(), group: job.groups[0].name.clone(), count: world.rng.u32(0..=5), remove }
+    OperatorCommand::ScaleJob {
+        job: job.key(),
+        group: job.groups[0].name.clone(),
+        count: world.rng.u32(0..=5),
+        remove,
+        note: None,
+    }
 }
 
 fn act_on_what_exists(world: &mut World) -> Option<OperatorCommand> {
@@ -175,12 +194,21 @@ fn act_on_what_exists(world: &mut World) -> Option<OperatorCommand> {
     let jobs: Vec<JobKey> = facts.jobs.values().map(|job| job.key.clone()).collect();
     let allocs: Vec<_> = facts.allocs.values().filter(|alloc| alloc.is_live()).map(|alloc| alloc.id).collect();
     Some(match world.rng.u32(..9) {
-        0..=1 => {
-            OperatorCommand::StopJob { job: pick(world, &jobs)?, purge: world.one_in(2), no_shutdown_delay: false }
-        }
+        0..=1 => OperatorCommand::StopJob {
+            job: pick(world, &jobs)?,
+            purge: world.one_in(2),
+            no_shutdown_delay: false,
+            eval_priority: None,
+        },
         2..=4 => OperatorCommand::EvaluateJob { job: pick(world, &jobs)?, force_reschedule: world.one_in(2) },
         5..=6 => OperatorCommand::StopAlloc { alloc: pick(world, &allocs)?, no_shutdown_delay: false },
-        7 => OperatorCommand::ScaleJob { job: pick(world, &jobs)?, group: "a".into(), count: 2, remove: Vec::new() },
+        7 => OperatorCommand::ScaleJob {
+            job: pick(world, &jobs)?,
+            group: "a".into(),
+            count: 2,
+            remove: Vec::new(),
+            note: None,
+        },
         _ => OperatorCommand::CollectGarbage,
     })
 }

@@ -22,8 +22,14 @@ use super::{Bearers, CALLER, Caller, denied};
 use crate::error::{Error, Kind, Result};
 
 /// What needs no token, and ignores one.
-const OPEN: [&str; 4] =
-    ["/v1/regions", "/v1/status/leader", "/v1/status/peers", "/drover.v1.ClusterService/GetCluster"];
+const OPEN: [&str; 6] = [
+    "/v1/agent/health",
+    "/v1/metrics",
+    "/v1/regions",
+    "/v1/status/leader",
+    "/v1/status/peers",
+    "/drover.v1.ClusterService/GetCluster",
+];
 /// These too, and they give one out.
 pub const BOOTSTRAP: [&str; 2] = ["/v1/acl/bootstrap", "/drover.v1.AclService/BootstrapAcl"];
 /// These go by the caller's certificate.

@@ -8,6 +8,7 @@ use tonic::{Request, Response};
 
 use super::{Answer, Api, Stream, convert, paging};
 use crate::filter::Filter;
+use crate::nomad::sift;
 use crate::ops::{self, Purpose};
 use crate::view::AllocView;
 
@@ -58,7 +59,7 @@ impl AllocationService for Api {
                     && namespace.as_ref().is_none_or(|namespace| job.record.key.namespace == *namespace)
                     && (job_id.is_empty() || job.record.key.id == job_id)
             };
-            let mut found = paging::sift(AllocView::all(excerpt).filter(wanted), filter)?;
+            let mut found = sift(AllocView::all(excerpt).filter(wanted), filter.as_ref())?;
             found.sort_unstable_by_key(|view| view.alloc.id);
             let found = found.into_iter().map(convert::allocation);
             let (allocations, next_page_token) = paging::page(found, page_size, |alloc| alloc.id.clone());

@@ -8,6 +8,7 @@ use tonic::{Request, Response};
 use super::{Answer, Api, convert, paging, request_id};
 use crate::error::Result;
 use crate::filter::Filter;
+use crate::nomad::sift;
 use crate::ops::{self, Purpose};
 use crate::view;
 
@@ -49,7 +50,7 @@ impl DeploymentService for Api {
         };
         self.answer(query, stale, move |excerpt| {
             let found = excerpt.deployments.iter().filter(|it| job_id.is_empty() || it.key.id == job_id);
-            let mut found = paging::sift(found.filter(|it| Some(it.id) > after), filter)?;
+            let mut found = sift(found.filter(|it| Some(it.id) > after), filter.as_ref())?;
             found.sort_unstable_by_key(|deployment| deployment.id);
             let found = found.iter().map(|deployment| convert::deployment(deployment));
             let (deployments, next_page_token) = paging::page(found, page_size, |deployment| deployment.id.clone());

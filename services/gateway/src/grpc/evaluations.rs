@@ -8,6 +8,7 @@ use tonic::{Request, Response, Status};
 
 use super::{Answer, Api, Stream, convert, paging};
 use crate::filter::Filter;
+use crate::nomad::sift;
 use crate::ops::{self, Purpose};
 use crate::view;
 
@@ -37,7 +38,7 @@ impl EvaluationService for Api {
         self.answer(query, stale, move |excerpt| {
             let in_state = |status| state == EvaluationState::Unspecified || convert::eval_state(status) == state;
             let found = excerpt.evals.iter().filter(|eval| Some(eval.id) > after && in_state(eval.status));
-            let mut found = paging::sift(found, filter)?;
+            let mut found = sift(found, filter.as_ref())?;
             found.sort_unstable_by_key(|eval| eval.id);
             let found = found.into_iter().map(|eval| convert::evaluation(eval));
             let (evaluations, next_page_token) = paging::page(found, page_size, |eval| eval.id.clone());

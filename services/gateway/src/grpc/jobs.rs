@@ -10,6 +10,7 @@ use tonic::{Request, Response};
 use super::{Answer, Api, Stream, convert, paging, updates};
 use crate::error::{Error, Result};
 use crate::filter::Filter;
+use crate::nomad::sift;
 use crate::ops::{self, Inputs, Named, Planned, Source, Verdict};
 use crate::view::JobView;
 
@@ -52,8 +53,12 @@ impl JobService for Api {
         let RunJobRequest { source, namespace, check_index, request_id } = request.into_inner();
         let Verdict { outcome, warnings } = self.0.admit_job(read(source)?, &namespace).await?;
         let job = outcome.map_err(Error::from)?.into();
-        let stored =
-            self.order(&request_id, OperatorCommand::RegisterJob { job, expect: check_index.map(Index) }).await?;
+        let stored = self
+            .order(
+                &request_id,
+                OperatorCommand::RegisterJob { job, expect: check_index.map(Index), terms: Default::default() },
+            )
+            .await?;
         Ok(Response::new(RunJobResponse { change: convert::job_change(stored), warnings: problems(warnings) }))
     }
 
@@ -84,7 +89,7 @@ impl JobService for Api {
         self.answer(query, stale, move |excerpt| {
             let found = JobView::all(excerpt).filter(|job| Some(&job.record.key) > after.as_ref());
             let found = found.filter(|job| parent_id.is_empty() || job.parent_id() == parent_id);
-            let found = paging::sift(found, filter)?.into_iter().map(convert::job);
+            let found = sift(found, filter.as_ref())?.into_iter().map(convert::job);
             let (jobs, next_page_token) = paging::page(found, page_size, |job| format!("{}/{}", job.namespace, job.id));
             Ok(ListJobsResponse { jobs, next_page_token })
         })
@@ -116,7 +121,8 @@ impl JobService for Api {
 
     async fn stop_job(&self, request: Request<StopJobRequest>) -> Answer<StopJobResponse> {
         let StopJobRequest { namespace, job_id, purge, request_id, no_shutdown_delay } = request.into_inner();
-        let stop = OperatorCommand::StopJob { job: key(&namespace, job_id), purge, no_shutdown_delay };
+        let stop =
+            OperatorCommand::StopJob { job: key(&namespace, job_id), purge, no_shutdown_delay, eval_priority: None };
         let stored = self.order(&request_id, stop).await?;
         Ok(Response::new(StopJobResponse { change: convert::job_change(stored) }))
     }
@@ -124,7 +130,7 @@ impl JobService for Api {
     async fn scale_job(&self, request: Request<ScaleJobRequest>) -> Answer<ScaleJobResponse> {
         let ScaleJobRequest { namespace, job_id, group, count, remove, request_id } = request.into_inner();
         let remove = remove.into_iter().map(named).collect::<Result<Vec<_>>>()?;
-        let scale = self.0.scale_command(key(&namespace, job_id), &group, count, &remove).await?;
+        let scale = self.0.scale_command(key(&namespace, job_id), &group, count, &remove, None).await?;
         Ok(Response::new(ScaleJobResponse { change: convert::job_change(self.order(&request_id, scale).await?) }))
     }
 

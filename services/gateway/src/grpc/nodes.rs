@@ -10,6 +10,7 @@ use tonic::{Request, Response};
 use super::{Answer, Api, Stream, convert, paging, updates};
 use crate::error::{Error, Result};
 use crate::filter::Filter;
+use crate::nomad::sift;
 use crate::ops::{self, Purpose};
 use crate::view;
 
@@ -42,7 +43,7 @@ impl NodeService for Api {
         let filter = Filter::parse(&filter)?;
         let after = paging::after::<NodeId>(&page_token)?;
         self.answer(Query::Nodes { prefix: prefix.into() }, stale, move |excerpt| {
-            let mut found = paging::sift(excerpt.nodes.iter().filter(|node| Some(node.id()) > after), filter)?;
+            let mut found = sift(excerpt.nodes.iter().filter(|node| Some(node.id()) > after), filter.as_ref())?;
             found.sort_unstable_by_key(|node| node.id());
             let found = found.into_iter().map(|node| convert::node(node, excerpt.usage.get(&node.id())));
             let (nodes, next_page_token) = paging::page(found, page_size, |node| node.id.clone());

@@ -5,8 +5,6 @@ use std::str::FromStr;
 use prost::Message;
 
 use crate::error::{Error, Result};
-use crate::filter::Filter;
-use crate::nomad::Listed;
 
 const MAX_MESSAGE_BYTES: usize = 3 << 20;
 /// For the tag and the length in front of each item.
@@ -20,11 +18,6 @@ pub fn after<K: FromStr>(token: &str) -> Result<Option<K>> {
 
 pub fn bad_token() -> Error {
     Error::invalid("page_token is not one that this listing gave")
-}
-
-/// A filter names the fields of Nomad's JSON, so that one expression serves both APIs.
-pub fn sift<T: Listed>(items: impl Iterator<Item = T>, filter: Option<Filter>) -> Result<Vec<T>> {
-    items.filter_map(|item| item.passes(filter.as_ref()).map(|passes| passes.then_some(item)).transpose()).collect()
 }
 
 /// The first page of `items`, and the token for the next.

@@ -1,12 +1,15 @@
 //! Routes for allocations and evaluations.
 
 use axum::response::Response;
+use drover_model::access::Need;
 use drover_model::{Excerpt, OperatorCommand, Query};
 use serde_json::json;
 
 use super::call::Call;
+use super::listing::sift;
 use super::shapes::{self, OrEmpty, StubParts};
 use crate::error::{Error, Result};
+use crate::filter::Filter;
 use crate::ops::{self, Purpose};
 use crate::view::{self, AllocView};
 
@@ -24,7 +27,7 @@ pub async fn list(call: Call) -> Result<Response> {
     let query = Query::Allocs { namespace: ops::namespace_or_all(&call.namespace), prefix: call.prefix() };
     call.answer(query, |call, excerpt| {
         let (resources, task_states) = (call.params.is_set("resources")?, call.params.flag("task_states")?);
-        let parts = StubParts { resources, task_states: task_states.unwrap_or(true) };
+        let parts = StubParts { resources, task_states: task_states.unwrap_or(true), ..StubParts::USUAL };
         call.list_allocs(AllocView::all(excerpt), parts)
     })
     .await
@@ -47,19 +50,52 @@ pub async fn stop(mut call: Call) -> Result<Response> {
     call.stored(stored.index, &json!({ "EvalID": OrEmpty(stored.eval()), "Index": stored.index }))
 }
 
-pub async fn list_evaluations(call: Call) -> Result<Response> {
+fn evaluations_asked_for(call: &Call) -> Result<Query> {
     const STATUSES: [&str; 5] = ["pending", "blocked", "complete", "failed", "canceled"];
     let status = call.params.optional("status");
     if status.is_some_and(|status| !STATUSES.contains(&status)) {
         return Err(Error::invalid(format!("status must be one of {}", STATUSES.join(", "))));
     }
-    let query = Query::Evals {
+    Ok(Query::Evals {
         namespace: ops::namespace_or_all(&call.namespace),
         prefix: call.prefix(),
         job: call.params.optional("job").map(Into::into),
         status: status.map(Into::into),
-    };
+    })
+}
+
+pub async fn list_evaluations(call: Call) -> Result<Response> {
+    let query = evaluations_asked_for(&call)?;
     call.answer(query, Call::list_evals).await
+}
+
+pub async fn count_evaluations(call: Call) -> Result<Response> {
+    let query = evaluations_asked_for(&call)?;
+    call.answer(query, |call, excerpt| {
+        let count = sift(excerpt.evals.iter(), call.selection.filter.as_ref())?.len();
+        call.json(&json!({ "Count": count, "Index": excerpt.index }))
+    })
+    .await
+}
+
+pub async fn delete_evaluations(mut call: Call) -> Result<Response> {
+    call.gateway.require(&Need::Management)?;
+    let mut fields = call.fields()?;
+    let (ids, filter) = (fields.take_or_default::<Vec<_>>("EvalIDs")?, fields.take_or_default::<String>("Filter")?);
+    fields.finish()?;
+    let ids = match (ids.is_empty(), Filter::parse(&filter)?) {
+        (false, None) => ids,
+        (true, Some(filter)) => {
+            let all = call.gateway.read(evaluations_asked_for(&call)?, ops::at_once(false)).await?;
+            let chosen =
+                move |all: &Excerpt| Ok(sift(all.evals.iter(), Some(&filter))?.iter().map(|it| it.id).collect());
+            ops::translate(all, chosen).await?
+        }
+        _ => return Err(Error::invalid("name the evaluations by either EvalIDs or Filter")),
+    };
+    let count = ids.len();
+    let index = call.order(OperatorCommand::DeleteEvals(ids)).await?.index;
+    call.stored(index, &json!({ "Count": count, "Index": index }))
 }
 
 pub async fn get_evaluation(call: Call) -> Result<Response> {

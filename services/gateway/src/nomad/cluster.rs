@@ -100,16 +100,17 @@ pub async fn raft_configuration(call: Call) -> Result<Response> {
 pub async fn members(call: Call) -> Result<Response> {
     call.gateway.require(&Need::of(Subject::Node, Capability::Read))?;
     let cluster = call.gateway.members().await?;
-    let member = |member: &Member| {
-        let (host, port) = member.address.rsplit_once(':').unwrap_or_default();
-        json!({
-            "Name": format!("{}.{}", member.name, cluster.region),
-            "Addr": host.trim_matches(['[', ']']),
-            "Port": port.parse::<u16>().unwrap_or(0),
-            "Status": "alive",
-            "Tags": { "region": cluster.region, "port": port, "build": env!("CARGO_PKG_VERSION") },
-        })
-    };
-    let members = Value::from_iter(cluster.members.iter().map(member));
+    let members = Value::from_iter(cluster.members.iter().map(|it| member(&it.name, &it.address, &cluster.region)));
     call.json(&json!({ "ServerName": "gateway", "ServerRegion": cluster.region, "ServerDC": "", "Members": members }))
+}
+
+pub fn member(name: &str, address: &str, region: &str) -> Value {
+    let (host, port) = address.rsplit_once(':').unwrap_or_default();
+    json!({
+        "Name": format!("{name}.{region}"),
+        "Addr": host.trim_matches(['[', ']']),
+        "Port": port.parse::<u16>().unwrap_or(0),
+        "Status": "alive",
+        "Tags": { "region": region, "dc": "", "port": port, "build": env!("CARGO_PKG_VERSION") },
+    })
 }

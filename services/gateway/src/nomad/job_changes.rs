@@ -4,7 +4,7 @@ use axum::response::Response;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use drover_jobspec::VarFile;
-use drover_model::{DispatchInput, Effect, EvalId, Index, Job, OperatorCommand};
+use drover_model::{DispatchInput, Effect, EvalId, Index, Job, OperatorCommand, Terms};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -12,7 +12,7 @@ use super::body::Fields;
 use super::call::Call;
 use super::shapes::{self, OrEmpty};
 use crate::error::{Error, Kind, Result};
-use crate::ops::{self, Inputs, Named, Source, Stored, Verdict};
+use crate::ops::{self, Inputs, Source, Stored, Verdict};
 
 /// `PolicyOverride` overrides policies that Drover does not have, and `Submission` is the job again as it was written.
 const WITHOUT_EFFECT: [&str; 2] = ["PolicyOverride", "Submission"];
@@ -80,7 +80,7 @@ impl Call {
         Ok((verdict, fields))
     }
 
-    async fn change_job(&self, command: OperatorCommand) -> Result<Response> {
+    pub async fn change_job(&self, command: OperatorCommand) -> Result<Response> {
         let stored = self.order(command).await?;
         self.stored(stored.index, &Changed::from(&stored))
     }
@@ -90,9 +90,21 @@ pub async fn register(mut call: Call) -> Result<Response> {
     let (Verdict { outcome, warnings }, mut fields) = call.job().await?;
     let index = fields.take_or_default("JobModifyIndex")?;
     let expect = fields.take_or_default::<bool>("EnforceIndex")?.then_some(index);
+    let terms = Terms {
+        keep_counts: fields.take_or_default("PreserveCounts")?,
+        eval_priority: priority("EvalPriority", fields.take_or_default("EvalPriority")?)?,
+    };
     fields.finish()?;
-    let stored = call.order(OperatorCommand::RegisterJob { job: outcome?.into(), expect }).await?;
+    let stored = call.order(OperatorCommand::RegisterJob { job: outcome?.into(), expect, terms }).await?;
     call.stored(stored.index, &Changed { warnings: shapes::warnings(&warnings), ..Changed::from(&stored) })
+}
+
+/// Zero is none.
+fn priority(name: &str, given: u64) -> Result<Option<u8>> {
+    match u8::try_from(given) {
+        Ok(priority @ ..=100) => Ok((priority > 0).then_some(priority)),
+        _ => Err(Error::invalid(format!("{name} must be from 1 to 100"))),
+    }
 }
 
 pub async fn plan(mut call: Call) -> Result<Response> {
@@ -135,8 +147,11 @@ pub async fn parse(mut call: Call) -> Result<Response> {
 }
 
 pub async fn stop(call: Call) -> Result<Response> {
+    // No job is in several regions, so each stop is global.
+    call.params.flag("global")?;
     let (purge, no_shutdown_delay) = (call.params.is_set("purge")?, call.params.is_set("no_shutdown_delay")?);
-    let stop = OperatorCommand::StopJob { job: call.job_key(), purge, no_shutdown_delay };
+    let eval_priority = priority("eval_priority", call.params.number("eval_priority")?)?;
+    let stop = OperatorCommand::StopJob { job: call.job_key(), purge, no_shutdown_delay, eval_priority };
     match call.change_job(stop).await {
         // Tools that clean up rely on it: a job that is already gone has been stopped.
         Err(error) if error.kind == Kind::NotFound => {
@@ -171,28 +186,16 @@ pub async fn evaluate(mut call: Call) -> Result<Response> {
     call.change_job(OperatorCommand::EvaluateJob { job: call.job_key(), force_reschedule }).await
 }
 
-pub async fn scale(mut call: Call) -> Result<Response> {
-    let mut fields = call.fields()?;
-    let count = fields.require("Count")?;
-    let mut target = fields.take_or_default::<Fields>("Target")?;
-    let group = target.take_or_default::<String>("Group")?;
-    let remove: Vec<_> = fields.take_or_default::<Vec<_>>("Remove")?.into_iter().map(Named::Either).collect();
-    fields.confirm("JobID", &[&call.id]).and(target.confirm("Job", &[&call.id]))?;
-    call.take_envelope(&mut target)?;
-    // `Message` and `Meta` are notes for a record of scaling events, which is not kept.
-    fields.discard(&["Message", "Meta", "PolicyOverride"]);
-    target.finish().and(fields.finish())?;
-    call.change_job(call.gateway.scale_command(call.job_key(), &group, count, &remove).await?).await
-}
-
 pub async fn dispatch(mut call: Call) -> Result<Response> {
     let mut fields = call.fields()?;
     fields.confirm("JobID", &[&call.id])?;
     let payload = BASE64_STANDARD.decode(fields.take_or_default::<String>("Payload")?);
+    // Python's client has it in the body.
+    let in_body = fields.take::<String>("idempotency_token")?.filter(|token| !token.is_empty());
     let input = DispatchInput {
         payload: payload.map_err(|error| Error::invalid(format!("Payload is not base64: {error}")))?.into(),
         meta: fields.take_or_default("Meta")?,
-        idempotency_token: call.params.optional("idempotency_token").map(str::to_owned),
+        idempotency_token: call.params.optional("idempotency_token").map(str::to_owned).or(in_body),
     };
     fields.finish()?;
     launch(&call, OperatorCommand::Dispatch { job: call.job_key(), input }).await

@@ -1,13 +1,12 @@
 //! Routes that read jobs.
 
 use axum::response::Response;
-use drover_model::access::Sight;
 use drover_model::{Excerpt, JobParts, Query};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::call::Call;
 use super::shapes::{self, StubParts};
-use crate::error::Result;
+use crate::error::{Kind, Result};
 use crate::ops;
 use crate::view::{AllocView, JobView};
 
@@ -72,49 +71,11 @@ pub async fn versions(call: Call) -> Result<Response> {
     .await
 }
 
-pub async fn scale(mut call: Call) -> Result<Response> {
-    call.sight = Sight::OF_SCALING;
-    of_job(call, SUMMARY, |call, excerpt| {
-        let job = JobView::only(excerpt, &call.job_key())?;
-        let groups = job.spec.groups.iter().map(|group| {
-            let summary = job.group_summary(&group.name);
-            let rollout = excerpt.deployments.first().and_then(|latest| latest.groups.get(&group.name));
-            let status = json!({
-                "Desired": group.count,
-                "Placed": summary.starting + summary.running + summary.unknown,
-                "Running": summary.running,
-                "Healthy": rollout.map_or(0, |rollout| rollout.healthy),
-                "Unhealthy": rollout.map_or(0, |rollout| rollout.unhealthy),
-                "Events": scaling_events(job, &group.name),
-            });
-            (group.name.to_string(), status)
-        });
-        call.json(&json!({
-            "JobID": job.record.key.id,
-            "Namespace": job.record.key.namespace,
-            "JobCreateIndex": job.record.stamp.created,
-            "JobModifyIndex": job.record.version.index,
-            "JobStopped": job.record.is_stopped(),
-            "TaskGroups": Map::from_iter(groups),
-        }))
+/// Nomad answers the same for a job that came without one.
+pub async fn submission(call: Call) -> Result<Response> {
+    of_job(call, JobParts::default(), |call, excerpt| {
+        JobView::only(excerpt, &call.job_key())?;
+        Err(Kind::NotFound.because("job source not found: Drover does not keep the file that a job came from"))
     })
     .await
-}
-
-/// Each version that changed the group's count, newest first.
-fn scaling_events(job: JobView, group: &str) -> Value {
-    let counts: Vec<_> =
-        job.versions().map(|kept| (kept.version, kept.job.spec.group(group).map(|it| it.count))).collect();
-    let events = counts.windows(2).filter_map(|pair| match *pair {
-        [(version, Some(count)), (_, Some(before))] if count != before => Some(json!({
-            "Count": count,
-            "PreviousCount": before,
-            "Error": false,
-            "Message": format!("version {}", version.number),
-            "Time": version.submitted_at,
-            "CreateIndex": version.index,
-        })),
-        _ => None,
-    });
-    events.collect()
 }

@@ -36,6 +36,11 @@ pub trait Listed {
     }
 }
 
+/// gRPC has this too, so that one expression serves both APIs.
+pub fn sift<T: Listed>(items: impl Iterator<Item = T>, filter: Option<&Filter>) -> Result<Vec<T>> {
+    items.filter_map(|item| item.passes(filter).map(|passes| passes.then_some(item)).transpose()).collect()
+}
+
 /// A place in a listing. A page token is that of the page's first record, and stays good if the record goes.
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Position<'a> {

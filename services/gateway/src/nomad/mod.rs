@@ -1,6 +1,8 @@
 //! Nomad's HTTP API.
 
+mod absent;
 mod acl;
+mod agent;
 mod allocations;
 mod body;
 mod call;
@@ -16,6 +18,7 @@ mod listing;
 mod nodes;
 mod params;
 mod routes;
+mod scaling;
 mod scheduler_config;
 mod search;
 mod services;
@@ -34,7 +37,7 @@ use http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderValue, StatusCode};
 
 use self::call::Call;
-pub use self::listing::Listed;
+pub use self::listing::sift;
 use self::routes::Miss;
 pub use self::routes::all as routes;
 use crate::error::Error;
@@ -66,8 +69,9 @@ fn unserved(request: &Request, miss: Miss) -> Response {
         Miss::Path => StatusCode::NOT_FOUND,
         Miss::Method => StatusCode::METHOD_NOT_ALLOWED,
     };
-    let mut response =
-        Error::invalid(format!("Drover does not serve {} {}", request.method(), request.uri().path())).into_response();
+    let (method, path) = (request.method(), request.uri().path());
+    let why = absent::reason(path).map(|reason| format!(": {reason}")).unwrap_or_default();
+    let mut response = Error::invalid(format!("Drover does not serve {method} {path}{why}")).into_response();
     *response.status_mut() = status;
     response
 }

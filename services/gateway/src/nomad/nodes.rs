@@ -3,14 +3,14 @@
 use std::collections::HashMap;
 
 use axum::response::Response;
-use drover_model::{Index, NodeId, OperatorCommand, Query, Span};
+use drover_model::{Effect, Index, NodeId, OperatorCommand, Query, Span};
 use serde_json::json;
 
 use super::body::Fields;
 use super::call::Call;
 use super::shapes;
 use crate::error::{Error, Result};
-use crate::ops::{self, Purpose};
+use crate::ops::{self, Purpose, Stored};
 use crate::view::{self, AllocView};
 
 pub async fn list(call: Call) -> Result<Response> {
@@ -77,6 +77,10 @@ pub async fn set_eligibility(call: Call) -> Result<Response> {
     .await
 }
 
+pub async fn evaluate(call: Call) -> Result<Response> {
+    change(call, |node, _| Ok(OperatorCommand::EvaluateNode(node))).await
+}
+
 pub async fn purge(call: Call) -> Result<Response> {
     change(call, |node, _| Ok(OperatorCommand::PurgeNode(node))).await
 }
@@ -88,10 +92,15 @@ async fn change(mut call: Call, command: fn(NodeId, &mut Fields) -> Result<Opera
     let command = command(node, &mut fields)?;
     fields.finish()?;
     let is_drain = matches!(command, OperatorCommand::Drain { .. });
-    let index = call.order(command).await?.index;
+    let Stored { index, effect } = call.order(command).await?;
+    let (evals, created) =
+        if let Effect::Evaluations(evals) = effect { (Some(evals), index) } else { (None, Index(0)) };
     // Nomad's CLI waits past the header's index for a drain to end, and that of an empty node ends as it begins.
     let watch_from = Index(index.0.saturating_sub(is_drain.into()));
-    call.stored(watch_from, &json!({ "EvalIDs": null, "EvalCreateIndex": 0, "NodeModifyIndex": index, "Index": index }))
+    call.stored(
+        watch_from,
+        &json!({ "EvalIDs": evals, "EvalCreateIndex": created, "NodeModifyIndex": index, "Index": index }),
+    )
 }
 
 #[cfg(test)]

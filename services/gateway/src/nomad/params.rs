@@ -28,7 +28,8 @@ impl Params {
                 || (route.verb == Verb::Get && OF_EVERY_READ.contains(&name))
                 || (route.params.contains(&"filter") && OF_EVERY_LISTING.contains(&name))
         };
-        match params.iter().find(|(name, value)| !honoured(name) && !["", "0", "false"].contains(&value.as_str())) {
+        match params.iter().find(|(name, value)| !honoured(name) && !value.is_empty() && go_flag(value) != Some(false))
+        {
             Some((name, _)) => {
                 Err(Error::invalid(format!("{} does not support the parameter {name:?}", route.pattern)))
             }
@@ -109,8 +110,8 @@ mod tests {
     fn a_parameter_that_is_not_honoured_is_refused_by_name() {
         let refusal = parse(Method::GET, "/v1/job/a", "per_page=10").err().unwrap();
         assert_eq!(refusal, r#"/v1/job/:id does not support the parameter "per_page""#);
-        assert!(parse(Method::DELETE, "/v1/job/a", "purge=true&global=false&eval_priority=0&filter=").is_ok());
-        assert!(parse(Method::DELETE, "/v1/job/a", "eval_priority=70").is_err());
+        assert!(parse(Method::DELETE, "/v1/job/a", "purge=true&force=False&depth=0&filter=").is_ok());
+        assert!(parse(Method::DELETE, "/v1/job/a", "force=true").is_err());
         assert!(parse(Method::DELETE, "/v1/job/a", "index=7").is_err());
     }
 

@@ -7,7 +7,9 @@ use drover_jobspec::Diff;
 use drover_model::access::Capability::{ReadJob, SubmitJob};
 use drover_model::access::{Need, Sight};
 use drover_model::job::Schedule;
-use drover_model::{Job, JobKey, JobParts, Name, Node, OperatorCommand, Preview, Query, Removal, Timestamp};
+use drover_model::{
+    Job, JobKey, JobParts, Name, Node, OperatorCommand, Preview, Query, Removal, ScalingNote, Timestamp,
+};
 
 use super::{Gateway, Purpose, at_once};
 use crate::error::{Error, Kind, Result};
@@ -63,19 +65,24 @@ impl Gateway {
         group: &str,
         count: u32,
         names: &[Named],
+        note: Option<Box<ScalingNote>>,
     ) -> Result<OperatorCommand> {
         if names.len() > MAX_REMOVALS {
             return Err(Error::invalid(format!("at most {MAX_REMOVALS} allocations or nodes can be named at once")));
         }
-        let group = if group.is_empty() { self.only_group(&job).await? } else { group.into() };
+        let group = self.group_to_scale(&job, group).await?;
         let mut remove = Vec::new();
         for name in names {
             remove.push(self.find_removal(name).await?);
         }
-        Ok(OperatorCommand::ScaleJob { job, group, count, remove })
+        Ok(OperatorCommand::ScaleJob { job, group, count, remove, note })
     }
 
-    async fn only_group(&self, key: &JobKey) -> Result<Name> {
+    /// The one that is `named`, or else the job's only one.
+    pub async fn group_to_scale(&self, key: &JobKey, named: &str) -> Result<Name> {
+        if !named.is_empty() {
+            return Ok(named.into());
+        }
         let excerpt = self
             .read_with(Sight::OF_SCALING, Query::Job { key: key.clone(), with: JobParts::default() }, at_once(false))
             .await?;

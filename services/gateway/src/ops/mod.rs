@@ -13,6 +13,7 @@ mod lookup;
 mod recent;
 mod regions;
 mod relay;
+pub mod scaling;
 mod search;
 mod site;
 mod source;
@@ -28,6 +29,7 @@ use std::time::Duration;
 use drover_link::{Members, ReadOptions, StateLink};
 use drover_model::access::Sight;
 use drover_model::{Cursor, Effect, EvalId, Excerpt, Index, Name, OperatorCommand, Query, RequestId, Span};
+use futures_util::FutureExt;
 use futures_util::stream::{self, BoxStream, StreamExt};
 use tokio_util::sync::CancellationToken;
 
@@ -55,12 +57,16 @@ const WATCH_PAUSE_PER_RECORD: Duration = Duration::from_micros(25);
 
 pub struct Gateway {
     pub region: String,
+    /// Where others reach it.
+    pub advertise: String,
     pub tunnels: Tunnels,
     pub ways: crate::regions::Ways,
     archives: Archives,
     /// `None` if ACLs are off.
     pub bearers: Option<Arc<crate::access::Bearers>>,
     pub acl_reset: Option<Index>,
+    /// What `/metrics` shows.
+    pub metrics: prometheus::Registry,
     /// What comes through this is not checked: see [`checks`].
     link: StateLink,
     readers: Readers,
@@ -78,7 +84,7 @@ impl Stored {
         match self.effect {
             Effect::Job { eval, .. } => eval,
             Effect::Evaluation(eval) => Some(eval),
-            Effect::Done | Effect::Token(_) | Effect::Variable(_) | Effect::Plan(_) => None,
+            Effect::Done | Effect::Evaluations(_) | Effect::Token(_) | Effect::Variable(_) | Effect::Plan(_) => None,
         }
     }
 }
@@ -118,10 +124,12 @@ impl Gateway {
     ) -> Self {
         Self {
             region,
-            tunnels: Tunnels::new(advertise),
+            tunnels: Tunnels::new(advertise.clone()),
+            advertise,
             ways: Default::default(),
             bearers: None,
             acl_reset: None,
+            metrics: Default::default(),
             link,
             archives,
             readers: Readers::default(),
@@ -171,6 +179,11 @@ impl Gateway {
 
     pub async fn members(&self) -> Result<Members> {
         Ok(self.link.members().await?)
+    }
+
+    /// Waits as a read does whose answer never changes.
+    pub async fn idle(&self, wait: Duration) -> Result<()> {
+        self.unless_shut_down(tokio::time::sleep(wait).map(Ok)).await
     }
 
     /// Cuts a wait short at shutdown, with an error that sends the caller to another gateway.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use drover_model::access::{Capability, Need};
 use drover_model::{Excerpt, Index, Name, NodeId, Query};
 
+use super::scaling::Policy;
 use super::{Gateway, at_once};
 use crate::error::{Error, Kind, Result};
 use crate::view::{AllocView, JobView};
@@ -22,6 +23,7 @@ pub enum Context {
     Nodes,
     Namespaces,
     Variables,
+    ScalingPolicies,
 }
 
 pub struct Search {
@@ -50,8 +52,16 @@ pub struct Found {
 }
 
 impl Context {
-    pub const ALL: &[Self] =
-        &[Self::Jobs, Self::Allocs, Self::Evals, Self::Deployments, Self::Nodes, Self::Namespaces, Self::Variables];
+    pub const ALL: &[Self] = &[
+        Self::Jobs,
+        Self::Allocs,
+        Self::Evals,
+        Self::Deployments,
+        Self::Nodes,
+        Self::Namespaces,
+        Self::Variables,
+        Self::ScalingPolicies,
+    ];
 
     /// Nomad's word for it.
     pub fn name(self) -> &'static str {
@@ -63,11 +73,12 @@ impl Context {
             Self::Nodes => "nodes",
             Self::Namespaces => "namespaces",
             Self::Variables => "vars",
+            Self::ScalingPolicies => "scaling_policy",
         }
     }
 
     fn has_names(self) -> bool {
-        !matches!(self, Self::Evals | Self::Deployments)
+        !matches!(self, Self::Evals | Self::Deployments | Self::ScalingPolicies)
     }
 }
 
@@ -119,6 +130,7 @@ impl Search {
             Context::Nodes => Query::Nodes { prefix },
             Context::Namespaces => Query::Namespaces { prefix },
             Context::Variables => Query::Variables { namespace, prefix, reader: None },
+            Context::ScalingPolicies => Query::ScalableJobs { namespace },
         }
     }
 }
@@ -127,8 +139,14 @@ fn by_ids(context: Context, excerpt: &Excerpt, prefix: &str) -> Found {
     // The ledger would also find a node by its name.
     let nodes = excerpt.nodes.iter().map(|node| node.id());
     let nodes = nodes.filter(|id| NodeId::with_prefix(prefix).is_some_and(|ids| ids.contains(id)));
+    let of_jobs: Box<dyn Iterator<Item = String>> = match context {
+        Context::ScalingPolicies => {
+            Box::new(Policy::all(excerpt).map(|policy| policy.id.to_string()).filter(|id| id.starts_with(prefix)))
+        }
+        _ => Box::new(excerpt.jobs.iter().map(|job| job.key.id.to_string())),
+    };
     // An excerpt has records of one kind only.
-    let ids = (excerpt.jobs.iter().map(|job| job.key.id.to_string()))
+    let ids = of_jobs
         .chain(excerpt.allocs.iter().map(|alloc| alloc.id.to_string()))
         .chain(excerpt.evals.iter().map(|eval| eval.id.to_string()))
         .chain(excerpt.deployments.iter().map(|deployment| deployment.id.to_string()))

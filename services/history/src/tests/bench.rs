@@ -61,7 +61,8 @@ impl Bench {
     }
 
     pub fn register(&mut self, job: Job) {
-        self.send(OperatorCommand::RegisterJob { job: Arc::new(job), expect: None }).unwrap();
+        self.send(OperatorCommand::RegisterJob { job: Arc::new(job), expect: None, terms: Default::default() })
+            .unwrap();
     }
 
     pub fn register_parent(&mut self, id: &str) {

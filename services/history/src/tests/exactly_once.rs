@@ -94,6 +94,7 @@ fn a_ledger_that_nobody_drains_levels_off() {
                     job: key(&format!("job-{number}")),
                     purge: true,
                     no_shutdown_delay: false,
+                    eval_priority: None,
                 })
                 .unwrap();
         }

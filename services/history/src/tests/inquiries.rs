@@ -83,7 +83,14 @@ async fn collected_work_comes_back_whole_but_for_its_payload(open: impl Fn() -> 
         bench.report(alloc, Progress::Running, events(latest - 10..latest));
     }
     bench.report(alloc, Progress::Failed(Failure::Exit(7)), events(16..26));
-    bench.send(OperatorCommand::StopJob { job: key("report"), purge: true, no_shutdown_delay: false }).unwrap();
+    bench
+        .send(OperatorCommand::StopJob {
+            job: key("report"),
+            purge: true,
+            no_shutdown_delay: false,
+            eval_priority: None,
+        })
+        .unwrap();
     bench.send(OperatorCommand::CollectGarbage).unwrap();
     assert!(bench.ledger.job_named(&child).is_none() && bench.ledger.alloc(alloc).is_none());
     bench.drain(&store).await;
@@ -101,7 +108,14 @@ async fn collected_work_comes_back_whole_but_for_its_payload(open: impl Fn() -> 
 async fn every_version_is_kept_and_collection_adds_none(open: impl Fn() -> Store) {
     let (mut bench, store) = (Bench::new(), open());
     bench.register(batch("tuned"));
-    bench.send(OperatorCommand::StopJob { job: key("tuned"), purge: true, no_shutdown_delay: false }).unwrap();
+    bench
+        .send(OperatorCommand::StopJob {
+            job: key("tuned"),
+            purge: true,
+            no_shutdown_delay: false,
+            eval_priority: None,
+        })
+        .unwrap();
     (1..=30).for_each(|priority| bench.register(Job { priority, ..batch("tuned") }));
     bench.finish(&key("tuned"), NODES[0], Progress::Succeeded);
     bench.send(OperatorCommand::CollectGarbage).unwrap();
@@ -127,7 +141,10 @@ async fn the_audit_trail_names_who_did_what_and_takes_any_text(open: impl Fn() -
     bench.send_as("oncall (2)", OperatorCommand::SetEligible { node: NODES[1], eligible: false }).unwrap();
     let odd = String::from_iter((0..4000).filter_map(|n| char::from_u32(n * 7919 % 50_000)));
     bench
-        .send_as("deploy (1)", OperatorCommand::StopJob { job: key(&odd), purge: false, no_shutdown_delay: false })
+        .send_as(
+            "deploy (1)",
+            OperatorCommand::StopJob { job: key(&odd), purge: false, no_shutdown_delay: false, eval_priority: None },
+        )
         .unwrap_err();
     bench.drain(&store).await;
 

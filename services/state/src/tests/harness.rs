@@ -222,7 +222,7 @@ pub fn register_job(id: &str, payload_bytes: usize) -> Command {
     }});
     let defaults = drover_jobspec::Defaults { namespace: "default".into(), region: "global".into() };
     let job = drover_jobspec::Document::from_json(job).decode(&defaults).unwrap();
-    OperatorCommand::RegisterJob { job: Arc::new(job), expect: None }.into()
+    OperatorCommand::RegisterJob { job: Arc::new(job), expect: None, terms: Default::default() }.into()
 }
 
 /// Has a command applied, and returns where it stands.

@@ -96,7 +96,13 @@ async fn the_timers_collect_finished_work_past_the_retention() {
     write(&link, register_job("a", 0)).await;
     write(
         &link,
-        OperatorCommand::StopJob { job: JobKey::new("default", "a"), purge: false, no_shutdown_delay: false }.into(),
+        OperatorCommand::StopJob {
+            job: JobKey::new("default", "a"),
+            purge: false,
+            no_shutdown_delay: false,
+            eval_priority: None,
+        }
+        .into(),
     )
     .await;
     let jobs = Query::Jobs { namespace: None, prefix: "".into() };

@@ -13,10 +13,12 @@ use crate::view::AllocView;
 pub struct StubParts {
     pub resources: bool,
     pub task_states: bool,
+    /// The fields of task events that are empty. They would be half of a listing.
+    pub blanks: bool,
 }
 
 impl StubParts {
-    pub const USUAL: Self = Self { resources: false, task_states: true };
+    pub const USUAL: Self = Self { resources: false, task_states: true, blanks: false };
 }
 
 #[derive(Serialize)]
@@ -48,7 +50,7 @@ struct Stub<'a, Allocated, Tasks> {
     deployment_id: OrEmpty<DeploymentId>,
     deployment_status: Option<Value>,
     #[serde(rename = "FollowupEvalID")]
-    followup_eval_id: &'static str,
+    followup_eval_id: OrEmpty<EvalId>,
     previous_allocation: OrEmpty<AllocId>,
     next_allocation: OrEmpty<AllocId>,
     reschedule_tracker: Option<Tracker>,
@@ -101,7 +103,7 @@ pub fn alloc_stubs<'a>(views: &'a [AllocView], parts: StubParts) -> impl Seriali
 /// `job` is what [`job_of`](super::job_of) gives.
 pub fn allocation<'a>(view: AllocView<'a>, job: &'a Value) -> impl Serialize + 'a {
     Whole {
-        stub: stub(view, StubParts { resources: true, task_states: true }),
+        stub: stub(view, StubParts { resources: true, task_states: true, blanks: true }),
         job,
         resources: resources::flat_total(view),
         task_resources: resources::flat_by_task(view),
@@ -120,6 +122,7 @@ pub(super) fn stub(view: AllocView<'_>, parts: StubParts) -> impl Serialize {
     };
     let retries = super::unless_empty(&alloc.retries);
     let replaced = !alloc.is_live() && alloc.next.is_some();
+    let awaits_retry = job.excerpt.referenced.followups.contains(&(alloc.slot.job, alloc.id));
     Stub {
         id: alloc.id,
         eval_id: alloc.eval,
@@ -137,10 +140,10 @@ pub(super) fn stub(view: AllocView<'_>, parts: StubParts) -> impl Serialize {
         desired_transition: Transition { migrate: (alloc.stop == Some(StopReason::Drained)).then_some(true) },
         client_status: Text(view.status()),
         client_description: OrEmpty(alloc.outcome.map(Text)),
-        task_states: task_states(if parts.task_states { &alloc.tasks } else { &[] }),
+        task_states: task_states(if parts.task_states { &alloc.tasks } else { &[] }, parts.blanks),
         deployment_id: OrEmpty(alloc.trial.as_ref().map(|trial| trial.deployment)),
         deployment_status: super::deployment::deployment_status(alloc),
-        followup_eval_id: "",
+        followup_eval_id: OrEmpty(job.record.evals.delayed.filter(|_| awaits_retry)),
         previous_allocation: OrEmpty(alloc.previous),
         next_allocation: OrEmpty(alloc.next),
         reschedule_tracker: retries.map(|retries| Tracker { events: retries.iter().map(reschedule).collect() }),

@@ -5,6 +5,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::Pairs;
+use crate::ops::scaling::Policy;
 use crate::view::{AllocView, JobView};
 
 #[derive(Serialize)]
@@ -115,6 +116,23 @@ pub fn summary(job: JobView<'_>) -> impl Serialize {
 /// The whole job, at the version whose specification `job` has.
 pub fn job(job: JobView, version: &Version) -> Value {
     let mut whole = job.definition();
+    let of_children = [
+        ("ParentID", "".into()),
+        ("Dispatched", false.into()),
+        ("Payload", Value::Null),
+        ("DispatchIdempotencyToken", "".into()),
+    ];
+    for (field, unset) in of_children {
+        if whole[field].is_null() {
+            whole[field] = unset;
+        }
+    }
+    for policy in Policy::of(job) {
+        let mut groups = whole["TaskGroups"].as_array_mut().into_iter().flatten();
+        if let Some(group) = groups.find(|group| group["Name"] == policy.group.as_str()) {
+            group["Scaling"] = super::policy(policy);
+        }
+    }
     whole["Version"] = version.number.into();
     whole["Stop"] = version.stopped.into();
     whole["Stable"] = version.stable.into();

@@ -8,6 +8,7 @@ mod listed;
 mod node;
 mod plan;
 mod resources;
+mod scaling;
 mod service;
 mod task;
 
@@ -21,6 +22,7 @@ pub use self::evaluation::{evaluation, evaluations};
 pub use self::job::{job, job_of, job_stub, summary};
 pub use self::node::{node, node_stub};
 pub use self::plan::plan;
+pub use self::scaling::{policy, policy_stub, scaling_events};
 pub use self::service::{listings, registration};
 
 /// Written as text. For a time, that is RFC 3339.

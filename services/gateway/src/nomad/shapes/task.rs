@@ -1,5 +1,5 @@
 use drover_model::{Span, TaskEvent, TaskEventKind, TaskPhase, TaskState, Timestamp};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use super::{Items, Pairs, Text};
 
@@ -27,6 +27,28 @@ struct Event<'a> {
     signal: i32,
     start_delay: Span,
     kill_timeout: Span,
+    #[serde(flatten)]
+    texts: Texts<'a>,
+}
+
+/// Nomad has a field for the text of each kind of event, which older clients read in place of `DisplayMessage`.
+#[derive(Default)]
+struct Texts<'a> {
+    own: (&'static str, &'a str),
+    blanks: bool,
+}
+
+impl Serialize for Texts<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        #[rustfmt::skip]
+        const FIELDS: [&str; 13] = [
+            "Message", "DownloadError", "DriverError", "DriverMessage", "FailedSibling", "KillError", "KillReason",
+            "RestartReason", "SetupError", "TaskSignal", "TaskSignalReason", "ValidationError", "VaultError",
+        ];
+        let (own, text) = self.own;
+        let shown = FIELDS.into_iter().filter(|&field| self.blanks || field == own || field == "Message");
+        serializer.collect_map(shown.map(|field| (field, if field == own { text } else { "" })))
+    }
 }
 
 #[derive(Default, Serialize)]
@@ -40,11 +62,11 @@ struct Details {
 }
 
 /// Null until the node has reported.
-pub fn task_states(tasks: &[TaskState]) -> Option<impl Serialize> {
-    (!tasks.is_empty()).then(|| Pairs(tasks.iter().map(|task| (&task.name, state(task)))))
+pub fn task_states(tasks: &[TaskState], blanks: bool) -> Option<impl Serialize> {
+    (!tasks.is_empty()).then(|| Pairs(tasks.iter().map(move |task| (&task.name, state(task, blanks)))))
 }
 
-fn state(task: &TaskState) -> impl Serialize {
+fn state(task: &TaskState, blanks: bool) -> impl Serialize {
     State {
         state: match task.phase {
             TaskPhase::Pending => "pending",
@@ -56,13 +78,19 @@ fn state(task: &TaskState) -> impl Serialize {
         last_restart: task.last_restart.map(Text),
         started_at: task.started_at.map(Text),
         finished_at: task.finished_at.map(Text),
-        events: Items(task.events.iter().map(|told| event(told, task.failed))),
+        events: Items(task.events.iter().map(move |told| event(told, task.failed, blanks))),
     }
 }
 
-fn event(event: &TaskEvent, task_failed: bool) -> Event<'_> {
-    let plain =
-        Event { r#type: event.kind.title(), time: event.time, display_message: &event.message, ..Event::default() };
+fn event(event: &TaskEvent, task_failed: bool, blanks: bool) -> Event<'_> {
+    let texts = Texts { own: (text_field(event.kind), &event.message), blanks };
+    let plain = Event {
+        r#type: event.kind.title(),
+        time: event.time,
+        display_message: &event.message,
+        texts,
+        ..Event::default()
+    };
     match event.kind {
         TaskEventKind::Terminated { exit_code, signal, out_of_memory } => {
             let signal = signal.unwrap_or(0);
@@ -77,5 +105,20 @@ fn event(event: &TaskEvent, task_failed: bool) -> Event<'_> {
         TaskEventKind::Killing { timeout } => Event { kill_timeout: timeout, ..plain },
         TaskEventKind::NotRestarting | TaskEventKind::TimedOut => Event { fails_task: task_failed, ..plain },
         _ => plain,
+    }
+}
+
+fn text_field(kind: TaskEventKind) -> &'static str {
+    use TaskEventKind::*;
+    match kind {
+        ArtifactFailure => "DownloadError",
+        DriverFailure => "DriverError",
+        Driver => "DriverMessage",
+        SetupFailure => "SetupError",
+        Restarting { .. } | NotRestarting | RestartSignaled => "RestartReason",
+        Signaling => "TaskSignalReason",
+        // Their type says it all.
+        Received | Started | Terminated { .. } | Killing { .. } | Killed => "",
+        _ => "Message",
     }
 }
