@@ -58,7 +58,7 @@ pub struct Named {
 
 #[derive(clap::Args)]
 pub struct Status {
-    /// Show its progress until it ends or needs an operator, and exit 1 if it did not succeed
+    /// Show its progress until it ends or needs an operator, and exit as `job run` does
     #[arg(long, conflicts_with = "json")]
     monitor: bool,
     #[command(flatten)]

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use drover_model::{
-    Archived, ArchivedVersion, AuditEntry, Ending, FinishedAlloc, FinishedJob, Job, Name, Sieve, Timestamp,
+    Archived, ArchivedVersion, AuditEntry, Deed, Ending, FinishedAlloc, FinishedJob, Job, Name, Sieve, Timestamp,
 };
 use drover_proto::v1::{self, Outcome};
 
@@ -101,9 +101,15 @@ pub fn audit_entry(AuditEntry { time: at, index, deed }: &AuditEntry) -> v1::Aud
 }
 
 pub fn version(ArchivedVersion { version, spec, before, deed }: &ArchivedVersion) -> v1::JobVersion {
+    // For want of anything else to say, the audit trail gives the version's own number.
+    let is_telling = |detail: &str| !detail.is_empty() && detail != format!("version {}", version.number);
+    let action = |Deed { action, detail, .. }: &Deed| match is_telling(detail) {
+        true => format!("{action} {detail}"),
+        false => action.to_string(),
+    };
     v1::JobVersion {
         actor: or_empty(deed.as_ref().map(|deed| &deed.actor)),
-        action: or_empty(deed.as_ref().map(|deed| format!("{} {}", deed.action, deed.detail).trim_end().to_owned())),
+        action: or_empty(deed.as_ref().map(action)),
         stable: version.stable,
         reverts_to_version: version.reverts_to,
         version: version.number,

@@ -81,7 +81,7 @@ impl<'a> JobView<'a> {
     fn stopped(self) -> Option<Finding> {
         let version = self.record.version;
         let stopped = Cause::Stopped.says(format!("it was stopped, as version {}", version.number));
-        let stopped = stopped.detail("Submit it again to start it. `drover history audit` says who stopped it.");
+        let stopped = stopped.detail("Submit it again to start it. `drover job history` says who stopped it.");
         version.stopped.then_some(Finding { since: Some(version.submitted_at), ..stopped })
     }
 

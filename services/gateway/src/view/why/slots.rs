@@ -16,11 +16,17 @@ pub(super) fn of_job(job: JobView, now: Timestamp) -> Vec<Finding> {
     slots.sort_by_key(|(_, alloc)| Reverse(alloc.map(|alloc| alloc.stamp.modified)));
     let mut found = Vec::new();
     for (slot, alloc) in slots {
-        let about = |finding| Finding { group: slot.key.group.clone(), ..about_one(job, alloc, finding) };
-        found.extend(of_slot(job, slot, alloc, now).into_iter().map(about));
-        if let Some(earlier) = slot.overlap.and_then(|id| allocs.get(&id)).filter(|earlier| earlier.is_live()) {
-            let silent = earlier.cut_off.map(|cut_off| about_one(job, Some(earlier), disconnected(cut_off)));
-            found.extend(silent.map(|finding| Finding { group: slot.key.group.clone(), ..finding }));
+        let about = |alloc, finding| Finding { group: slot.key.group.clone(), ..about_one(job, alloc, finding) };
+        found.extend(of_slot(job, slot, alloc, now).into_iter().map(|finding| about(alloc, finding)));
+        if let Some(earlier) = slot.overlap.and_then(|id| allocs.get(&id).copied()).filter(|it| it.is_live()) {
+            found.extend(earlier.cut_off.map(|cut_off| about(Some(earlier), disconnected(cut_off))));
+        }
+        // Work that is rescheduled again and again is running at some of the moments when one asks.
+        let is_new =
+            |alloc: &&Allocation| alloc.is_wanted() && now.since(alloc.stamp.created_at) < tasks::SETTLED_AFTER;
+        let replaced = alloc.filter(is_new).and_then(|alloc| allocs.get(&alloc.retries.last()?.failed).copied());
+        if replaced.is_some_and(|it| it.next == Some(slot.current)) {
+            found.push(about(replaced, failed(Cause::Rescheduling, replaced, "and has just been replaced")));
         }
     }
     found

@@ -187,6 +187,19 @@ fn failures_say_what_comes_next_and_nodes_what_became_of_them() {
     assert_eq!(delayed.message, r#"task "t" failed (exit 7), and waits out its reschedule delay"#);
     assert_eq!((delayed.next, &*delayed.details[0], delayed.witness().is_some()), (Some(due), "No more", true));
 
+    let mut replaced = placed(sample::job(2), SlotState::Filled, |alloc| match alloc.slot.index {
+        0 => {
+            failed(alloc);
+            alloc.next = Some(sample::slot(1).current);
+        }
+        _ => {
+            let retry = Retry { at: NOW, failed: sample::slot(0).current, node: alloc.node, delay: Span::ZERO };
+            (alloc.retries, alloc.stamp.created_at) = (vec![retry], NOW);
+        }
+    });
+    replaced.slots.remove(0);
+    assert_eq!(findings(&replaced)[0].message, r#"task "t" failed (exit 7), and has just been replaced"#);
+
     let cause = |state, edit: &dyn Fn(&mut Allocation)| only(&placed(sample::job(1), state, edit)).cause;
     assert_eq!(cause(SlotState::Exhausted, &failed), Cause::OutOfRetries);
     assert_eq!(cause(SlotState::Done, &|it| it.outcome = Some(Outcome::Succeeded)), Cause::Succeeded);
