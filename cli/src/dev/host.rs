@@ -59,7 +59,7 @@ async fn check(target: &Target, expected: &mut Expected) -> Result<Session> {
 
 /// Runs a job and shows its output. Returns only if the job is of a kind that ends.
 pub async fn run(session: &Session, job: Admitted) -> Result<Exit> {
-    let change = submit(session, &job, None).await?;
+    let change = submit(session, &job, Default::default()).await?;
     let goal = if job.comes_to_an_end { Goal::EndedOrHopeless } else { Goal::Running };
     let mut echo = Echo::new(session.clone());
     let conclusion = progress::follow(session, &change, goal, Detail::FailuresOnly, |view| {

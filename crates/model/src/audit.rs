@@ -63,8 +63,11 @@ impl OperatorCommand {
             Self::RegisterJob { job, .. } => Deed::called("job.run").on_job(&job.key()),
             Self::StopJob { job, purge: false, .. } => Deed::called("job.stop").on_job(job),
             Self::StopJob { job, purge: true, .. } => Deed::called("job.purge").on_job(job),
-            Self::ScaleJob { job, group, count, .. } => {
-                Deed::called("job.scale").on_job(job).saying(format!("group {group} to {count}"))
+            Self::ScaleJob { job, group, count, note, .. } => {
+                let why = note.as_ref().filter(|it| !it.message.is_empty()).map(|it| format!(": {}", it.message));
+                Deed::called("job.scale")
+                    .on_job(job)
+                    .saying(format!("group {group} to {count}{}", why.unwrap_or_default()))
             }
             Self::NoteScaling { job, group, .. } => {
                 Deed::called("job.scaling-note").on_job(job).saying(format!("group {group}"))

@@ -57,17 +57,25 @@ fn history_keeps_every_version_with_who_and_why(cluster: &Cluster) {
     }
     // More than the ledger keeps.
     for count in [1, 0].repeat(11) {
-        cluster.api.put("/v1/job/web/scale", &json!({ "Count": count, "Target": { "Group": "work" } }));
+        cluster
+            .api
+            .put("/v1/job/web/scale", &json!({ "Count": count, "Target": { "Group": "work" }, "Message": "load" }));
     }
     let history = cli.ok(&["job", "history", "web"]);
     let rows = Vec::from_iter(history.lines().skip(1));
-    assert!(rows.len() == 24 && rows[0].contains("job.scale group work to 0"), "{history}");
+    assert!(rows.len() == 24 && rows[0].contains("job.scale group work to 0: load"), "{history}");
     assert!(
         rows[22].contains("deployer") && rows[22].contains("job.run") && rows[22].contains("kill_timeout"),
         "{history}"
     );
     cli.run(&["job", "history", "-p", "-version", "1", "web"]).exited(0).said("kill_timeout: 2s => 1m30s");
     assert_eq!(cli.ok(&["job", "scaling-events", "web"]).lines().skip(1).count(), 22);
+    let larger = cluster.journal.service("kept", "stay").count(3);
+    cluster.submit(&larger.clone().count(0));
+    cli.ok(&["job", "scale", "-detach", "-m", "for the sale", "kept", "1"]);
+    cli.clone().input(larger).ok(&["job", "run", "-detach", "-preserve-counts", "-"]);
+    assert_eq!(cluster.api.get("/v1/job/kept")["TaskGroups"][0]["Count"], 1);
+    cli.run(&["job", "scaling-events", "kept"]).exited(0).said("for the sale");
 }
 
 fn stability_is_only_a_label(cluster: &Cluster) {

@@ -20,6 +20,9 @@ pub struct Scale {
     /// Lower the count by stopping this allocation, or those on this node; may be repeated
     #[arg(long, value_name = "ALLOC|NODE")]
     remove: Vec<String>,
+    /// Why, for whoever reads the job's history
+    #[arg(short, long)]
+    message: Option<String>,
     #[command(flatten)]
     following: Following,
     #[command(flatten)]
@@ -38,6 +41,7 @@ impl Scale {
             group: self.group_and_count.pop().unwrap_or_default(),
             count,
             remove: self.remove.into_iter().map(removal).collect(),
+            message: self.message.unwrap_or_default(),
             request_id: request_id(),
         };
         let group = words::when(!request.group.is_empty(), format_args!("group {:?} of ", request.group));

@@ -59,15 +59,28 @@ impl OfJob {
         if self.showing.json {
             let event = |(version, (group, from, to)): (&JobVersion, (&str, u32, u32))| {
                 let (time, actor) = (words::date(version.submit_time), &version.actor);
-                json!({ "version": version.version, "time": time, "actor": actor, "group": group, "from": from, "to": to })
+                json!({
+                    "version": version.version, "time": time, "actor": actor, "action": version.action,
+                    "group": group, "from": from, "to": to,
+                })
             };
             return json::print(&events.map(event).collect());
         }
         let rows = events.map(|(version, (group, from, to))| {
             let (number, time) = (version.version.to_string(), words::date_and_age(version.submit_time));
-            [number, time, group.to_owned(), from.to_string(), to.to_string(), version.actor.clone()]
+            [
+                number,
+                time,
+                group.to_owned(),
+                from.to_string(),
+                to.to_string(),
+                version.actor.clone(),
+                version.action.clone(),
+            ]
         });
-        Page::new().listing("No count has changed", ["Version", "Time", "Group", "From", "To", "By"], rows).print()
+        Page::new()
+            .listing("No count has changed", ["Version", "Time", "Group", "From", "To", "By", "Why"], rows)
+            .print()
     }
 }
 

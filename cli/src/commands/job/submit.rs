@@ -23,6 +23,12 @@ pub struct Run {
     /// Submit only if the job is at this index, which `job plan` gives; 0 if it must be new
     #[arg(long, value_name = "INDEX")]
     check_index: Option<u64>,
+    /// Keep the count of each group that the job already has
+    #[arg(long, conflicts_with = "output")]
+    preserve_counts: bool,
+    /// Plan this change at this priority, in place of the job's
+    #[arg(long, value_name = "1-100", value_parser = clap::value_parser!(u32).range(1..=100), conflicts_with = "output")]
+    eval_priority: Option<u32>,
     /// Wait until a batch job has ended, and exit with its result
     #[arg(long, conflicts_with = "detach")]
     wait: bool,
@@ -42,14 +48,20 @@ impl Run {
         let admitted = self.file.admit(&self.target)?;
         ensure!(admitted.comes_to_an_end || !self.wait, "-wait is for batch jobs that launch no children");
         let session = self.target.for_job(admitted.region.as_deref()).connect().await?;
-        let change = submit(&session, &admitted, self.check_index).await?;
+        let terms = RunJobRequest {
+            check_index: self.check_index,
+            preserve_counts: self.preserve_counts,
+            evaluation_priority: self.eval_priority.unwrap_or(0),
+            ..RunJobRequest::default()
+        };
+        let change = submit(&session, &admitted, terms).await?;
         self.following.follow(&session, &change, if self.wait { Goal::Ended } else { Goal::Running }).await
     }
 }
 
-pub async fn submit(session: &Session, job: &Admitted, check_index: Option<u64>) -> Result<JobChange> {
+pub async fn submit(session: &Session, job: &Admitted, terms: RunJobRequest) -> Result<JobChange> {
     let namespace = session.namespace.clone();
-    let request = RunJobRequest { source: Some(job.source.clone()), namespace, check_index, request_id: request_id() };
+    let request = RunJobRequest { source: Some(job.source.clone()), namespace, request_id: request_id(), ..terms };
     let answer = session.call(Jobs::run_job, request).await?;
     job.show_further(&answer.warnings);
     let change = required(answer.change)?;

@@ -1,7 +1,7 @@
 //! `JobService`.
 
 use drover_jobspec::VarFile;
-use drover_model::{DispatchInput, Index, JobKey, JobParts, OperatorCommand, Query};
+use drover_model::{DispatchInput, Index, JobKey, JobParts, OperatorCommand, Query, ScalingNote, Terms};
 use drover_proto::v1::job_service_server::JobService;
 use drover_proto::v1::removal::Target;
 use drover_proto::v1::*;
@@ -50,15 +50,13 @@ impl JobService for Api {
     }
 
     async fn run_job(&self, request: Request<RunJobRequest>) -> Answer<RunJobResponse> {
-        let RunJobRequest { source, namespace, check_index, request_id } = request.into_inner();
+        let RunJobRequest { source, namespace, check_index, request_id, preserve_counts, evaluation_priority } =
+            request.into_inner();
         let Verdict { outcome, warnings } = self.0.admit_job(read(source)?, &namespace).await?;
         let job = outcome.map_err(Error::from)?.into();
-        let stored = self
-            .order(
-                &request_id,
-                OperatorCommand::RegisterJob { job, expect: check_index.map(Index), terms: Default::default() },
-            )
-            .await?;
+        let eval_priority = ops::priority("evaluation_priority", evaluation_priority.into())?;
+        let (expect, terms) = (check_index.map(Index), Terms { keep_counts: preserve_counts, eval_priority });
+        let stored = self.order(&request_id, OperatorCommand::RegisterJob { job, expect, terms }).await?;
         Ok(Response::new(RunJobResponse { change: convert::job_change(stored), warnings: problems(warnings) }))
     }
 
@@ -128,9 +126,10 @@ impl JobService for Api {
     }
 
     async fn scale_job(&self, request: Request<ScaleJobRequest>) -> Answer<ScaleJobResponse> {
-        let ScaleJobRequest { namespace, job_id, group, count, remove, request_id } = request.into_inner();
+        let ScaleJobRequest { namespace, job_id, group, count, remove, request_id, message } = request.into_inner();
         let remove = remove.into_iter().map(named).collect::<Result<Vec<_>>>()?;
-        let scale = self.0.scale_command(key(&namespace, job_id), &group, count, &remove, None).await?;
+        let note = (!message.is_empty()).then(|| Box::new(ScalingNote { message, ..ScalingNote::default() }));
+        let scale = self.0.scale_command(key(&namespace, job_id), &group, count, &remove, note).await?;
         Ok(Response::new(ScaleJobResponse { change: convert::job_change(self.order(&request_id, scale).await?) }))
     }
 

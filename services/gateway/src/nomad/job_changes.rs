@@ -92,19 +92,11 @@ pub async fn register(mut call: Call) -> Result<Response> {
     let expect = fields.take_or_default::<bool>("EnforceIndex")?.then_some(index);
     let terms = Terms {
         keep_counts: fields.take_or_default("PreserveCounts")?,
-        eval_priority: priority("EvalPriority", fields.take_or_default("EvalPriority")?)?,
+        eval_priority: ops::priority("EvalPriority", fields.take_or_default("EvalPriority")?)?,
     };
     fields.finish()?;
     let stored = call.order(OperatorCommand::RegisterJob { job: outcome?.into(), expect, terms }).await?;
     call.stored(stored.index, &Changed { warnings: shapes::warnings(&warnings), ..Changed::from(&stored) })
-}
-
-/// Zero is none.
-fn priority(name: &str, given: u64) -> Result<Option<u8>> {
-    match u8::try_from(given) {
-        Ok(priority @ ..=100) => Ok((priority > 0).then_some(priority)),
-        _ => Err(Error::invalid(format!("{name} must be from 1 to 100"))),
-    }
 }
 
 pub async fn plan(mut call: Call) -> Result<Response> {
@@ -150,7 +142,7 @@ pub async fn stop(call: Call) -> Result<Response> {
     // No job is in several regions, so each stop is global.
     call.params.flag("global")?;
     let (purge, no_shutdown_delay) = (call.params.is_set("purge")?, call.params.is_set("no_shutdown_delay")?);
-    let eval_priority = priority("eval_priority", call.params.number("eval_priority")?)?;
+    let eval_priority = ops::priority("eval_priority", call.params.number("eval_priority")?)?;
     let stop = OperatorCommand::StopJob { job: call.job_key(), purge, no_shutdown_delay, eval_priority };
     match call.change_job(stop).await {
         // Tools that clean up rely on it: a job that is already gone has been stopped.
