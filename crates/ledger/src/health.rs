@@ -28,11 +28,18 @@ fn is_up(alloc: &Allocation, task: &Task) -> bool {
     }
 }
 
-fn failing_check<'a>(alloc: &'a Allocation, group: &Group) -> Option<Ailment<'a>> {
+pub(crate) fn failing_check<'a>(alloc: &'a Allocation, group: &Group) -> Option<Ailment<'a>> {
     let announced = alloc.services.iter().filter(|announcement| announcement.spec == alloc.spec);
     let mut checks = announced.flat_map(|announcement| &announcement.instances).flat_map(|service| &service.checks);
     let unreported = (checks.clone().count() < group.lasting_checks()).then_some(Ailment::ChecksUnreported);
     checks.find(|check| !check.allows_update()).map(Ailment::Check).or(unreported)
+}
+
+/// How it ended, if it has, and which task brought that about.
+pub(crate) fn cause_of_end(alloc: &Allocation) -> Option<String> {
+    let outcome = alloc.outcome?;
+    let culprit = alloc.tasks.iter().find(|task| task.failed);
+    Some(culprit.map_or_else(|| outcome.to_string(), |task| format!("task {:?} {outcome}", task.name)))
 }
 
 impl Ailment<'_> {
@@ -49,7 +56,7 @@ impl Ailment<'_> {
             Self::Check(check) if check.status == CheckStatus::Pending => {
                 format!("check {:?} has no result", check.name)
             }
-            Self::Check(check) => format!("check {:?} {}", check.name, check.output),
+            Self::Check(check) => check.to_string(),
             Self::ChecksUnreported => "its checks have no result".into(),
         }
     }

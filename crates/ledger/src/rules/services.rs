@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use drover_model::{Allocation, Announcement, CheckResult, Effect, Name, Refusal};
+use drover_model::{Allocation, Announcement, Effect, Name, Refusal};
 
+use crate::health::failing_check;
 use crate::tx::Tx;
 
 impl Tx<'_> {
@@ -13,11 +14,9 @@ impl Tx<'_> {
         let instances = || alloc.services.iter().flat_map(|announcement| &announcement.instances);
         alloc.delisted.retain(|id| instances().any(|instance| instance.id == *id));
 
-        let checks = || instances().flat_map(|instance| &instance.checks);
         let group = || self.spec(alloc.spec).and_then(|spec| spec.group(&alloc.slot.group));
-        let is_passing = checks().next().is_some()
-            && checks().all(CheckResult::allows_update)
-            && group().is_some_and(|group| checks().count() >= group.lasting_checks());
+        let is_passing = instances().any(|instance| !instance.checks.is_empty())
+            && group().is_some_and(|group| failing_check(alloc, group).is_none());
         let since = alloc.passing_since.unwrap_or(self.now);
         alloc.passing_since = alloc.running_since.filter(|_| is_passing).map(|running| running.max(since));
     }

@@ -6,7 +6,7 @@ use drover_model::{
 };
 
 use super::deployments::awaited;
-use crate::health::ailment;
+use crate::health::{ailment, cause_of_end};
 use crate::tx::Tx;
 
 /// What one allocation adds to its deployment's counts.
@@ -109,11 +109,8 @@ impl Tx<'_> {
     /// Why it is not healthy.
     pub(crate) fn trouble_of(&self, alloc: &Allocation) -> String {
         let Some((group, policy)) = self.own_group(alloc).zip(self.policy_of(alloc)) else { return String::new() };
-        match (alloc.outcome, ailment(alloc, group, policy.health_check)) {
-            (Some(outcome), _) => match alloc.tasks.iter().find(|task| task.failed) {
-                Some(task) => format!("task {:?} {outcome}", task.name),
-                None => outcome.to_string(),
-            },
+        match (cause_of_end(alloc), ailment(alloc, group, policy.health_check)) {
+            (Some(cause), _) => cause,
             (None, Some(ailment)) => ailment.describe(alloc),
             (None, None) if policy.health_check == HealthCheck::Manual => "no operator called it healthy".into(),
             (None, None) => format!("it had not stayed up for {}", policy.min_healthy_time),

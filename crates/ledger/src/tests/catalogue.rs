@@ -1,6 +1,6 @@
 use drover_model::job::{OnUpdate, Service, ServiceCheck};
 use drover_model::{
-    AllocId, Announcement, CheckResult, CheckStatus, Listing, Query, Registry, Role, ServiceInstance, SpecId, choose,
+    AllocId, Announcement, CheckResult, CheckStatus, Listing, Query, Registry, Role, ServiceInstance, choose,
 };
 
 use super::*;
@@ -35,7 +35,7 @@ impl Bench {
     }
 
     fn announce(&mut self, id: AllocId, instances: Vec<ServiceInstance>) {
-        let services = Some(Arc::new(Announcement { spec: SpecId(0), instances }));
+        let services = Some(Arc::new(Announcement { spec: self.ledger.alloc(id).unwrap().spec, instances }));
         let sequence = self.ledger.index().0;
         let reports = vec![AllocReport { id, sequence, progress: Progress::Running, services, tasks: Vec::new() }];
         self.send(NodeCommand::Report { node: NODE, reports }).unwrap();
