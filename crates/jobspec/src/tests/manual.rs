@@ -21,7 +21,6 @@ const MANUAL: &str = include_str!("../../../../docs/jobs.md");
 
 /// The refusals that depend on the value.
 const PARTLY: &[(&str, &str)] = &[
-    ("job.type", "`service` and `batch`"),
     ("job.node_pool", "`default` and `all`"),
     ("job.periodic", "unless also `parameterized`"),
     ("task.driver", "`docker`, `exec` and `raw_exec`"),
@@ -52,8 +51,7 @@ fn honoured(schema: &Schema, field: &Field) -> &'static str {
     };
     match PARTLY.iter().find(|(partly, _)| *partly == name) {
         _ if field.role == Role::Obsolete => "obsolete",
-        _ if name == "update.max_parallel" => "`0`",
-        _ if schema.word == "update" => "no effect",
+        _ if name == "update.stagger" => "in system jobs",
         Some((_, extent)) if is_refused(&name) => extent,
         None if is_refused(&name) => "no",
         _ => "yes",
