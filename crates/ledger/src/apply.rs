@@ -106,6 +106,8 @@ impl Tx<'_> {
             }
             OperatorCommand::LabelVersion { job, version, stable } => self.label_version(&job, version, stable),
             OperatorCommand::SteerDeployment { job, id, steer } => self.steer(&job, id, steer),
+            OperatorCommand::RestartJob { job, terms } => self.start_restart(&job, *terms),
+            OperatorCommand::CancelRestart { job } => self.cancel_restart_on_request(&job),
             OperatorCommand::Dispatch { job, input } => self.dispatch(&job, input),
             OperatorCommand::ForceLaunch { job } => self.force_launch(&job),
             OperatorCommand::StopAlloc { alloc, no_shutdown_delay } => self.stop_on_request(alloc, no_shutdown_delay),

@@ -109,6 +109,7 @@ pub(crate) enum Deadline {
     Drain(NodeId),
     DownNode(NodeId),
     Migration(Incarnation),
+    Restart(Incarnation),
     Lost(AllocId),
     Trial(AllocId),
     Progress(DeploymentId),
@@ -234,6 +235,9 @@ impl Indexes {
         }
         if let Some(time) = job.migration.and_then(|migration| migration.next_step) {
             edit.set(&mut self.deadlines, (time, Deadline::Migration(id)));
+        }
+        if let Some(time) = job.restart.as_ref().and_then(|restart| restart.next_step) {
+            edit.set(&mut self.deadlines, (time, Deadline::Restart(id)));
         }
         if job.purged {
             return;

@@ -174,6 +174,7 @@ impl Ledger {
                 canary: alloc.is_canary(),
                 stop: alloc.stop,
                 no_shutdown_delay: alloc.no_shutdown_delay,
+                restart: job.restart.as_ref().and_then(|restart| restart.order_for(alloc.id)),
                 predecessors: self.disk_predecessors(alloc),
             })
         };

@@ -8,7 +8,7 @@ use drover_model::codec::Wire;
 use drover_model::job::Schedule;
 use drover_model::{
     AllocReport, Command, Contents, Index, Job, Name, NodeCommand, NodeId, NodeInfo, OperatorCommand, Plan, Refusal,
-    Revision, Rules, Steer, TaskState, Timestamp,
+    RestartMethod, Revision, Rules, Steer, TaskState, Timestamp,
 };
 use serde::{Deserialize, Serialize};
 
@@ -170,6 +170,11 @@ fn check_operator_limits(command: &OperatorCommand) -> Result<(), Refusal> {
         }
         OperatorCommand::SteerDeployment { steer: Steer::Judge { healthy, unhealthy }, .. } => {
             at_most("allocations", healthy.len() + unhealthy.len(), Plan::MAX_STEPS)
+        }
+        OperatorCommand::RestartJob { terms, .. } => {
+            let tasks = if let RestartMethod::Tasks(names) = &terms.method { &names[..] } else { &[] };
+            let bytes = terms.groups.iter().chain(tasks).map(|name| name.len() + 1).sum();
+            at_most("bytes of group and task names", bytes, MAX_TEXT_BYTES)
         }
         OperatorCommand::JoinRegion { name, gateway } => {
             at_most("bytes in the region's name and address", name.len() + gateway.len(), MAX_TEXT_BYTES)

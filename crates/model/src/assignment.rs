@@ -39,6 +39,9 @@ pub struct Assignment {
     /// Set with `stop` or later: no `shutdown_delay` is to be waited for, not even one that has begun.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub no_shutdown_delay: bool,
+    /// It is this allocation's turn in a rolling restart.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restart: Option<Box<crate::RestartOrder>>,
     /// If its disk is sticky, the allocations that may have that disk, latest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub predecessors: Vec<AllocId>,

@@ -91,6 +91,8 @@ impl OperatorCommand {
                 };
                 Deed::called(action).on_job(job).saying(id.to_string())
             }
+            Self::RestartJob { job, .. } => Deed::called("job.restart").on_job(job),
+            Self::CancelRestart { job } => Deed::called("job.cancel-restart").on_job(job),
             Self::Dispatch { job, .. } => Deed::called("job.dispatch").on_job(job),
             Self::ForceLaunch { job } => Deed::called("job.launch").on_job(job),
             Self::StopAlloc { alloc, .. } => Deed { alloc: Some(*alloc), ..Deed::called("allocation.stop") },

@@ -72,6 +72,14 @@ pub enum OperatorCommand {
         id: DeploymentId,
         steer: Steer,
     },
+    RestartJob {
+        job: JobKey,
+        terms: Box<crate::RestartTerms>,
+    },
+    /// What has been told to restart still does.
+    CancelRestart {
+        job: JobKey,
+    },
     Dispatch {
         job: JobKey,
         input: DispatchInput,

@@ -44,6 +44,8 @@ pub struct JobRecord {
     /// The latest few that came with a note, oldest first.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub scalings: Option<Arc<Vec<crate::ScalingEvent>>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub restart: Option<Arc<crate::Restart>>,
     pub stamp: Stamp,
 }
 

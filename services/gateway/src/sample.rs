@@ -39,6 +39,7 @@ pub fn job_excerpt(job: Job, summary: GroupSummary) -> Excerpt {
         migration: None,
         survey: None,
         scalings: None,
+        restart: None,
         stamp: Stamp::new(Index(5), Timestamp(1)),
     });
     let referenced = Referenced {

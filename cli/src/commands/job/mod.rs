@@ -9,6 +9,7 @@ mod launch;
 mod logs;
 mod parts;
 mod plan;
+mod restart;
 mod status;
 pub mod submit;
 
@@ -56,6 +57,8 @@ pub enum Command {
     Label(history::Label),
     /// Let the healthy canaries of a job's latest deployment take over
     Promote(super::deployment::Promote),
+    /// Restart a job's allocations a batch at a time, each once the last is healthy again
+    Restart(restart::Restart),
     /// Stop all of a job's work
     Stop(change::Stop),
     /// Have the schedulers look at a job again
@@ -86,6 +89,7 @@ impl Command {
             Self::Scale(command) => command.run().await,
             Self::Revert(command) => command.run().await,
             Self::Promote(command) => command.run().await,
+            Self::Restart(command) => command.run().await,
             Self::Stop(command) => command.run().await,
             Self::Eval(command) => command.run().await,
             Self::Dispatch(command) => command.run().await,

@@ -26,6 +26,7 @@ impl Tx<'_> {
             Deadline::Drain(node) => self.expire_drain(node),
             Deadline::DownNode(node) => self.purge_node(node),
             Deadline::Migration(job) => self.unsettled.migrations.extend([job]),
+            Deadline::Restart(job) => self.unsettled.jobs.extend([job]),
             Deadline::Trial(alloc) => self.judge_in_time(alloc),
             Deadline::Progress(deployment) => self.check_progress(deployment),
             Deadline::Lost(alloc) => self.stop_waiting(alloc),

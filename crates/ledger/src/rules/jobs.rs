@@ -184,6 +184,7 @@ impl Tx<'_> {
             migration: None,
             survey: None,
             scalings: None,
+            restart: None,
             stamp: self.stamp(),
         }
     }

@@ -16,6 +16,7 @@ mod per_node;
 mod plan;
 mod regions;
 mod rehearsal;
+mod restarts;
 mod retry;
 mod scaling;
 mod scheduler_config;

@@ -47,6 +47,7 @@ impl Tx<'_> {
 
     pub(crate) fn add_version(&mut self, id: Incarnation, spec: SpecId, stopped: bool) {
         self.cancel_deployment(id, if stopped { "The job was stopped" } else { "The job has a newer version" });
+        self.cancel_restart(id, if stopped { "the job was stopped" } else { "the job has a newer version" });
         let (index, now) = (self.index(), self.now);
         let mut dropped = None;
         self.edit_job(id, |job| {

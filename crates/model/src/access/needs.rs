@@ -88,6 +88,7 @@ impl OperatorCommand {
             Self::ScaleJob { job, .. } | Self::NoteScaling { job, .. } => {
                 Need::Any(vec![on(job, ScaleJob), on(job, SubmitJob)])
             }
+            Self::RestartJob { job, .. } | Self::CancelRestart { job } => on(job, AllocLifecycle),
             Self::Dispatch { job, .. } => on(job, DispatchJob),
             Self::ForceLaunch { job } => Need::Any(vec![on(job, DispatchJob), on(job, SubmitJob)]),
             Self::PutVariable { key, .. } => Need::OnVariable(key.clone(), Write),

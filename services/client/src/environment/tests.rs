@@ -31,6 +31,7 @@ fn resolve(task: Task) -> Result<Resolved, StartError> {
         spec: SpecId(1),
         ports: vec![7001, 7002],
         canary: false,
+        restart: None,
         stop: None,
         no_shutdown_delay: false,
         predecessors: Vec::new(),

@@ -213,7 +213,9 @@ impl Node {
             if live.alloc.knows(assignment, epoch) {
                 return;
             }
+            let restart = live.alloc.new_restart(assignment);
             live.alloc.reassign(assignment, epoch, spec.map(Arc::as_ref));
+            restart.into_iter().for_each(|request| live.alloc.ask(request, now, &mut self.ready.effects));
             live.spec = self.specs[&live.alloc.spec()].clone();
         } else if let Some(spec) = spec
             && let Some(alloc) = Allocation::new(assignment, epoch, spec, now)

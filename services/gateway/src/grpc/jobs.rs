@@ -1,7 +1,9 @@
 //! `JobService`.
 
+use std::time::Duration;
+
 use drover_jobspec::VarFile;
-use drover_model::{DispatchInput, Index, JobKey, JobParts, OperatorCommand, Query, ScalingNote, Terms};
+use drover_model::{DispatchInput, Index, JobKey, JobParts, OperatorCommand, Query, ScalingNote, Span, Terms};
 use drover_proto::v1::job_service_server::JobService;
 use drover_proto::v1::removal::Target;
 use drover_proto::v1::*;
@@ -11,7 +13,7 @@ use super::{Answer, Api, Stream, convert, paging, updates};
 use crate::error::{Error, Result};
 use crate::filter::Filter;
 use crate::nomad::sift;
-use crate::ops::{self, Inputs, Named, Planned, Source, Verdict};
+use crate::ops::{self, Inputs, Named, Planned, RestartAsk, Source, Verdict};
 use crate::view::JobView;
 
 #[tonic::async_trait]
@@ -154,6 +156,28 @@ impl JobService for Api {
             evaluation_id: convert::or_empty(stored.eval()),
             index: stored.index.0,
         }))
+    }
+
+    async fn restart_job(&self, request: Request<RestartJobRequest>) -> Answer<RestartJobResponse> {
+        let request = request.into_inner();
+        let wait = Duration::try_from(request.batch_wait.unwrap_or_default());
+        let ask = RestartAsk {
+            batch_size: request.batch_size,
+            batch_wait: wait.map(Span::from).map_err(|_| Error::invalid("batch_wait is negative"))?,
+            groups: request.groups.into_iter().map(Into::into).collect(),
+            tasks: request.tasks.into_iter().map(Into::into).collect(),
+            all_tasks: request.all_tasks,
+            reschedule: request.reschedule,
+            continues_on_error: request.continue_on_error,
+        };
+        let restart = ask.command(key(&request.namespace, request.job_id))?;
+        Ok(Response::new(RestartJobResponse { index: self.order(&request.request_id, restart).await?.index.0 }))
+    }
+
+    async fn cancel_job_restart(&self, request: Request<CancelJobRestartRequest>) -> Answer<CancelJobRestartResponse> {
+        let CancelJobRestartRequest { namespace, job_id, request_id } = request.into_inner();
+        let cancel = OperatorCommand::CancelRestart { job: key(&namespace, job_id) };
+        Ok(Response::new(CancelJobRestartResponse { index: self.order(&request_id, cancel).await?.index.0 }))
     }
 
     async fn dispatch_job(&self, request: Request<DispatchJobRequest>) -> Answer<DispatchJobResponse> {

@@ -17,6 +17,7 @@ mod job_reads;
 mod listing;
 mod nodes;
 mod params;
+mod restarts;
 mod routes;
 mod scaling;
 mod scheduler_config;

@@ -1,6 +1,6 @@
 //! What an allocation makes of a [`Request`].
 
-use drover_model::{TaskEventKind, Timestamp};
+use drover_model::{Assignment, RestartMethod, TaskEventKind, Timestamp};
 
 use super::Allocation;
 use crate::lifecycle::request::Sequel;
@@ -8,6 +8,20 @@ use crate::lifecycle::task::{Stage, Task};
 use crate::lifecycle::{Blame, Effect, Request, Tasks};
 
 impl Allocation {
+    /// What a rolling restart asks that it had not asked before. The assignment is stored together with what comes of
+    /// these, so a crash neither loses nor repeats them.
+    pub(in crate::lifecycle) fn new_restart(&self, assignment: &Assignment) -> Vec<Request> {
+        let order = assignment.restart.as_ref().filter(|_| assignment.restart != self.assignment.restart);
+        let why = || "It is its turn in a restart of the job".to_owned();
+        let restart = |tasks| Request::Restart { tasks, blame: Blame::None, why: why() };
+        match order.map(|order| &order.method) {
+            Some(RestartMethod::RunningTasks) => vec![restart(Tasks::Running)],
+            Some(RestartMethod::Tasks(names)) => names.iter().cloned().map(Tasks::Named).map(restart).collect(),
+            Some(RestartMethod::AllTasks) => vec![Request::StartOver { why: why() }],
+            Some(RestartMethod::Reschedule) | None => Vec::new(),
+        }
+    }
+
     pub(in crate::lifecycle) fn ask(&mut self, request: Request, now: Timestamp, out: &mut Vec<Effect>) {
         if let Request::Announce(services) = request {
             return self.announce(services);

@@ -75,6 +75,7 @@ fn assignment(alloc: u128, spec: &Spec, stop: Option<StopReason>) -> Assignment 
         stop,
         no_shutdown_delay: false,
         canary: false,
+        restart: None,
         predecessors: Vec::new(),
     }
 }

@@ -1,6 +1,6 @@
 use drover_model::job::Group;
-use drover_model::{ChildrenSummary, Effect, GroupSummary, JobRecord, JobStatus};
-use drover_proto::v1::{self, JobState};
+use drover_model::{ChildrenSummary, Effect, GroupSummary, JobRecord, JobStatus, Restart, RestartStatus};
+use drover_proto::v1::{self, JobRestartState, JobState};
 
 use super::allocation::failure;
 use super::evaluation::unplaced;
@@ -33,8 +33,28 @@ pub fn job(view: JobView) -> v1::Job {
         children: record.is_parent(spec).then_some(v1::Children { pending, running, ended: dead }),
         next_launch_time: record.next_tick.map(time),
         deployments: view.excerpt.deployments.iter().take(2).map(|it| super::deployment(it)).collect(),
+        restart: record.restart.as_deref().map(restart),
         definition_json: String::new(),
         stamp: stamp(record.stamp),
+    }
+}
+
+fn restart(restart: &Restart) -> v1::JobRestart {
+    let state = match restart.status {
+        RestartStatus::Running => JobRestartState::Running,
+        RestartStatus::Successful => JobRestartState::Successful,
+        RestartStatus::Failed => JobRestartState::Failed,
+        RestartStatus::Cancelled => JobRestartState::Canceled,
+    };
+    v1::JobRestart {
+        index: restart.began.0,
+        start_time: Some(time(restart.began_at)),
+        state: state.into(),
+        description: restart.description(),
+        total: restart.total,
+        restarted: restart.restarted,
+        failed: restart.failed,
+        batch_allocation_ids: restart.batch.iter().map(|turn| turn.alloc.to_string()).collect(),
     }
 }
 
