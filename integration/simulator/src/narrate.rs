@@ -59,6 +59,7 @@ impl Narrator {
     pub fn started(&mut self, now: Timestamp, node: &NodeInfo, launch: &Launch) {
         let (it, job) = (&launch.assignment, &launch.assignment.job.id);
         let (kind, verb) = if launch.attempt.number > 1 { ("restart", "restarts") } else { ("start", "starts") };
+        let kind = if kind == "start" && launch.spec.job.kind.is_per_node() { "start on each node" } else { kind };
         let release =
             launch.spec.job.groups[0].tasks[0].env.get("RELEASE").map(|release| format!(", release {release}"));
         let ports = (!it.ports.is_empty()).then(|| format!(", ports {:?}", it.ports));
@@ -171,6 +172,17 @@ impl Narrator {
     }
 
     fn job(&mut self, now: Timestamp, job: &JobRecord, facts: &Facts) {
+        let before = facts.jobs.get(&job.incarnation).and_then(|old| old.restart.as_ref());
+        if let Some(it) = job.restart.as_ref().filter(|it| !it.is_running() && before != Some(it)) {
+            // Allocations' IDs would make a script's outcome depend on all that went before.
+            let words = it.description();
+            let words = words.split_once("allocation ").map_or(words.clone(), |(a, b)| a.to_owned() + &b[10..]);
+            self.say(
+                now,
+                "end of a rolling restart",
+                format_args!("the restart of {} is {}: {words}", job.key.id, it.status.name()),
+            );
+        }
         match (facts.jobs.get(&job.incarnation).map(|old| old.status), job.status) {
             (None, JobStatus::Held) => self.say(now, "held child", format_args!("{} waits its turn", job.key.id)),
             (None, _) if job.child.is_some() => {

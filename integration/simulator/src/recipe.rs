@@ -7,7 +7,9 @@ use drover_model::job::{
     Constraint, DelayFunction, Group, JobKind, Network, Operator, Parameterized, Periodic, Port, Reconcile,
     ReschedulePolicy, RestartMode, RestartPolicy, Task, Update,
 };
-use drover_model::{DriverHealth, Job, JobKey, NodeId, NodeInfo, Resources, Span};
+use drover_model::{
+    DriverHealth, Job, JobKey, NodeId, NodeInfo, OperatorCommand, Resources, RestartMethod, RestartTerms, Span,
+};
 
 const DRIVER: &str = "raw_exec";
 /// How long a task takes to exit once it is signalled, where that is not left to chance.
@@ -45,12 +47,19 @@ pub fn configure(job: &mut Job, settings: &str) -> Result<()> {
         let (key, value) = setting.split_once('=').unwrap_or((setting, "true"));
         set_on_job(job, key, value).with_context(|| format!("in {setting:?}"))?;
     }
+    // What validation would refuse.
+    for group in job.groups.iter_mut().filter(|_| job.kind.is_per_node()) {
+        (group.count, group.reschedule) = (group.count.min(1), ReschedulePolicy::default_for(job.kind));
+        update(group).canary = 0;
+    }
     Ok(())
 }
 
 fn set_on_job(job: &mut Job, key: &str, value: &str) -> Result<()> {
     match key {
         "batch" => job.kind = JobKind::Batch,
+        "system" => job.kind = JobKind::System,
+        "sysbatch" => job.kind = JobKind::Sysbatch,
         "priority" => job.priority = value.parse()?,
         "datacenters" => job.datacenters = value.split(',').map(Into::into).collect(),
         "groups" => {
@@ -104,6 +113,7 @@ fn set_on_group(group: &mut Group, key: &str, value: &str) -> Result<()> {
         "reschedule.fibonacci" => group.reschedule.delay_function = DelayFunction::Fibonacci,
         "update.max_parallel" => update(group).max_parallel = value.parse()?,
         "update.canary" => update(group).canary = value.parse()?,
+        "update.stagger" => update(group).stagger = span(value)?,
         "update.auto_revert" => update(group).auto_revert = value.parse()?,
         "update.auto_promote" => update(group).auto_promote = value.parse()?,
         "update.min_healthy_time" => update(group).min_healthy_time = span(value)?,
@@ -155,6 +165,24 @@ fn distinct_hosts(constraints: &mut Vec<Constraint>, wanted: &str) -> Result<()>
 fn constrain(constraints: &mut Vec<Constraint>, attribute: &str, operator: Operator, value: Option<String>) {
     constraints.retain(|constraint| constraint.operator != operator);
     constraints.extend(value.map(|value| Constraint { attribute: attribute.into(), operator, value }));
+}
+
+/// A rolling restart, after settings such as `batch=50% wait=5s reschedule`.
+pub fn restart(job: JobKey, settings: &str) -> Result<OperatorCommand> {
+    let mut terms = RestartTerms::default();
+    for setting in settings.split_whitespace() {
+        match setting.split_once('=').unwrap_or((setting, "")) {
+            ("batch", size) => terms.batch_size = size.parse().map_err(|why: String| anyhow::anyhow!(why))?,
+            ("wait", time) => terms.batch_wait = span(time)?,
+            ("group", name) => terms.groups.push(name.into()),
+            ("task", name) => terms.method = RestartMethod::Tasks(vec![name.into()]),
+            ("all_tasks", _) => terms.method = RestartMethod::AllTasks,
+            ("reschedule", _) => terms.method = RestartMethod::Reschedule,
+            ("continue", _) => terms.continues_on_error = true,
+            _ => bail!("no such setting: {setting:?}"),
+        }
+    }
+    Ok(OperatorCommand::RestartJob { job, terms: Box::new(terms) })
 }
 
 /// A node with 1000 MHz, after settings such as `cpu=500 ports=4 datacenter=dc2`.

@@ -8,8 +8,9 @@
 //! | `scale JOB COUNT [NODE...]` | Scale its first group, removing the allocations on those nodes |
 //! | `stop JOB`, `purge JOB`, `evaluate JOB [force]`, `launch JOB`, `dispatch JOB [TOKEN]`, `gc` | As the API |
 //! | `promote JOB`, `pause JOB`, `resume JOB`, `fail JOB`, `revert JOB VERSION` | As the API, on its latest deployment |
-//! | `drain NODE [DEADLINE]`, `undrain NODE`, `namespace NAME` | As the API |
-//! | `exit ALLOC CODE`, `oom ALLOC` | Processes whose names start with ALLOC exit by themselves. `ALLOC*` means canaries |
+//! | `restart JOB SETTING...`, `cancel-restart JOB` | As the API |
+//! | `drain NODE [DEADLINE] [ignore-system]`, `undrain NODE`, `disable NODE`, `enable NODE`, `namespace NAME` | As the API |
+//! | `exit ALLOC CODE`, `oom ALLOC` | Processes whose names start with ALLOC exit by themselves. `ALLOC*` means canaries, and `ALLOC@NODE` those there |
 //! | `cut NODE`, `heal NODE`, `kill-client NODE`, `start-client NODE`, `outage TIME`, `wipe-broker` | Faults |
 //! | `wait TIME`, `status JOB` | |
 //!
@@ -123,11 +124,17 @@ impl Story {
             ["revert", job, number] => {
                 OperatorCommand::RevertJob { job: job_key(job), version: number.parse()?, expect: None }
             }
+            ["restart", job, ref settings @ ..] => recipe::restart(job_key(job), &settings.join(" "))?,
+            ["cancel-restart", job] => OperatorCommand::CancelRestart { job: job_key(job) },
             ["gc"] => OperatorCommand::CollectGarbage,
-            ["drain", node, ref deadline @ ..] => {
+            ["drain", node, ref terms @ ..] => {
+                let deadline = terms.strip_suffix(&["ignore-system"]).unwrap_or(terms);
+                let ignore_system = deadline.len() < terms.len();
                 let deadline = deadline.first().map(|text| span(text)).transpose()?;
-                OperatorCommand::Drain { node: self.node(node)?, deadline, ignore_system: false, meta: BTreeMap::new() }
+                OperatorCommand::Drain { node: self.node(node)?, deadline, ignore_system, meta: BTreeMap::new() }
             }
+            ["disable", node] => OperatorCommand::SetEligible { node: self.node(node)?, eligible: false },
+            ["enable", node] => OperatorCommand::SetEligible { node: self.node(node)?, eligible: true },
             ["undrain", node] => OperatorCommand::CancelDrain { node: self.node(node)?, mark_eligible: true },
             ["namespace", name] => {
                 OperatorCommand::PutNamespace { name: name.into(), description: String::new(), meta: BTreeMap::new() }
@@ -157,10 +164,13 @@ impl Story {
 
     fn exit(&mut self, name: &str, code: i32, out_of_memory: bool) -> Result<()> {
         let facts = self.world.checker.facts();
+        let (name, node) = name.split_once('@').map_or((name, None), |(name, node)| (name, Some(node)));
+        let only = node.map(|node| self.machine(node)).transpose()?;
         let (name, canary) = name.strip_suffix("*").map_or((name, false), |name| (name, true));
         let is_called = |alloc: &Allocation| facts.name(&alloc.slot).starts_with(name) && alloc.is_canary() == canary;
         let mut named = self.world.processes();
         named.retain(|(_, attempt)| facts.allocs.get(&attempt.alloc).is_some_and(|a| is_called(a)));
+        named.retain(|&(machine, _)| only.is_none_or(|only| only == machine));
         ensure!(!named.is_empty(), "no process is called {name}");
         named
             .into_iter()

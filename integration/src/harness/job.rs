@@ -82,6 +82,7 @@ impl fmt::Display for Job {
         let Self { id, kind, script, count, memory, disk, restart, reschedule, in_job, in_group, in_task } = self;
         let has_update = [in_job, in_group].iter().any(|hcl| hcl.contains("update {"));
         let update = if has_update { "" } else { "update { max_parallel = 0 }" };
+        let reschedule = if *kind == "system" { String::new() } else { format!("reschedule {{\n{reschedule}\n}}") };
         write!(
             f,
             r#"job {id:?} {{
@@ -97,9 +98,7 @@ impl fmt::Display for Job {
     restart {{
       {restart}
     }}
-    reschedule {{
-      {reschedule}
-    }}
+    {reschedule}
     {in_group}
     task "main" {{
       driver = "raw_exec"

@@ -56,6 +56,11 @@ impl Journal {
         Job::new(id, "batch", self.save(script))
     }
 
+    /// As [`Journal::service`], for a system job.
+    pub fn system(&self, id: &str, script: &str) -> Job {
+        Job::new(id, "system", self.save(script))
+    }
+
     /// A file, so that nothing interpolates it.
     fn save(&self, script: &str) -> PathBuf {
         let path = self.directory.path().join(format!("{}.sh", self.scripts.fetch_add(1, Ordering::Relaxed)));

@@ -29,6 +29,7 @@ mod rollouts;
 mod rough_edges;
 mod services;
 mod survive;
+mod system_jobs;
 mod systemd;
 mod tasks;
 mod templates;

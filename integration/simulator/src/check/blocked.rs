@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 use drover_model::job::Group;
-use drover_model::{EvalStatus, Incarnation, Job, JobStatus, Node, NodeStatus, SlotState, Span, Tenancy, Timestamp};
+use drover_model::{EvalStatus, Incarnation, Job, JobStatus, Node, SlotState, Span, Tenancy, Timestamp};
 
 use super::facts::{allows, has_room, keeps_apart};
-use super::{Facts, Step};
+use super::{Facts, Step, per_node};
 
 /// Far longer than a placement takes, and far shorter than the broker's periodic retry, which would hide a lost wake-up.
 const PROMPTLY: Span = Span::seconds(10);
@@ -20,7 +20,14 @@ pub(super) fn check(step: &Step) -> Result<()> {
         ensure!(blocked <= 1 && facts.evals_of(id).count() <= 3, "evaluations of {} pile up", job.key);
         ensure!(facts.blocked(id).is_none_or(|eval| !eval.unplaced.is_empty()), "{} is blocked for no reason", job.key);
         if facts.has_work(job) && job.status != JobStatus::Held && facts.evals_of(id).next().is_none() {
+            // Nodes that come after a sysbatch job has finished are no work of its.
+            let was_dead = step.before.jobs.get(&id).is_some_and(|old| old.status == JobStatus::Dead);
             for group in &facts.spec(id).groups {
+                if job.kind.is_per_node() {
+                    let is_over = was_dead && job.kind.runs_to_completion();
+                    ensure!(is_over || per_node::due_nodes(facts, id, group).is_empty(), "a node lacks {}", job.key);
+                    continue;
+                }
                 let is_retrying = facts.members(id, &group.name).iter().any(|slot| slot.state.opens_at().is_some());
                 ensure!(!is_retrying && waiting(facts, id, group, step.now) == 0, "work of {} is stranded", job.key);
             }
@@ -49,7 +56,7 @@ pub(super) fn fits(facts: &Facts, job: Incarnation, spec: &Job, group: &Group, n
     let mut taken: BTreeSet<_> = holders().flat_map(|alloc| alloc.ports.iter().copied()).collect();
     let mut rivals = holders().filter(|alloc| alloc.slot.job == job && alloc.tenancy == Tenancy::Holding);
     let dynamic = asked().filter(|port| port.fixed.is_none()).count();
-    (node.status == NodeStatus::Ready && node.eligible && node.strays.is_empty() && allows(spec, &node.info))
+    (per_node::is_in_service(node) && allows(spec, &node.info))
         && has_room(&node.info, holders().map(|alloc| facts.group(alloc)).chain([group]))
         && !rivals.any(|other| keeps_apart(spec, &group.name, &other.slot.group))
         && asked().filter_map(|port| port.fixed).all(|port| taken.insert(port))
@@ -66,8 +73,10 @@ impl Waits {
     pub fn check_promptness(&mut self, facts: &Facts, now: Timestamp) -> Result<()> {
         let earlier = std::mem::take(&mut self.could_start);
         for eval in facts.open_evals.values().filter(|eval| eval.status == EvalStatus::Blocked) {
-            let could_start =
-                |group: &Group| waiting(facts, eval.job, group, now) > 0 && fits_somewhere(facts, eval.job, group);
+            let could_start = |group: &Group| match eval.kind.is_per_node() {
+                true => per_node::could_start(facts, eval.job, group),
+                false => waiting(facts, eval.job, group, now) > 0 && fits_somewhere(facts, eval.job, group),
+            };
             if facts.spec(eval.job).groups.iter().any(could_start) {
                 let since = *self.could_start.entry(eval.job).or_insert(earlier.get(&eval.job).copied().unwrap_or(now));
                 ensure!(now.since(since) < PROMPTLY, "{} has had room for {PROMPTLY}, and still waits", eval.key);

@@ -57,7 +57,14 @@ fn check_stop(step: &Step, alloc: &Allocation) -> Result<()> {
     // A move that starts its new allocation first is seen through, even if the drain is cancelled.
     let is_moving_first = migrate.start_first && before.slots[&alloc.slot].overlap == Some(alloc.id);
     ensure!(is_draining || is_moving_first, "{name} was drained from a node that is not draining");
+    let is_spared = before.is_system(alloc) && drain.is_some_and(|drain| drain.ignore_system);
+    ensure!(!is_spared, "{name} was stopped by a drain that ignores system jobs");
     if drain.and_then(|drain| drain.deadline).is_some_and(|deadline| deadline <= now) {
+        return Ok(());
+    }
+    if before.is_system(alloc) {
+        let is_last = after.holding(alloc.node).all(|other| other.outcome.is_some() || after.is_system(other));
+        ensure!(is_last, "{name} was drained ahead of other work");
         return Ok(());
     }
     if before.is_canary(&alloc.slot) {
@@ -86,7 +93,8 @@ pub(super) fn check_deadlines(facts: &Facts, due_by: Timestamp) -> Result<()> {
     for node in facts.nodes.values().filter(|node| facts.is_draining(node.id())) {
         let is_overdue =
             node.drain.as_ref().and_then(|drain| drain.deadline).is_some_and(|deadline| deadline <= due_by);
-        let is_spared = facts.holding(node.id()).any(Allocation::is_wanted);
+        let may_stay = |it: &Allocation| facts.is_system(it) && node.drain.as_ref().is_some_and(|it| it.ignore_system);
+        let is_spared = facts.holding(node.id()).any(|alloc| alloc.is_wanted() && !may_stay(alloc));
         ensure!(!(is_overdue && is_spared), "{} is past its deadline, and not all has been stopped", node.info.name);
     }
     Ok(())

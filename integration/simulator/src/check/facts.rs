@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use drover_model::job::{Constraint, Group, Operator};
+use drover_model::job::{Constraint, Group, JobKind, Operator};
 use drover_model::{
     AllocId, Allocation, Change, Chronicle, Deployment, DeploymentId, EvalId, EvalStatus, Evaluation, Incarnation,
     Index, Job, JobRecord, Node, NodeId, NodeInfo, Record, Release, Rollout, Scope, Slot, SlotKey, SlotState, SpecId,
@@ -87,7 +87,7 @@ impl Facts {
     }
 
     pub fn name(&self, slot: &SlotKey) -> String {
-        format!("{}.{}[{}]", self.jobs.get(&slot.job).map_or("?", |job| &job.key.id), slot.group, slot.index)
+        format!("{}.{}[{}]", self.jobs.get(&slot.job).map_or("?", |job| &job.key.id), slot.group, slot.shown_index())
     }
 
     pub fn allocs_of(&self, job: Incarnation) -> impl Iterator<Item = &Allocation> {
@@ -130,6 +130,10 @@ impl Facts {
     /// Whether the job has been let start, and has not ended.
     pub fn is_active(&self, job: Incarnation) -> bool {
         self.evals_of(job).next().is_some() || self.allocs_of(job).any(|alloc| alloc.outcome.is_none())
+    }
+
+    pub fn is_system(&self, alloc: &Allocation) -> bool {
+        self.jobs[&alloc.slot.job].kind == JobKind::System
     }
 
     pub fn is_draining(&self, node: NodeId) -> bool {

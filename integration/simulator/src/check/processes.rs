@@ -1,11 +1,11 @@
 //! What processes really did, and the restart promise.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 use drover_client::lifecycle::{AttemptId, End, Launch, Status};
 use drover_model::job::{Group, RestartMode};
-use drover_model::{AllocId, Failure, NodeId, NodeInfo, Outcome, Span, Timestamp};
+use drover_model::{AllocId, Failure, Index, NodeId, NodeInfo, Outcome, Span, Timestamp};
 
 use super::Step;
 
@@ -16,6 +16,8 @@ pub struct Processes {
     /// Something has happened that can make a node's timers late.
     pub are_timers_upset: bool,
     histories: BTreeMap<AllocId, History>,
+    /// The rolling restarts in which each allocation has had its turn.
+    turns: BTreeMap<AllocId, BTreeSet<Index>>,
 }
 
 pub struct History {
@@ -23,6 +25,8 @@ pub struct History {
     pub launch: Launch,
     /// By task, then attempt.
     runs: BTreeMap<usize, BTreeMap<u64, Run>>,
+    /// By task, how many of its starts only a rolling restart can explain.
+    asked: BTreeMap<usize, usize>,
 }
 
 struct Run {
@@ -100,12 +104,17 @@ impl Processes {
 
     pub fn launched(&mut self, node: &NodeInfo, launch: &Launch, now: Timestamp) -> Result<()> {
         let AttemptId { alloc, task, number } = launch.attempt;
-        let new = || History { node: node.id, launch: launch.clone(), runs: BTreeMap::new() };
+        let new = || History { node: node.id, launch: launch.clone(), runs: BTreeMap::new(), asked: BTreeMap::new() };
         let history = self.histories.entry(alloc).or_insert_with(new);
         let policy = history.group().tasks[task].restart;
         let runs = history.runs.entry(task).or_default();
         ensure!(runs.keys().all(|&earlier| earlier < number), "attempt {} ran twice", launch.attempt);
-        if let Some(last) = runs.values().next_back() {
+        // Each turn allows each task one start that is prompt and spends nothing.
+        let (turns, asked) = (self.turns.get(&alloc).map_or(0, BTreeSet::len), history.asked.entry(task).or_default());
+        let is_prompt = |last: &Run| last.ended.as_ref().is_some_and(|(at, _)| now.since(*at) < policy.delay);
+        if *asked < turns && runs.values().next_back().is_some_and(|last| is_prompt(last) || last.succeeded()) {
+            *asked += 1;
+        } else if let Some(last) = runs.values().next_back() {
             let gap = last.ended.as_ref().map(|(at, _)| now.since(*at));
             ensure!(gap >= Some(policy.delay), "{alloc:?} restarted after {gap:?}, with a delay of {}", policy.delay);
             let pause = if policy.mode == RestartMode::Delay { policy.interval } else { Span::ZERO };
@@ -117,7 +126,7 @@ impl Processes {
         let recent = runs.values().filter(|run| now.since(run.started) < policy.interval).count() as u32;
         let allowed = if policy.mode == RestartMode::Fail { policy.attempts } else { 2 * policy.attempts + 1 };
         ensure!(
-            recent <= allowed,
+            recent <= allowed + turns as u32,
             "{alloc:?} restarted {recent} times in an interval, with {} attempts",
             policy.attempts
         );
@@ -132,6 +141,12 @@ impl Processes {
                 runs.entry(number).or_insert(Run { started: now, ended: None });
             }
             runs.entry(number).and_modify(|run| run.ended = Some((now, end.clone())));
+        }
+    }
+
+    pub(super) fn note_turns(&mut self, step: &Step) {
+        for restart in step.jobs.iter().filter_map(|job| job.restart.as_deref()) {
+            restart.batch.iter().for_each(|turn| self.turns.entry(turn.alloc).or_default().extend([restart.began]));
         }
     }
 

@@ -9,6 +9,7 @@ use drover_model::{
 };
 
 use super::blocked::fits;
+use super::per_node::{is_in_service, node_of};
 use super::{Facts, Step};
 
 pub(super) fn check(step: &Step) -> Result<()> {
@@ -57,6 +58,12 @@ fn check_pace(step: &Step, stopped: &Allocation) -> Result<()> {
         let was_new = step.before.allocs.get(&last.id).is_some_and(|last| last.version == deployment.version);
         last.stop == Some(StopReason::Updated) || (was_new && verdict_of(last, deployment) != Some(true))
     };
+    let rests = |slot: &&&Slot| {
+        let last = step.before.allocs.get(&slot.current).filter(|it| it.is_wanted() && it.slot.is_for_node());
+        let replacement = last.filter(|it| it.previous.is_some() && it.stamp.created > deployment.version_index);
+        replacement.is_some_and(|it| step.now < it.stamp.created_at + rollout.policy.stagger)
+    };
+    let is_out = |slot: &&&Slot| is_out(slot) || rests(slot);
     let (out, allowed) = (members.iter().filter(is_out).count(), rollout.policy.max_parallel as usize);
     ensure!(out <= allowed, "{name} was replaced, which leaves {out} out of service where {allowed} may be");
     Ok(())
@@ -91,7 +98,11 @@ fn check_course(step: &Step, deployment: &Deployment) -> Result<()> {
             DeploymentStatus::Successful if has_changed => {
                 // A drain may take one away in the same command.
                 let earned = |slot: &&Slot| verdict_of(&facts.allocs[&slot.current], deployment) == Some(true);
-                let is_whole = members.len() == rollout.count as usize && members.iter().all(earned);
+                let is_whole = if facts.jobs[&deployment.job].kind.is_per_node() {
+                    members.iter().filter(|slot| is_at_work(facts, slot)).all(earned)
+                } else {
+                    members.len() == rollout.count as usize && members.iter().all(earned)
+                };
                 ensure!(is_whole, "it succeeded, and not all of {name} are healthy");
             }
             _ => {}
@@ -121,7 +132,9 @@ pub(super) fn check_at_rest(facts: &Facts) -> Result<()> {
         ensure!(deployment.deadline().is_none(), "the deployment of {key} has yet to meet its deadline");
         let is_exhausted = facts.slots.values().any(|it| it.key.job == job && it.state == SlotState::Exhausted);
         let has_canaries = deployment.groups.values().any(|it| it.canary_count() > 0 && !it.promoted);
-        let is_excused = facts.blocked(job).is_some() || is_exhausted;
+        let is_untried = facts.jobs[&job].kind.is_per_node()
+            && !facts.slots.values().any(|slot| slot.key.job == job && is_at_work(facts, slot));
+        let is_excused = facts.blocked(job).is_some() || is_exhausted || is_untried;
         ensure!(is_excused || (has_canaries && !deployment.promotes_itself()), "the deployment of {key} is stuck");
         for (name, rollout) in deployment.groups.iter().filter(|(_, rollout)| !rollout.promoted) {
             let (spec, present) = (facts.spec(job), canaries(facts, job).filter(|it| it.key.group == *name).count());
@@ -136,6 +149,11 @@ pub(super) fn check_at_rest(facts: &Facts) -> Result<()> {
         ensure!(is_awaited, "{} has a canary left over", facts.jobs[job].key);
     }
     Ok(())
+}
+
+/// Whether a node's slot has an allocation, and the node is in service.
+fn is_at_work(facts: &Facts, slot: &Slot) -> bool {
+    slot.state == SlotState::Filled && node_of(facts, slot).is_some_and(is_in_service)
 }
 
 fn canaries(facts: &Facts, job: Incarnation) -> impl Iterator<Item = &Slot> {

@@ -53,6 +53,7 @@ fn is_called_for(step: &Step, alloc: &Allocation) -> bool {
         }
         Some(StopReason::Requested) => {
             matches!(step.command, Command::Operator(OperatorCommand::StopAlloc { alloc: id, .. }) if *id == alloc.id)
+                || super::restarts::has_turn(after, alloc.id)
         }
         Some(StopReason::NodeLost) => alloc.outcome == Some(Outcome::Lost),
         Some(StopReason::Superseded) => {
@@ -74,6 +75,9 @@ fn is_crowded(facts: &Facts, spec: &Job, alloc: &Allocation) -> bool {
 }
 
 fn check_growth(step: &Step, key: &SlotKey) -> Result<()> {
+    if step.after.spec(key.job).kind.is_per_node() {
+        return Ok(());
+    }
     let group = step.after.spec(key.job).group(&key.group).expect("a placement has a group");
     let mut used: Vec<_> = step.before.members(key.job, &key.group).iter().map(|slot| slot.key.index).collect();
     used.retain(|&index| !group.dense_indexes || index < group.count);
@@ -90,6 +94,9 @@ fn check_removal(step: &Step, gone: &Slot) -> Result<()> {
     let Step { before, after, .. } = *step;
     let (name, spec) = (before.name(&gone.key), after.spec(gone.key.job));
     let Some(group) = spec.group(&gone.key.group) else { return Ok(()) };
+    if spec.kind.is_per_node() {
+        return super::per_node::check_removal(step, gone, group);
+    }
     if group.dense_indexes {
         ensure!(gone.key.index >= group.count, "{name} was removed from below the count of a dense group");
         return Ok(());

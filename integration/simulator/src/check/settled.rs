@@ -30,7 +30,8 @@ pub(super) fn check(facts: &Facts, truth: &Processes) -> Result<()> {
             "{name} ({:?}) is one too many",
             alloc.id
         );
-        ensure!(!facts.is_draining(alloc.node) || is_stuck, "{name} has not left its draining node");
+        let goes_later = facts.is_system(alloc) && facts.holding(alloc.node).any(|other| !facts.is_system(other));
+        ensure!(!facts.is_draining(alloc.node) || is_stuck || goes_later, "{name} has not left its draining node");
     }
     for node in facts.nodes.values() {
         let name = &node.info.name;
@@ -52,6 +53,7 @@ pub(super) fn check(facts: &Facts, truth: &Processes) -> Result<()> {
 fn check_job(facts: &Facts, job: &JobRecord) -> Result<()> {
     let (id, key) = (job.incarnation, &job.key);
     ensure!(!job.purged, "{key} was purged, and is still there");
+    ensure!(!job.restart.as_ref().is_some_and(|restart| restart.is_running()), "{key} is still being restarted");
     if job.status == JobStatus::Held {
         ensure!(siblings(facts, job).any(|other| facts.is_active(other.incarnation)), "{key} waits for no sibling");
         return Ok(());
@@ -64,6 +66,9 @@ fn check_job(facts: &Facts, job: &JobRecord) -> Result<()> {
 }
 
 fn check_group(facts: &Facts, job: &JobRecord, group: &Group) -> Result<()> {
+    if job.kind.is_per_node() {
+        return super::per_node::check_at_rest(facts, job.incarnation, group);
+    }
     let (id, name) = (job.incarnation, format!("{}.{}", job.key.id, group.name));
     let members = facts.members(id, &group.name);
     ensure!(members.len() <= group.count as usize, "{name} has {} slots, not {}", members.len(), group.count);

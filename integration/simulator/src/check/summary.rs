@@ -70,7 +70,7 @@ fn status_of(alloc: &Allocation, job: &JobRecord) -> AllocStatus {
     match (alloc.outcome, alloc.cut_off, alloc.running_since) {
         (Some(Outcome::Failed(_)), ..) => AllocStatus::Failed,
         (Some(Outcome::Lost), ..) => AllocStatus::Lost,
-        (Some(Outcome::Interrupted), ..) if job.kind == JobKind::Batch => AllocStatus::Lost,
+        (Some(Outcome::Interrupted), ..) if matches!(job.kind, JobKind::Batch | JobKind::Sysbatch) => AllocStatus::Lost,
         (Some(_), ..) => AllocStatus::Complete,
         (None, Some(_), _) => AllocStatus::Unknown,
         (None, None, Some(_)) => AllocStatus::Running,

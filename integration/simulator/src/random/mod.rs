@@ -27,11 +27,12 @@ const LAST_ECHO: Span = Span::seconds(45);
 const TIME_TO_SETTLE: Span = Span::minutes(20);
 
 /// What a batch must have exercised for its passing to mean something.
-const KINDS: [&str; 22] = [
+const KINDS: [&str; 24] = [
     "automatic revert",
     "block",
     "collection",
     "disconnection",
+    "end of a rolling restart",
     "exhaustion",
     "failure",
     "held child",
@@ -45,6 +46,7 @@ const KINDS: [&str; 22] = [
     "reschedule",
     "restart",
     "stale plan",
+    "start on each node",
     "success",
     "successful deployment",
     "timeout",

@@ -15,6 +15,7 @@ const NATURES: [&[&str]; 10] = [
         "",
         "",
         "",
+        "",
         "batch",
         "batch",
         "batch max_run_duration=12s",
@@ -22,6 +23,11 @@ const NATURES: [&[&str]; 10] = [
         "batch cron=*/7_*_*_*_*_*_* prohibit_overlap",
         "batch parameterized",
         "batch parameterized max_concurrent=2",
+        "system",
+        "system update.stagger=3s",
+        "sysbatch",
+        "sysbatch cron=*/7_*_*_*_*_*_* prohibit_overlap",
+        "sysbatch parameterized max_concurrent=2",
     ],
     &["", "", "tasks=main,side"],
     &["", "", "restart.attempts=2", "restart.attempts=1 restart.mode=delay restart.interval=15s"],
@@ -82,6 +88,8 @@ const UPDATES: [&[&str]; 10] = [
     &["dense_indexes=false", "dense_indexes=false", "dense_indexes"],
 ];
 
+const RESTARTS: [&str; 6] =
+    ["", "batch=2 wait=2s", "batch=50% continue", "task=main", "all_tasks continue", "reschedule group=a"];
 const NODES: [&str; 4] = ["", "cpu=2000 ports=4", "cpu=2000 disk=1000", "cpu=3000 datacenter=dc2"];
 /// Two have one ID, in different namespaces.
 const JOBS: [&str; 4] = ["web", "other/web", "work", "other/jobs"];
@@ -123,7 +131,7 @@ impl Operator {
     pub fn act(&mut self, world: &mut World) -> Result<()> {
         let position = world.rng.usize(..self.jobs.len());
         let job = &mut self.jobs[position];
-        let command = match world.rng.u32(..34) {
+        let command = match world.rng.u32(..37) {
             0 if world.machines.len() < 6 => return add_node(world),
             0..=7 => {
                 for row in UPDATES {
@@ -138,6 +146,8 @@ impl Operator {
                 })
             }
             8..=17 => Some(use_job(world, job)),
+            34..=36 if world.one_in(6) => Some(OperatorCommand::CancelRestart { job: job.key() }),
+            34..=36 => Some(recipe::restart(job.key(), pick(world, &RESTARTS).unwrap_or_default())?),
             30..=33 => steer(world),
             18..=22 => act_on_what_exists(world),
             _ => Some(act_on_a_node(world)),
@@ -180,13 +190,8 @@ fn use_job(world: &mut World, job: &Job) -> OperatorCommand {
     let own = facts.allocs.values().filter(|alloc| alloc.is_wanted() && facts.jobs[&alloc.slot.job].key == job.key());
     let removals: Vec<_> = own.flat_map(|alloc| [Removal::Alloc(alloc.id), Removal::Node(alloc.node)]).collect();
     let remove = pick(world, &removals).filter(|_| world.one_in(3)).into_iter().collect();
-    OperatorCommand::ScaleJob {
-        job: job.key(),
-        group: job.groups[0].name.clone(),
-        count: world.rng.u32(0..=5),
-        remove,
-        note: None,
-    }
+    let count = world.rng.u32(0..=if job.kind.is_per_node() { 2 } else { 5 });
+    OperatorCommand::ScaleJob { job: job.key(), group: job.groups[0].name.clone(), count, remove, note: None }
 }
 
 fn act_on_what_exists(world: &mut World) -> Option<OperatorCommand> {
@@ -238,7 +243,7 @@ fn act_on_a_node(world: &mut World) -> OperatorCommand {
     match world.rng.u32(..16) {
         0..=4 => {
             let deadline = pick(world, &[None, Some(0), Some(3), Some(30)]).flatten().map(Span::seconds);
-            OperatorCommand::Drain { node, deadline, ignore_system: false, meta: BTreeMap::new() }
+            OperatorCommand::Drain { node, deadline, ignore_system: world.one_in(3), meta: BTreeMap::new() }
         }
         5..=12 => OperatorCommand::CancelDrain { node, mark_eligible: !world.one_in(8) },
         13..=14 => OperatorCommand::SetEligible { node, eligible: world.one_in(2) },
