@@ -231,6 +231,7 @@ services! {
     Jobs = job_service_client::JobServiceClient;
     JoinTokens = join_token_service_client::JoinTokenServiceClient;
     Namespaces = namespace_service_client::NamespaceServiceClient;
+    NodePools = node_pool_service_client::NodePoolServiceClient;
     Nodes = node_service_client::NodeServiceClient;
     Operator = operator_service_client::OperatorServiceClient;
     Regions = region_service_client::RegionServiceClient;

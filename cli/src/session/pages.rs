@@ -3,11 +3,12 @@
 use anyhow::Result;
 use drover_proto::v1::{
     self, AclPolicy, AclToken, Allocation, Deployment, Evaluation, Job, JobVersion, JoinToken, Namespace, Node,
-    Service, ServiceListing, Variable,
+    NodePool, Service, ServiceListing, Variable,
 };
 
 use super::{
-    Acls, Allocations, Catalogue, Deployments, Evaluations, Jobs, JoinTokens, Namespaces, Nodes, Session, Variables,
+    Acls, Allocations, Catalogue, Deployments, Evaluations, Jobs, JoinTokens, Namespaces, NodePools, Nodes, Session,
+    Variables,
 };
 
 macro_rules! listings {
@@ -40,6 +41,7 @@ listings! {
     Jobs::list_job_versions(ListJobVersionsRequest) -> versions: JobVersion;
     JoinTokens::list_join_tokens(ListJoinTokensRequest) -> tokens: JoinToken;
     Namespaces::list_namespaces(ListNamespacesRequest) -> namespaces: Namespace;
+    NodePools::list_node_pools(ListNodePoolsRequest) -> node_pools: NodePool;
     Nodes::list_nodes(ListNodesRequest) -> nodes: Node;
     Variables::list_variables(ListVariablesRequest) -> variables: Variable;
 }

@@ -21,7 +21,6 @@ pub(crate) enum Refusal {
 
 /// To honour something, remove its line.
 pub(crate) static REFUSALS: &[Refusal] = &[
-    Refusal::Job("node_pool", |job| job.node_pool.as_ref().is_some_and(|pool| pool != "all")),
     Refusal::Job("periodic", |job| job.periodic.is_some() && job.parameterized.is_some()),
     Refusal::Job("multiregion", |job| job.multiregion.is_some()),
     Refusal::Group("consul", |group| group.consul.is_some()),

@@ -22,6 +22,7 @@ mod json;
 pub mod limits;
 mod place;
 mod policy;
+mod pool;
 mod problem;
 mod schema;
 mod setting;
@@ -35,6 +36,7 @@ mod warnings;
 pub use diff::{Change, Diff, FieldDiff, diff};
 pub use document::{Defaults, Document, Options, VarFile, read, to_nomad_json};
 pub use policy::read_policy;
+pub use pool::read_node_pool;
 pub use problem::{Problem, Problems, Severity};
 pub use source::Location;
 

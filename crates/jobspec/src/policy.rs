@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::json::{self, Outline};
 use crate::problem::{Problem, Problems, Report, quoted};
-use crate::source::{At, Sources};
+use crate::source::{At, Source, Sources};
 
 const TOP_LEVEL: [Subject; 8] = {
     use Subject::*;
@@ -29,19 +29,24 @@ pub(crate) enum Plain {
 /// `name` is only for messages.
 pub fn read_policy(name: &str, text: &[u8]) -> Result<Rules, Problems> {
     let mut sources = Sources::default();
-    let settings = sources.add(name, text).and_then(|source| match json::is_json(&source) {
-        true => match json::parse(&source)? {
-            Value::Object(members) => Ok(from_json(members, Some(&Outline::of(&source)))),
-            _ => Err(Problem::error(source.at(0..0), "a policy in JSON is an object")),
-        },
-        false => crate::hcl::plain::read(&source),
-    });
+    let settings = sources.add(name, text).and_then(|source| settings(&source, "a policy"));
     let mut reader = Reader { rules: Rules::default(), report: Report::default() };
     match settings {
         Ok(settings) => settings.iter().for_each(|setting| reader.top_level(setting)),
         Err(problem) => reader.report.add(problem),
     }
     if reader.report.is_empty() { Ok(reader.rules) } else { Err(reader.report.finish(&sources)) }
+}
+
+/// `what` names the kind of file, for a message.
+pub(crate) fn settings(source: &Source, what: &str) -> Result<Vec<Setting>, Problem> {
+    if !json::is_json(source) {
+        return crate::hcl::plain::read(source);
+    }
+    match json::parse(source)? {
+        Value::Object(members) => Ok(from_json(members, Some(&Outline::of(source)))),
+        _ => Err(Problem::error(source.at(0..0), format!("{what} in JSON is an object"))),
+    }
 }
 
 /// A list of objects is a repeated block, and null is nothing.

@@ -120,6 +120,8 @@ impl Tx<'_> {
             OperatorCommand::PurgeNode(node) => self.purge_on_request(node),
             OperatorCommand::EvaluateNode(node) => self.evaluate_node(node),
             OperatorCommand::DeleteEvals(ids) => self.delete_evals(ids),
+            OperatorCommand::PutNodePool { name, description, meta } => self.put_pool(name, description, meta),
+            OperatorCommand::DeleteNodePool(name) => self.delete_pool(&name),
             OperatorCommand::Access(command) => self.change_access(command),
             OperatorCommand::PutNamespace { name, description, meta } => {
                 Ok(self.put_namespace(name, description, meta))

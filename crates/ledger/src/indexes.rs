@@ -130,6 +130,7 @@ pub(crate) struct Changed {
     pub access: Index,
     pub regions: Index,
     pub variables: Index,
+    pub pools: Index,
     pub nodes: Index,
     pub jobs: Index,
     pub allocs: Index,
@@ -167,7 +168,7 @@ impl Indexes {
     pub fn starting_at(at: Index) -> Self {
         let changed = Changed { namespaces: at, nodes: at, jobs: at, allocs: at, evals: at, ..Changed::default() };
         Self {
-            changed: Changed { access: at, regions: at, variables: at, deployments: at, ..changed },
+            changed: Changed { access: at, regions: at, pools: at, variables: at, deployments: at, ..changed },
             catalogue: Catalogue::starting_at(at),
             ..Self::default()
         }
@@ -189,6 +190,7 @@ impl Indexes {
         match record {
             Record::Namespace(_) | Record::Region(_) | Record::Spec(_) | Record::Slot(_) => {}
             Record::SchedulerConfig(_) => {}
+            Record::NodePool(_) => {}
             Record::Access(record) => self.edit_access(edit, record),
             Record::Variable(variable) => self.variables.edit(edit, variable),
             Record::Node(node) => self.edit_node(edit, node),
@@ -359,6 +361,7 @@ impl Changed {
             Record::Access(_) => self.access = at,
             Record::Region(_) => self.regions = at,
             Record::Variable(_) => self.variables = at,
+            Record::NodePool(_) => self.pools = at,
             Record::Node(node) => {
                 self.nodes = at;
                 edit.map(&mut self.node, node.id(), at);

@@ -89,6 +89,7 @@ impl Ledger {
                 let is_own = |alloc: &&Arc<Allocation>| alloc.trial.as_ref().is_some_and(|it| it.deployment == *id);
                 out.allocs.extend(of_job.into_iter().flatten().filter(is_own).cloned());
             }
+            Query::NodePools { prefix } => out.pools = self.pools_starting(prefix),
             Query::Nodes { prefix } => out.nodes = self.nodes_called(prefix),
             Query::Node { id, with_allocs } => {
                 out.nodes.extend(self.node(*id).cloned());
@@ -141,6 +142,7 @@ impl Ledger {
                 Some(deployment) => deployment.stamp.modified,
                 None => changed.deployments,
             },
+            Query::NodePools { .. } => changed.pools,
             Query::Nodes { .. } => changed.nodes,
             Query::Node { id, .. } => changed.node.get(id).copied().unwrap_or(changed.nodes),
         };

@@ -17,6 +17,7 @@ pub(crate) struct Tables {
     pub regions: OrdMap<Name, Arc<drover_model::Region>>,
     pub scheduler_config: Option<Arc<drover_model::SchedulerConfig>>,
     pub variables: OrdMap<VariableKey, Arc<Variable>>,
+    pub pools: OrdMap<Name, Arc<drover_model::NodePool>>,
     pub nodes: OrdMap<NodeId, Arc<Node>>,
     pub specs: OrdMap<SpecId, Arc<Spec>>,
     pub jobs: OrdMap<Incarnation, Arc<JobRecord>>,
@@ -37,6 +38,7 @@ impl Tables {
             Record::Region(new) => self.regions.insert(new.name.clone(), new).map(Record::Region),
             Record::SchedulerConfig(new) => self.scheduler_config.replace(new).map(Record::SchedulerConfig),
             Record::Variable(new) => self.variables.insert(new.key.clone(), new).map(Record::Variable),
+            Record::NodePool(new) => self.pools.insert(new.name.clone(), new).map(Record::NodePool),
             Record::Node(new) => self.nodes.insert(new.id(), new).map(Record::Node),
             Record::Spec(new) => self.specs.insert(new.id, new).map(Record::Spec),
             Record::Job(new) => self.jobs.insert(new.incarnation, new).map(Record::Job),
@@ -57,6 +59,7 @@ impl Tables {
             Record::Region(old) => self.regions.remove(&old.name).map(Record::Region),
             Record::SchedulerConfig(_) => self.scheduler_config.take().map(Record::SchedulerConfig),
             Record::Variable(old) => self.variables.remove(&old.key).map(Record::Variable),
+            Record::NodePool(old) => self.pools.remove(&old.name).map(Record::NodePool),
             Record::Node(old) => self.nodes.remove(&old.id()).map(Record::Node),
             Record::Spec(old) => self.specs.remove(&old.id).map(Record::Spec),
             Record::Job(old) => self.jobs.remove(&old.incarnation).map(Record::Job),
@@ -77,6 +80,7 @@ impl Tables {
             regions,
             scheduler_config,
             variables,
+            pools,
             nodes,
             specs,
             jobs,
@@ -92,6 +96,7 @@ impl Tables {
             .chain(regions.values().cloned().map(Record::Region))
             .chain(scheduler_config.clone().map(Record::SchedulerConfig))
             .chain(variables.values().cloned().map(Record::Variable))
+            .chain(pools.values().cloned().map(Record::NodePool))
             .chain(nodes.values().cloned().map(Record::Node))
             .chain(specs.values().cloned().map(Record::Spec))
             .chain(jobs.values().cloned().map(Record::Job))

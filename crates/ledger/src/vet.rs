@@ -7,8 +7,7 @@ use drover_model::access::AccessCommand;
 use drover_model::codec::Wire;
 use drover_model::job::Schedule;
 use drover_model::{
-    AllocReport, Command, Contents, Index, Job, Name, NodeCommand, NodeId, NodeInfo, OperatorCommand, Plan, Refusal,
-    RestartMethod, Revision, Rules, Steer, TaskState, Timestamp,
+    AllocReport, Command, Contents, Index, Job, Name, NodeCommand, NodeId, NodeInfo, OperatorCommand, Plan, Refusal, RestartMethod, Revision, Rules, Steer, TaskState, Timestamp, NodePool,
 };
 use serde::{Deserialize, Serialize};
 
@@ -180,6 +179,12 @@ fn check_operator_limits(command: &OperatorCommand) -> Result<(), Refusal> {
             at_most("bytes in the region's name and address", name.len() + gateway.len(), MAX_TEXT_BYTES)
         }
         OperatorCommand::Drain { meta, .. } => at_most("bytes of meta", size(meta), MAX_META_BYTES),
+        OperatorCommand::PutNodePool { name, description, meta } => {
+            NodePool::check_name(name).map_err(Refusal::Invalid)?;
+            at_most("bytes of description", description.len(), MAX_TEXT_BYTES)?;
+            at_most("bytes of meta", size(meta), MAX_META_BYTES)
+        }
+        OperatorCommand::DeleteNodePool(name) => NodePool::check_name(name).map_err(Refusal::Invalid),
         OperatorCommand::PutNamespace { name, description, meta } => {
             if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
                 return Err(Refusal::Invalid(format!("namespace {name:?} must be letters, digits and dashes")));
@@ -199,13 +204,14 @@ fn check_node(info: &NodeInfo) -> Result<(), Refusal> {
     for (what, name) in [("name", &info.name), ("datacenter", &info.datacenter), ("class", &info.class)] {
         at_most(&format!("bytes in the node's {what}"), name.len(), MAX_NAME_BYTES)?;
     }
+    NodePool::check_joinable(&info.pool).map_err(Refusal::Invalid)?;
     let volumes = info.host_volumes.iter().map(|(name, volume)| name.len() + volume.path.len());
     at_most("bytes in the names and paths of host volumes", volumes.sum(), MAX_META_BYTES)?;
     at_most("bytes of node attributes", size(&info.attributes), MAX_NODE_ATTRIBUTE_BYTES)?;
     let modes = info.network_modes.iter().map(|(mode, health)| mode.len() + health.description.len());
     let networks = modes.chain(info.host_networks.keys().map(String::len));
     at_most("bytes that describe the node's networks", networks.sum(), MAX_META_BYTES)?;
-    at_most("bytes of node meta", size(&info.meta), MAX_META_BYTES)
+    at_most("bytes of node meta", size(&info.meta), NodeInfo::MAX_META_BYTES)
 }
 
 fn check_reports(reports: &[AllocReport]) -> Result<(), Refusal> {

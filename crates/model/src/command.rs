@@ -119,6 +119,12 @@ pub enum OperatorCommand {
     EvaluateNode(NodeId),
     /// They must all have ended.
     DeleteEvals(Vec<EvalId>),
+    PutNodePool {
+        name: Name,
+        description: String,
+        meta: BTreeMap<String, String>,
+    },
+    DeleteNodePool(Name),
     Access(crate::access::AccessCommand),
     PutNamespace {
         name: Name,

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::job::Port;
+use crate::pool::{default_pool, is_default_pool};
 use crate::{AllocId, Index, Name, NodeId, NodeLabel, Resources, SlotKey, Stamp, Timestamp};
 
 /// What a node says of itself.
@@ -17,6 +18,8 @@ pub struct NodeInfo {
     pub name: Name,
     pub datacenter: Name,
     pub class: Name,
+    #[serde(default = "default_pool", skip_serializing_if = "is_default_pool")]
+    pub pool: Name,
     /// Where its tasks' ports can be reached.
     pub address: IpAddr,
     /// Its other addresses, for ports that name a `host_network`.
@@ -42,6 +45,9 @@ pub struct NodeInfo {
 }
 
 impl NodeInfo {
+    /// Of the keys and values of `meta`.
+    pub const MAX_META_BYTES: usize = 64 << 10;
+
     /// A node in `dc1`, on loopback, with no attributes, drivers or capacity.
     pub fn bare(id: NodeId, name: Name) -> Self {
         Self {
@@ -49,6 +55,7 @@ impl NodeInfo {
             name,
             datacenter: "dc1".into(),
             class: Name::default(),
+            pool: default_pool(),
             address: Ipv4Addr::LOCALHOST.into(),
             host_networks: BTreeMap::new(),
             network_modes: BTreeMap::new(),

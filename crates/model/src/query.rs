@@ -91,6 +91,10 @@ pub enum Query {
         id: DeploymentId,
         with_allocs: bool,
     },
+    /// By name, the built-in ones included.
+    NodePools {
+        prefix: Name,
+    },
     /// Those whose ID starts with `prefix`, or else whose name is `prefix`.
     Nodes {
         prefix: Name,
@@ -146,6 +150,8 @@ pub struct Excerpt {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub deployments: Vec<Arc<Deployment>>,
     pub nodes: Vec<Arc<Node>>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pools: Vec<Arc<crate::NodePool>>,
     /// What allocations hold on each of `nodes`.
     pub usage: BTreeMap<NodeId, Resources>,
     pub referenced: Referenced,

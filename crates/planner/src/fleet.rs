@@ -61,7 +61,7 @@ impl Fleet {
         let mut hasher = Xxh3Default::new();
         network_needs(group).for_each(|need| need.hash(&mut hasher));
         let drivers: Vec<_> = group.tasks.iter().map(|task| &task.driver).collect();
-        (&job.datacenters, constraints(job, group).collect::<Vec<_>>(), drivers).hash(&mut hasher);
+        (job.pool(), &job.datacenters, constraints(job, group).collect::<Vec<_>>(), drivers).hash(&mut hasher);
         group.volumes.iter().for_each(|volume| (&volume.source, volume.read_only).hash(&mut hasher));
         let key = hasher.finish();
         if self.pools.len() >= MAX_POOLS && !self.pools.contains_key(&key) {
@@ -76,6 +76,10 @@ fn judge(key: u64, nodes: &[Arc<NodeInfo>], job: &Job, group: &Group) -> Pool {
     let mut pool = Pool { key, members: Vec::new(), account: Unplaced::default() };
     for (position, node) in nodes.iter().enumerate().filter(|(_, node)| rules.covers_datacenter(&node.datacenter)) {
         *pool.account.available.entry(node.datacenter.clone()).or_default() += 1;
+        if !node.is_in_pool(job.pool()) {
+            count_filtered(&mut pool.account, node, format!("node_pool {:?}", job.pool()));
+            continue;
+        }
         if node.disk_nearly_full {
             count_filtered(&mut pool.account, node, "a nearly full disk".into());
             continue;

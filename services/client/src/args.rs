@@ -47,6 +47,10 @@ pub struct Args {
     #[arg(long, value_name = "CLASS")]
     pub node_class: Option<String>,
 
+    /// The node pool that it is in, which is made if there is none. Only that pool's jobs, and those of "all", run here
+    #[arg(long, value_name = "NAME", default_value = drover_model::DEFAULT_POOL, value_parser = node_pool)]
+    pub node_pool: String,
+
     /// A label that constraints see as ${meta.KEY}. May be repeated
     #[arg(long, value_name = "KEY=VALUE", value_parser = key_and_value)]
     pub meta: Vec<(String, String)>,
@@ -116,6 +120,10 @@ pub struct Args {
 
     #[command(flatten)]
     pub docker: crate::driver::docker::Settings,
+}
+
+fn node_pool(name: &str) -> Result<String, String> {
+    drover_model::NodePool::check_joinable(name).map(|()| name.into())
 }
 
 fn key_and_value(text: &str) -> Result<(String, String), &'static str> {

@@ -37,6 +37,7 @@ pub fn node_info(args: &Args, id: NodeId, data_dir: &Path) -> Result<NodeInfo> {
     Ok(NodeInfo {
         datacenter: args.datacenter.as_str().into(),
         class: args.node_class.as_deref().unwrap_or_default().into(),
+        pool: args.node_pool.as_str().into(),
         address,
         host_networks: BTreeMap::new(),
         network_modes: BTreeMap::new(),

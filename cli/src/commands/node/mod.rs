@@ -1,6 +1,7 @@
 //! `drover node`.
 
 mod drain;
+mod pool;
 mod status;
 mod token;
 
@@ -21,6 +22,9 @@ pub enum Command {
     Drain(drain::Drain),
     /// Say whether new work may be placed on a node
     Eligibility(Eligibility),
+    /// Make, list and delete node pools, and see what is in them
+    #[command(subcommand)]
+    Pool(pool::Command),
     /// Make, list and revoke the tokens with which nodes join
     #[command(subcommand)]
     Token(token::Command),
@@ -61,6 +65,7 @@ impl Command {
             Self::Status(status) => status.run().await.map(Exit::from),
             Self::Drain(drain) => drain.run().await,
             Self::Eligibility(eligibility) => eligibility.run().await.map(Exit::from),
+            Self::Pool(command) => command.run().await.map(Exit::from),
             Self::Token(command) => command.run().await.map(Exit::from),
             Self::Gc { node, target } => collect(node, &target).await.map(Exit::from),
             Self::Purge { node, target } => purge(&node, &target).await.map(Exit::from),

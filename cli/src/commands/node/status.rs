@@ -8,7 +8,7 @@ use drover_proto::v1::{DrainState, ListAllocationsRequest, ListNodesRequest, Nod
 use super::{eligibility, find};
 use crate::commands::{Showing, alloc, usage};
 use crate::output::{Page, json, words};
-use crate::session::{ALL_NAMESPACES, Session, Target};
+use crate::session::{ALL_NAMESPACES, Target};
 
 #[derive(clap::Args)]
 pub struct Status {
@@ -35,7 +35,10 @@ pub struct Status {
 impl Status {
     pub async fn run(self) -> Result<()> {
         let session = self.target.connect().await?;
-        let Some(node) = &self.node else { return self.list(&session).await };
+        let Some(node) = &self.node else {
+            let request = ListNodesRequest { filter: self.filter.unwrap_or_default(), ..Default::default() };
+            return list(session.list_nodes(request).await?, &self.showing, self.quiet);
+        };
         let node = find(&session, node).await?;
         if self.showing.json && self.stats {
             return json::print(&json::of(&usage::of_node(&session, &node.id).await?)?);
@@ -68,30 +71,29 @@ impl Status {
         }
         page.print()
     }
+}
 
-    async fn list(&self, session: &Session) -> Result<()> {
-        let filter = self.filter.clone().unwrap_or_default();
-        let mut nodes = session.list_nodes(ListNodesRequest { filter, ..Default::default() }).await?;
-        // So that node-10 comes after node-9.
-        nodes.sort_by_cached_key(|node| {
-            (node.name.trim_end_matches(char::is_numeric).to_owned(), node.name.len(), node.name.clone())
-        });
-        if self.showing.json {
-            return json::print(&json::of_all(&nodes)?);
-        }
-        if self.quiet {
-            return Page::new().lines(nodes.iter().map(|node| &node.id)).print();
-        }
-        let rows = nodes.iter().map(|node| {
-            let [cpu, memory, _] = usage(node);
-            let (id, state) = (self.showing.id(&node.id), words::last_word(node.state().as_str_name()));
-            let draining = node.drain.as_ref().is_some_and(|drain| drain.state() == DrainState::Draining);
-            let takes = if draining { "draining" } else { intake(node) }.to_owned();
-            [id, node.name.clone(), node.datacenter.clone(), node.node_class.clone(), state, takes, cpu, memory]
-        });
-        let titles = ["ID", "Name", "Datacenter", "Class", "Status", "Eligibility", "CPU", "Memory"];
-        Page::new().listing("No nodes", titles, rows).print()
+pub(super) fn list(mut nodes: Vec<Node>, showing: &Showing, quiet: bool) -> Result<()> {
+    // So that node-10 comes after node-9.
+    nodes.sort_by_cached_key(|node| {
+        (node.name.trim_end_matches(char::is_numeric).to_owned(), node.name.len(), node.name.clone())
+    });
+    if showing.json {
+        return json::print(&json::of_all(&nodes)?);
     }
+    if quiet {
+        return Page::new().lines(nodes.iter().map(|node| &node.id)).print();
+    }
+    let rows = nodes.iter().map(|node| {
+        let [cpu, memory, _] = usage(node);
+        let (id, state) = (showing.id(&node.id), words::last_word(node.state().as_str_name()));
+        let draining = node.drain.as_ref().is_some_and(|drain| drain.state() == DrainState::Draining);
+        let takes = if draining { "draining" } else { intake(node) }.to_owned();
+        let (pool, class) = (node.node_pool.clone(), node.node_class.clone());
+        [id, node.name.clone(), node.datacenter.clone(), pool, class, state, takes, cpu, memory]
+    });
+    let titles = ["ID", "Name", "Datacenter", "Pool", "Class", "Status", "Eligibility", "CPU", "Memory"];
+    Page::new().listing("No nodes", titles, rows).print()
 }
 
 fn describe(page: &mut Page, node: &Node) {
@@ -107,6 +109,7 @@ fn describe(page: &mut Page, node: &Node) {
         ("ID", node.id.clone()),
         ("Name", node.name.clone()),
         ("Datacenter", node.datacenter.clone()),
+        ("Node Pool", node.node_pool.clone()),
         ("Class", node.node_class.clone()),
         ("Address", node.address.clone()),
         ("Host Networks", words::pairs(&node.host_networks)),

@@ -21,7 +21,6 @@ const MANUAL: &str = include_str!("../../../../docs/jobs.md");
 
 /// The refusals that depend on the value.
 const PARTLY: &[(&str, &str)] = &[
-    ("job.node_pool", "`default` and `all`"),
     ("job.periodic", "unless also `parameterized`"),
     ("task.driver", "`docker`, `exec` and `raw_exec`"),
     ("task.config", "all but raw_exec's `cgroup_*_override`"),

@@ -24,6 +24,7 @@ impl Tx<'_> {
         next_tick: Option<Timestamp>,
     ) -> Result<Effect, Refusal> {
         self.require_namespace(&spec.namespace)?;
+        self.require_pool(spec.pool())?;
         let existing = self.require_job(&spec.key()).ok();
         let actual = existing.as_ref().map_or(Index(0), |(job, _)| job.version.index);
         if let Some(expected) = expect.filter(|&expected| expected != actual) {

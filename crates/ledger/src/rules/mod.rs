@@ -14,6 +14,7 @@ mod nodes;
 mod outbox;
 mod per_node;
 mod plan;
+mod pools;
 mod regions;
 mod rehearsal;
 mod restarts;

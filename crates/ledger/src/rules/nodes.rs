@@ -24,6 +24,7 @@ impl Tx<'_> {
         if self.node(id).map_or(self.header.last_node_purge, |node| node.registered) > after {
             return Err(Refusal::Overtaken);
         }
+        self.provide_pool(&info.pool)?;
         let is_stray = |report: &&AllocReport| {
             let known =
                 self.alloc(report.id).is_some_and(|alloc| alloc.node == id && alloc.tenancy == Tenancy::Holding);

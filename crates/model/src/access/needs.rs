@@ -29,7 +29,7 @@ impl Query {
     /// What it takes to ask at all. [`Permissions::redact`] then takes out of the answer what the caller may not see.
     pub fn need(&self, sight: Sight) -> Need {
         match self {
-            Self::Namespaces { .. } => Need::Nothing,
+            Self::Namespaces { .. } | Self::NodePools { .. } => Need::Nothing,
             Self::Access(query) => query.need(),
             Self::Jobs { namespace, .. } => Need::within(namespace.as_ref(), ListJobs),
             Self::Job { key, .. } | Self::Why(key) => sight.within(Some(&key.namespace)),
@@ -103,6 +103,8 @@ impl OperatorCommand {
             Self::ConfigureScheduler { .. } => Need::of(Subject::Operator, Write),
             Self::EvaluateNode(_) => Need::of(Subject::Node, Write),
             Self::DeleteEvals(_) => Need::Management,
+            Self::PutNodePool { name, .. } => Need::On(Subject::NodePool, Some(name.clone()), Write),
+            Self::DeleteNodePool(name) => Need::On(Subject::NodePool, Some(name.clone()), Delete),
             Self::JoinRegion { .. } | Self::ForgetRegion(_) | Self::Note(_) => Need::Management,
             Self::Access(AccessCommand::Bootstrap { .. }) => Need::Nothing,
             Self::Access(_) | Self::PutNamespace { .. } | Self::DeleteNamespace(_) | Self::CollectGarbage => {
@@ -154,6 +156,7 @@ impl Permissions {
             deployments,
             variables,
             nodes,
+            pools,
             usage,
             referenced: Referenced { specs, jobs: owners, nodes: labels, followups },
         } = excerpt;
@@ -163,6 +166,7 @@ impl Permissions {
 
         chronicles.clear();
         namespaces.retain(|namespace| rules.opens_namespace(&namespace.name));
+        pools.retain(|pool| rules.allows(Subject::NodePool, &pool.name, Read));
         tokens.retain(|listed| Some(listed.id) == *token);
         policies.retain(|policy| own_policies.contains(&policy.name));
         jobs.retain(|job| sees(&job.key));

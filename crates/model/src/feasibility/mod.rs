@@ -15,12 +15,13 @@ pub use quotas::Quotas;
 use crate::NodeInfo;
 use crate::job::{Constraint, Group, Job, Operator, Volume};
 
-/// A group's datacenters, networks and constraints, compiled.
+/// A group's node pool, datacenters, networks and constraints, compiled.
 ///
 /// Regular expressions may match differently from one build to the next, so the ledger never uses these as it applies
 /// a command. The leader does beforehand, and its findings are replicated.
 #[derive(Debug)]
 pub struct Rules<'a> {
+    pool: &'a str,
     datacenters: &'a [String],
     group: &'a Group,
     /// A constraint that does not compile rules out every node. Validation keeps such jobs out.
@@ -30,7 +31,7 @@ pub struct Rules<'a> {
 impl<'a> Rules<'a> {
     pub fn new(job: &'a Job, group: &'a Group) -> Self {
         let checks = constraints(job, group).map(|constraint| (constraint, Check::compile(constraint).ok()));
-        Self { datacenters: &job.datacenters, group, checks: checks.collect() }
+        Self { pool: job.pool(), datacenters: &job.datacenters, group, checks: checks.collect() }
     }
 
     pub fn covers_datacenter(&self, datacenter: &str) -> bool {
@@ -44,7 +45,8 @@ impl<'a> Rules<'a> {
     }
 
     pub fn allow(&self, node: &NodeInfo) -> bool {
-        self.covers_datacenter(&node.datacenter)
+        node.is_in_pool(self.pool)
+            && self.covers_datacenter(&node.datacenter)
             && self.unmet(node).is_none()
             && missing_network(self.group, node).is_none()
     }
@@ -112,7 +114,7 @@ impl NodeInfo {
             ("node", "unique.name") => self.name.as_str(),
             ("node", "datacenter") => &self.datacenter,
             ("node", "class") => &self.class,
-            ("node", "pool") => "default",
+            ("node", "pool") => &self.pool,
             ("attr", key) => self.attributes.get(key)?,
             ("meta", key) => self.meta.get(key)?,
             _ => return None,

@@ -45,8 +45,8 @@ impl Facts {
             Record::Deployment(it) => store(&mut self.deployments, it.id, it, is_put),
             Record::Eval(eval) => store(&mut self.open_evals, eval.id, eval, is_put && eval.status.is_open()),
             Record::Namespace(_) | Record::Access(_) | Record::Receipt(_) => {}
-            Record::Region(_) | Record::Variable(_) => {}
             Record::SchedulerConfig(config) => self.scheduler_config = **config,
+            Record::Region(_) | Record::NodePool(_) | Record::Variable(_) => {}
         }
     }
 

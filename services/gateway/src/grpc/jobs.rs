@@ -76,9 +76,12 @@ impl JobService for Api {
     }
 
     async fn list_jobs(&self, request: Request<ListJobsRequest>) -> Answer<ListJobsResponse> {
-        let ListJobsRequest { namespace, prefix, parent_id, page_size, page_token, stale, filter } =
+        let ListJobsRequest { namespace, prefix, parent_id, node_pool, page_size, page_token, stale, filter } =
             request.into_inner();
         let filter = Filter::parse(&filter)?;
+        if !node_pool.is_empty() {
+            self.0.node_pool(&node_pool, stale).await?;
+        }
         let after = page_token.split_once('/').map(|(namespace, id)| JobKey::new(namespace, id));
         if after.is_none() && !page_token.is_empty() {
             return Err(paging::bad_token().into());
@@ -89,6 +92,7 @@ impl JobService for Api {
         self.answer(query, stale, move |excerpt| {
             let found = JobView::all(excerpt).filter(|job| Some(&job.record.key) > after.as_ref());
             let found = found.filter(|job| parent_id.is_empty() || job.parent_id() == parent_id);
+            let found = found.filter(|job| node_pool.is_empty() || job.spec.pool() == node_pool);
             let found = sift(found, filter.as_ref())?.into_iter().map(convert::job);
             let (jobs, next_page_token) = paging::page(found, page_size, |job| format!("{}/{}", job.namespace, job.id));
             Ok(ListJobsResponse { jobs, next_page_token })

@@ -16,6 +16,7 @@ mod join_tokens;
 mod nodes;
 mod operator;
 mod paging;
+mod pools;
 mod updates;
 mod variables;
 
@@ -39,6 +40,7 @@ use drover_proto::v1::history_service_server::HistoryServiceServer;
 use drover_proto::v1::job_service_server::JobServiceServer;
 use drover_proto::v1::join_token_service_server::JoinTokenServiceServer;
 use drover_proto::v1::namespace_service_server::NamespaceServiceServer;
+use drover_proto::v1::node_pool_service_server::NodePoolServiceServer;
 use drover_proto::v1::node_service_server::NodeServiceServer;
 use drover_proto::v1::operator_service_server::OperatorServiceServer;
 use drover_proto::v1::region_service_server::RegionServiceServer;
@@ -72,6 +74,7 @@ pub const PUBLIC_SERVICES: &[&str] = &[
     v1::evaluation_service_server::SERVICE_NAME,
     v1::history_service_server::SERVICE_NAME,
     v1::node_service_server::SERVICE_NAME,
+    v1::node_pool_service_server::SERVICE_NAME,
     v1::acl_service_server::SERVICE_NAME,
     v1::join_token_service_server::SERVICE_NAME,
     v1::namespace_service_server::SERVICE_NAME,
@@ -96,6 +99,7 @@ pub fn add_services(router: Router, gateway: &Arc<Gateway>) -> Router {
         .add_service(EvaluationServiceServer::new(api()))
         .add_service(HistoryServiceServer::new(api()))
         .add_service(NodeServiceServer::new(api()))
+        .add_service(NodePoolServiceServer::new(api()))
         .add_service(AclServiceServer::new(api()))
         .add_service(JoinTokenServiceServer::new(api()))
         .add_service(NamespaceServiceServer::new(api()))

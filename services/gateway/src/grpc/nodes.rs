@@ -39,11 +39,15 @@ impl NodeService for Api {
     }
 
     async fn list_nodes(&self, request: Request<ListNodesRequest>) -> Answer<ListNodesResponse> {
-        let ListNodesRequest { prefix, page_size, page_token, stale, filter } = request.into_inner();
+        let ListNodesRequest { prefix, node_pool, page_size, page_token, stale, filter } = request.into_inner();
         let filter = Filter::parse(&filter)?;
+        if !node_pool.is_empty() {
+            self.0.node_pool(&node_pool, stale).await?;
+        }
         let after = paging::after::<NodeId>(&page_token)?;
         self.answer(Query::Nodes { prefix: prefix.into() }, stale, move |excerpt| {
             let mut found = sift(excerpt.nodes.iter().filter(|node| Some(node.id()) > after), filter.as_ref())?;
+            found.retain(|node| node_pool.is_empty() || node.info.is_in_pool(&node_pool));
             found.sort_unstable_by_key(|node| node.id());
             let found = found.into_iter().map(|node| convert::node(node, excerpt.usage.get(&node.id())));
             let (nodes, next_page_token) = paging::page(found, page_size, |node| node.id.clone());

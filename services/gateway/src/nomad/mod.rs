@@ -18,6 +18,7 @@ mod listing;
 mod nodes;
 mod params;
 mod restarts;
+mod pools;
 mod routes;
 mod scaling;
 mod scheduler_config;

@@ -117,6 +117,13 @@ static ROUTES: &[Route] = routes! {
     Get "/v1/client/allocation/:id/checks" => services::checks,
 
     Get "/v1/nodes" "prefix" "resources" "os" "filter" => nodes::list,
+    Get "/v1/node/pools" "prefix" "filter" => super::pools::list,
+    Put "/v1/node/pools" => super::pools::put,
+    Get "/v1/node/pool/:id" => super::pools::get,
+    Put "/v1/node/pool/:id" => super::pools::put,
+    Delete "/v1/node/pool/:id" => super::pools::delete,
+    Get "/v1/node/pool/:id/nodes" "resources" "os" "filter" => super::pools::nodes,
+    Get "/v1/node/pool/:id/jobs" "meta" "filter" => super::pools::jobs,
     Get "/v1/node/:id" => nodes::get,
     Get "/v1/node/:id/allocations" "filter" => nodes::allocations,
     Put "/v1/node/:id/drain" => nodes::drain,

@@ -37,6 +37,8 @@ pub enum Named {
 impl Gateway {
     pub async fn plan_job(&self, job: Job, mut warnings: Vec<String>) -> Result<Planned> {
         self.admit(|| job.need()).await?;
+        let pools = self.read_unchecked(Query::NodePools { prefix: job.pool().into() }, at_once(false)).await?;
+        crate::view::only_pool(&pools, job.pool())?;
         let preview = self.link.preview(&job).await?;
         warnings.extend(self.fleet_warnings(&job).await?);
         self.work_on_job(false, move || Planned {

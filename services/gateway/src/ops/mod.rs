@@ -10,6 +10,7 @@ mod files;
 mod history;
 mod jobs;
 mod lookup;
+mod nodes;
 mod recent;
 mod regions;
 mod relay;

@@ -178,6 +178,11 @@ pub fn only_node(excerpt: &Excerpt, id: NodeId) -> Result<&Node> {
     excerpt.nodes.first().map(AsRef::as_ref).ok_or_else(|| Error::not_found(format_args!("node {id}")))
 }
 
+pub fn only_pool<'a>(excerpt: &'a Excerpt, name: &str) -> Result<&'a drover_model::NodePool> {
+    let found = excerpt.pools.iter().find(|pool| pool.name == name);
+    found.map(|pool| &**pool).ok_or_else(|| Error::not_found(format_args!("node pool {name:?}")))
+}
+
 pub fn only_namespace<'a>(excerpt: &'a Excerpt, name: &str) -> Result<&'a Namespace> {
     let found = excerpt.namespaces.iter().find(|namespace| namespace.name == name);
     found.map(AsRef::as_ref).ok_or_else(|| Error::not_found(format_args!("namespace {name:?}")))

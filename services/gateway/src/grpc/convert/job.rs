@@ -20,6 +20,7 @@ pub fn job(view: JobView) -> v1::Job {
         r#type: job_type(spec.kind).into(),
         priority: spec.priority.into(),
         datacenters: spec.datacenters.clone(),
+        node_pool: spec.pool().to_owned(),
         version: record.version.number,
         version_index: record.version.index.0,
         submit_time: Some(time(record.version.submitted_at)),

@@ -26,6 +26,7 @@ pub fn node(node: &Node, allocated: Option<&Resources>) -> v1::Node {
         name: info.name.to_string(),
         datacenter: info.datacenter.to_string(),
         node_class: info.class.to_string(),
+        node_pool: info.pool.to_string(),
         address: info.address.to_string(),
         host_networks: info.host_networks.iter().map(|(name, address)| (name.clone(), address.to_string())).collect(),
         network_modes: info.network_modes.iter().map(network_mode).collect(),

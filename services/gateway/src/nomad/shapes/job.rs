@@ -75,7 +75,7 @@ pub fn job_stub(job: JobView<'_>, with_meta: bool) -> impl Serialize {
         name: job.name(),
         namespace: &record.key.namespace,
         datacenters: &spec.datacenters,
-        node_pool: spec.node_pool.as_deref().unwrap_or("default"),
+        node_pool: spec.pool(),
         r#type: spec.kind.name(),
         priority: spec.priority,
         periodic: job.is_periodic(),

@@ -17,7 +17,7 @@ pub struct Stub<'a> {
     address: IpAddr,
     datacenter: &'a str,
     node_class: &'a str,
-    node_pool: &'static str,
+    node_pool: &'a str,
     version: &'a str,
     status: &'static str,
     status_description: &'static str,
@@ -78,7 +78,7 @@ pub fn node_stub(node: &Node, resources: bool, os: bool) -> Stub<'_> {
         address: info.address,
         datacenter: &info.datacenter,
         node_class: &info.class,
-        node_pool: "default",
+        node_pool: &info.pool,
         version: attribute("drover.version"),
         status: match node.status {
             NodeStatus::Ready => "ready",
