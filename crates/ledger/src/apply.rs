@@ -133,7 +133,7 @@ impl Tx<'_> {
             OperatorCommand::DeleteNamespace(name) => self.delete_namespace(&name),
             OperatorCommand::PutVariable { key, contents, expect } => self.put_variable(key, contents, expect),
             OperatorCommand::DeleteVariable { key, expect } => self.delete_variable(&key, expect),
-            OperatorCommand::Witness { .. } => Ok(Effect::Done),
+            OperatorCommand::Witness { .. } | OperatorCommand::WitnessMeta { .. } => Ok(Effect::Done),
             OperatorCommand::CollectGarbage => Ok(self.collect_now()),
         }
     }

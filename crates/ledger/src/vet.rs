@@ -179,6 +179,9 @@ fn check_operator_limits(command: &OperatorCommand) -> Result<(), Refusal> {
             at_most("bytes in the region's name and address", name.len() + gateway.len(), MAX_TEXT_BYTES)
         }
         OperatorCommand::Drain { meta, .. } => at_most("bytes of meta", size(meta), MAX_META_BYTES),
+        OperatorCommand::WitnessMeta { keys, .. } => {
+            at_most("bytes of keys", keys.iter().map(String::len).sum(), NodeInfo::MAX_META_BYTES)
+        }
         OperatorCommand::PutNodePool { name, description, meta } => {
             NodePool::check_name(name).map_err(Refusal::Invalid)?;
             at_most("bytes of description", description.len(), MAX_TEXT_BYTES)?;

@@ -111,6 +111,7 @@ impl OperatorCommand {
             Self::PurgeNode(node) => Deed::called("node.purge").on_node(*node),
             Self::EvaluateNode(node) => Deed::called("node.evaluate").on_node(*node),
             Self::DeleteEvals(ids) => Deed::called("evaluation.delete").saying(format!("{} of them", ids.len())),
+            Self::WitnessMeta { node, keys } => Deed::called("node.meta").on_node(*node).saying(keys.join(", ")),
             Self::PutNodePool { name, .. } => Deed::called("node-pool.apply").saying(name.as_str()),
             Self::DeleteNodePool(name) => Deed::called("node-pool.delete").saying(name.as_str()),
             Self::Access(command) => Deed::called("access.change").saying(command.to_string()),

@@ -125,6 +125,11 @@ pub enum OperatorCommand {
         meta: BTreeMap<String, String>,
     },
     DeleteNodePool(Name),
+    /// Changes nothing. It puts on the audit trail which keys of its meta the node is about to be asked to change.
+    WitnessMeta {
+        node: NodeId,
+        keys: Vec<String>,
+    },
     Access(crate::access::AccessCommand),
     PutNamespace {
         name: Name,

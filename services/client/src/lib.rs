@@ -23,6 +23,7 @@ mod janitor;
 mod journal;
 pub mod lifecycle;
 mod logs;
+mod meta;
 mod metrics;
 mod network;
 mod reaction;

@@ -1,6 +1,7 @@
 //! `drover node`.
 
 mod drain;
+mod meta;
 mod pool;
 mod status;
 mod token;
@@ -22,6 +23,9 @@ pub enum Command {
     Drain(drain::Drain),
     /// Say whether new work may be placed on a node
     Eligibility(Eligibility),
+    /// Read a node's meta, or change it while the node runs
+    #[command(subcommand)]
+    Meta(meta::Command),
     /// Make, list and delete node pools, and see what is in them
     #[command(subcommand)]
     Pool(pool::Command),
@@ -65,6 +69,7 @@ impl Command {
             Self::Status(status) => status.run().await.map(Exit::from),
             Self::Drain(drain) => drain.run().await,
             Self::Eligibility(eligibility) => eligibility.run().await.map(Exit::from),
+            Self::Meta(command) => command.run().await.map(Exit::from),
             Self::Pool(command) => command.run().await.map(Exit::from),
             Self::Token(command) => command.run().await.map(Exit::from),
             Self::Gc { node, target } => collect(node, &target).await.map(Exit::from),

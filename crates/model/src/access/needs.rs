@@ -103,6 +103,7 @@ impl OperatorCommand {
             Self::ConfigureScheduler { .. } => Need::of(Subject::Operator, Write),
             Self::EvaluateNode(_) => Need::of(Subject::Node, Write),
             Self::DeleteEvals(_) => Need::Management,
+            Self::WitnessMeta { .. } => Need::of(Subject::Node, Write),
             Self::PutNodePool { name, .. } => Need::On(Subject::NodePool, Some(name.clone()), Write),
             Self::DeleteNodePool(name) => Need::On(Subject::NodePool, Some(name.clone()), Delete),
             Self::JoinRegion { .. } | Self::ForgetRegion(_) | Self::Note(_) => Need::Management,

@@ -24,6 +24,7 @@ use crate::facts::Facts;
 use crate::janitor::{self, Chore};
 use crate::journal::{Header, Journal};
 use crate::lifecycle::{Effect, Entry, Event, Node, Start};
+use crate::meta::Meta;
 use crate::metrics::Metrics;
 use crate::network::{self, Networks};
 use crate::resident::{Host, Residents};
@@ -72,6 +73,7 @@ impl Engine {
         let fresh = || anyhow::Ok((Header { node: certificate::new_node(root)?, boot: boot.clone() }, Vec::new()));
         let (header, entries) = Journal::read(root)?.map_or_else(fresh, Ok)?;
         let facts = Facts::new(fingerprint::node_info(args, header.node, root)?);
+        let meta = Meta::open(root, &facts)?;
         let (rebooted, keep_finished) = (header.boot != boot, args.keep_finished.into());
         let mut node = Node::resume(entries, Start { now: now(), seed: fastrand::u64(..), rebooted, keep_finished });
         let mut first_effects = node.ready(now()).effects;
@@ -107,7 +109,7 @@ impl Engine {
         Ok(Self {
             node,
             journal,
-            tunnels: Tunnels::new(residents.clone(), disks),
+            tunnels: Tunnels::new(residents.clone(), disks, meta),
             uplink: Uplink::new(&link, info),
             region_check: Some(check_region(link, args.region.clone()).boxed()),
             chores: janitor::start(supervisors, allocs)?,

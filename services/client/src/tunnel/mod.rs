@@ -28,6 +28,7 @@ use self::changes::Changes;
 use self::line::{Inputs, Line};
 use self::usage::Meters;
 use crate::disk::Disks;
+use crate::meta::Meta;
 use crate::resident::Residents;
 
 /// Each has a connection and a few open files.
@@ -47,15 +48,16 @@ pub struct Tunnels {
 struct Usher {
     residents: Residents,
     disks: Arc<Disks>,
+    meta: Arc<Meta>,
     errands: Semaphore,
     changes: Changes,
     meters: Meters,
 }
 
 impl Tunnels {
-    pub fn new(residents: Residents, disks: Arc<Disks>) -> Self {
+    pub fn new(residents: Residents, disks: Arc<Disks>, meta: Meta) -> Self {
         let (errands, changes, meters) = (Semaphore::new(MAX_ERRANDS), Changes::default(), Meters::default());
-        let usher = Arc::new(Usher { residents, disks, errands, changes, meters });
+        let usher = Arc::new(Usher { residents, disks, meta: Arc::new(meta), errands, changes, meters });
         Self { usher, slots: Arc::new(Semaphore::new(MAX_TUNNELS)), unanswered: Vec::new() }
     }
 
@@ -128,6 +130,11 @@ impl Usher {
                 line.send(Item::AllocationUsage(self.alloc_usage(request).await?)).await
             }
             Wanted::NodeUsage(_) => line.send(Item::NodeUsage(self.node_usage().await?)).await,
+            Wanted::ReadMeta(_) => line.send(Item::Meta(self.meta.read())).await,
+            Wanted::ApplyMeta(change) => {
+                let meta = self.meta.clone();
+                line.send(Item::Meta(blocking(move || Ok(meta.apply(change))).await??)).await
+            }
             Wanted::SendDisk(order) => self.send_disk(&order, line).await,
             Wanted::ReceiveDisk(order) => self.receive_disk(&order, inputs).await,
         }

@@ -93,6 +93,14 @@ impl NodeService for Api {
         Ok(Response::new(SetEligibilityResponse { node_id, index }))
     }
 
+    async fn get_node_meta(&self, request: Request<GetNodeMetaRequest>) -> Answer<GetNodeMetaResponse> {
+        Ok(Response::new(GetNodeMetaResponse { meta: Some(self.0.node_meta(&request.into_inner().node).await?) }))
+    }
+
+    async fn apply_node_meta(&self, request: Request<ApplyNodeMetaRequest>) -> Answer<ApplyNodeMetaResponse> {
+        Ok(Response::new(ApplyNodeMetaResponse { meta: Some(self.0.apply_node_meta(request.into_inner()).await?) }))
+    }
+
     async fn purge_node(&self, request: Request<PurgeNodeRequest>) -> Answer<PurgeNodeResponse> {
         let PurgeNodeRequest { node, request_id } = request.into_inner();
         let (node_id, index) = self.change_node(&node, &request_id, OperatorCommand::PurgeNode).await?;

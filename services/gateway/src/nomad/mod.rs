@@ -15,6 +15,7 @@ mod files;
 mod job_changes;
 mod job_reads;
 mod listing;
+mod node_meta;
 mod nodes;
 mod params;
 mod restarts;

@@ -130,6 +130,8 @@ static ROUTES: &[Route] = routes! {
     Put "/v1/node/:id/eligibility" => nodes::set_eligibility,
     Put "/v1/node/:id/evaluate" => nodes::evaluate,
     Put "/v1/node/:id/purge" => nodes::purge,
+    Get "/v1/client/metadata" "node_id" => super::node_meta::read,
+    Put "/v1/client/metadata" "node_id" => super::node_meta::apply,
 
     Put "/v1/acl/bootstrap" => acl::bootstrap,
     Get "/v1/acl/tokens" "prefix" "filter" => acl::list_tokens,

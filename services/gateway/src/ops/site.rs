@@ -39,7 +39,13 @@ impl Gateway {
         self.require(&need(&wanted, None))?;
         let id = self.find_node(node, purpose).await?;
         let excerpt = self.read(Query::Node { id, with_allocs: false }, at_once(false)).await?;
-        self.open_tunnel(id, &view::only_node(&excerpt, id)?.info.name, wanted).await
+        let name = &view::only_node(&excerpt, id)?.info.name;
+        if let Wanted::ApplyMeta(change) = &wanted {
+            let mut keys: Vec<_> = change.set.keys().chain(&change.unset).cloned().collect();
+            keys.sort();
+            self.order(drover_serve::new_request_id(), OperatorCommand::WitnessMeta { node: id, keys }).await?;
+        }
+        self.open_tunnel(id, name, wanted).await
     }
 }
 
@@ -68,8 +74,8 @@ fn need(wanted: &Wanted, of: Option<AllocView>) -> Need {
             Need::All(std::iter::once(Capability::AllocExec).chain(on_host).map(here).collect())
         }
         Wanted::Collect(_) if of.is_some() => here(Capability::SubmitJob),
-        Wanted::Collect(_) => Need::of(Subject::Node, Capability::Write),
-        Wanted::NodeUsage(_) => Need::of(Subject::Node, Capability::Read),
+        Wanted::Collect(_) | Wanted::ApplyMeta(_) => Need::of(Subject::Node, Capability::Write),
+        Wanted::NodeUsage(_) | Wanted::ReadMeta(_) => Need::of(Subject::Node, Capability::Read),
         Wanted::SendDisk(_) | Wanted::ReceiveDisk(_) => Need::Management,
     }
 }
