@@ -108,6 +108,7 @@ pub fn members(args: &Args, data: &Path) -> Vec<Member> {
     members.extend((0..args.schedulers).map(|n| {
         follower("scheduler", name("scheduler", n), args.port + SCHEDULER_OFFSET + n).with("broker", &broker)
     }));
+    let cores = drover_client::usable_cores().unwrap_or_default();
     members.extend((0..).zip(node_names(args)).map(|(n, name)| {
         let ports = dynamic_ports(args.port, n, args.nodes);
         let mut node = follower("client", name.clone(), args.port + NODE_OFFSET + n)
@@ -117,6 +118,7 @@ pub fn members(args: &Args, data: &Path) -> Vec<Member> {
             .with("dns-listen", dns(args, n).to_string())
             .with("region", &args.region)
             .with("dynamic-ports", format!("{}-{}", ports.start(), ports.end()))
+            .with("reservable-cores", share_of_cores(&cores, n, args.nodes))
             .with_some("cpu", args.node_cpu)
             .with_some("memory", args.node_memory);
         node.arguments.push("--raw-exec".into());
@@ -124,6 +126,12 @@ pub fn members(args: &Args, data: &Path) -> Vec<Member> {
         node
     }));
     members.into_iter().map(|member| member.secured(args.security, data)).collect()
+}
+
+/// The nodes are on one host, so each core is dealt to one of them. With more nodes than cores, some get none.
+fn share_of_cores(cores: &[u16], node: u16, nodes: u16) -> String {
+    let own = Vec::from_iter(cores.iter().skip(node.into()).step_by(nodes.into()).map(u16::to_string));
+    if own.is_empty() { "none".to_owned() } else { own.join(",") }
 }
 
 fn name(kind: &str, position: u16) -> String {

@@ -32,9 +32,6 @@ pub(crate) static REFUSALS: &[Refusal] = &[
     Refusal::Task("kind", |task| task.kind.is_some()),
     Refusal::Task("csi_plugin", |task| task.csi_plugin.is_some()),
     Refusal::Task("scaling", |task| !task.scaling.is_empty()),
-    Refusal::Task("resources.cores", |task| task.resources.cores.is_some()),
-    Refusal::Task("resources.memory_max", |task| task.driver == "raw_exec" && task.resources.memory_max_mb.is_some()),
-    Refusal::Task("resources.device", |task| !task.resources.devices.is_empty()),
     Refusal::Volume("type", |volume| volume.kind == VolumeKind::Csi),
     Refusal::Volume("per_alloc", |volume| volume.per_alloc),
     Refusal::Volume("access_mode", |volume| volume.access_mode.is_some()),
@@ -111,7 +108,6 @@ fn refuse(part: Part, place: &Place, path: &str) {
         (_, "volume_mount", _) => {
             Problem::error(at, "raw_exec has no root of its own to mount a volume in").help("use exec or docker")
         }
-        (_, "memory_max", _) => Problem::error(at, "raw_exec can't enforce memory_max").help("use exec or docker"),
         (_, "periodic", _) => unsupported(at, "periodic together with parameterized"),
         (Part::Task(task), "config", _) => {
             let option = unhonoured_option(task).unwrap_or_default();

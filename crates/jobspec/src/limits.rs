@@ -25,6 +25,8 @@ pub const MAX_SERVICE_BYTES_PER_GROUP: usize = 24 << 10;
 pub const MAX_CONSTRAINTS: usize = 256;
 /// In one job or group.
 pub const MAX_SPREADS: usize = 8;
+/// In one task.
+pub const MAX_DEVICE_BLOCKS: usize = 16;
 /// In a whole job: each is slow to compile.
 pub const MAX_REGEXPS: usize = 256;
 pub const MAX_CRONS: usize = 64;

@@ -293,8 +293,8 @@ impl Indexes {
         }
         let usage = self.usage.entry(alloc.node).or_default();
         match edit {
-            Edit::Add => usage.add(alloc.resources, &alloc.ports),
-            Edit::Drop => usage.subtract(alloc.resources, &alloc.ports),
+            Edit::Add => usage.hold(alloc),
+            Edit::Drop => usage.release(alloc),
         }
         if *usage == Usage::default() {
             self.usage.remove(&alloc.node);

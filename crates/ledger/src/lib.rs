@@ -40,7 +40,7 @@ pub use liveness::{Liveness, LivenessSettings};
 pub use per_node::Holdup;
 pub use reconcile::{Cohort, GroupWork, Opening, ReplaceCause, RetireCause, Subject};
 pub use snapshot::{CLUSTER_VERSION, Frozen, Header};
-pub use usage::Usage;
+pub use usage::{Taken, Usage};
 pub use vet::Findings;
 
 use indexes::Indexes;

@@ -12,7 +12,7 @@ use drover_model::{
 
 use crate::Cohort;
 use crate::indexes::Standing;
-use crate::{Ledger, Usage};
+use crate::{Ledger, Taken, Usage};
 
 pub(crate) const LIVE: RangeInclusive<Standing> = Standing::Live..=Standing::Live;
 pub(crate) const LINGERING: RangeInclusive<Standing> = Standing::Lingering..=Standing::Lingering;
@@ -113,8 +113,11 @@ impl Ledger {
     }
 
     pub fn usage(&self, node: NodeId) -> &Usage {
-        static NONE: Usage =
-            Usage { resources: Resources { cpu_mhz: 0, memory_mb: 0, disk_mb: 0 }, ports: BTreeSet::new() };
+        static NONE: Usage = Usage {
+            resources: Resources { cpu_mhz: 0, memory_mb: 0, disk_mb: 0 },
+            ports: Taken::NONE,
+            units: Taken::NONE,
+        };
         self.indexes.usage.get(&node).unwrap_or(&NONE)
     }
 

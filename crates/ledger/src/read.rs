@@ -173,6 +173,7 @@ impl Ledger {
                 index: alloc.slot.shown_index(),
                 spec: alloc.spec,
                 ports: alloc.ports.clone(),
+                hardware: alloc.hardware.clone(),
                 canary: alloc.is_canary(),
                 stop: alloc.stop,
                 no_shutdown_delay: alloc.no_shutdown_delay,

@@ -7,7 +7,7 @@ use drover_model::access::AccessCommand;
 use drover_model::codec::Wire;
 use drover_model::job::Schedule;
 use drover_model::{
-    AllocReport, Command, Contents, Index, Job, Name, NodeCommand, NodeId, NodeInfo, OperatorCommand, Plan, Refusal, RestartMethod, Revision, Rules, Steer, TaskState, Timestamp, NodePool,
+    AllocReport, Command, Contents, Index, Job, Name, NodeCommand, NodeId, NodeInfo, OperatorCommand, Plan, Refusal, RestartMethod, Revision, Rules, Steer, TaskState, Timestamp, NodePool, DeviceGroup, GroupPlan, Placement, Wants,
 };
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +19,7 @@ const MAX_META_BYTES: usize = 64 << 10;
 /// A job's record holds many.
 const MAX_SCALING_META_BYTES: usize = 2 << 10;
 const MAX_NODE_ATTRIBUTE_BYTES: usize = 256 << 10;
+const MAX_CORES: usize = 1024;
 pub(crate) const MAX_NAME_BYTES: usize = 128;
 pub(crate) const MAX_TEXT_BYTES: usize = 1024;
 
@@ -36,6 +37,9 @@ pub struct Findings {
     /// The same by the rules of a fallback, for the nodes that the plan places it on.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub disallowed_to_fallback: BTreeMap<Name, BTreeSet<NodeId>>,
+    /// For a plan: the nodes where it hands out a device that does not meet the constraints of its block.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub wrong_devices: BTreeSet<NodeId>,
     /// For a periodic job: its first tick.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub next_tick: Option<Timestamp>,
@@ -122,12 +126,24 @@ impl Ledger {
         }
         for steps in &plan.groups {
             let nodes = steps.place.iter().map(|placement| placement.node);
-            match self.fallback(plan.job, &steps.group).filter(|_| !steps.canaries).and_then(|it| self.spec(it.spec)) {
+            let fallback =
+                self.fallback(plan.job, &steps.group).filter(|_| !steps.canaries).and_then(|it| self.spec(it.spec));
+            findings.wrong_devices.extend(self.wrong_devices(fallback.unwrap_or(spec), steps));
+            match fallback {
                 Some(old) => self.sift(old, &steps.group, nodes.collect(), &mut findings.disallowed_to_fallback),
                 None => asked.entry(&steps.group).or_default().extend(nodes),
             }
         }
         asked.into_iter().for_each(|(name, nodes)| self.sift(spec, name, nodes, &mut findings.disallowed));
+    }
+
+    fn wrong_devices(&self, spec: &Job, steps: &GroupPlan) -> Vec<NodeId> {
+        let Some(wants) = spec.group(&steps.group).and_then(Wants::of) else { return Vec::new() };
+        let is_wrong = |step: &&Placement| {
+            let given = step.hardware.as_deref().zip(self.node(step.node));
+            !given.is_some_and(|(hardware, node)| wants.are_met_by(hardware, &node.info))
+        };
+        steps.place.iter().filter(is_wrong).map(|step| step.node).collect()
     }
 
     /// Notes the nodes that the group's rules don't allow.
@@ -207,6 +223,9 @@ fn check_node(info: &NodeInfo) -> Result<(), Refusal> {
     for (what, name) in [("name", &info.name), ("datacenter", &info.datacenter), ("class", &info.class)] {
         at_most(&format!("bytes in the node's {what}"), name.len(), MAX_NAME_BYTES)?;
     }
+    at_most("reservable cores", info.cores.len(), MAX_CORES)?;
+    at_most("devices", info.devices.iter().map(|group| group.ids.len()).sum(), DeviceGroup::MAX_INSTANCES)?;
+    at_most("bytes that describe the node's devices", info.devices.iter().map(device_bytes).sum(), MAX_META_BYTES)?;
     NodePool::check_joinable(&info.pool).map_err(Refusal::Invalid)?;
     let volumes = info.host_volumes.iter().map(|(name, volume)| name.len() + volume.path.len());
     at_most("bytes in the names and paths of host volumes", volumes.sum(), MAX_META_BYTES)?;
@@ -215,6 +234,11 @@ fn check_node(info: &NodeInfo) -> Result<(), Refusal> {
     let networks = modes.chain(info.host_networks.keys().map(String::len));
     at_most("bytes that describe the node's networks", networks.sum(), MAX_META_BYTES)?;
     at_most("bytes of node meta", size(&info.meta), NodeInfo::MAX_META_BYTES)
+}
+
+fn device_bytes(DeviceGroup { name, ids, attributes, variable, paths }: &DeviceGroup) -> usize {
+    let names = ids.iter().chain([name]).map(Name::len);
+    size(attributes) + names.chain(paths.iter().chain(variable).map(String::len)).sum::<usize>()
 }
 
 fn check_reports(reports: &[AllocReport]) -> Result<(), Refusal> {

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::job::{Group, HealthCheck, JobKind};
 use crate::{
-    AllocId, Announcement, EvalId, NodeId, Registry, Resources, Retry, ServiceInstance, SlotKey, SpecId, Stamp,
-    TaskState, Timestamp, Trial,
+    AllocId, Announcement, EvalId, Hardware, NodeId, Registry, Resources, Retry, ServiceInstance, SlotKey, SpecId,
+    Stamp, TaskState, Timestamp, Trial,
 };
 
 /// "Asked to stop" (`stop`), "how it ended" (`outcome`) and "still holds resources" (`tenancy`) are three facts.
@@ -23,6 +23,8 @@ pub struct Allocation {
     pub resources: Resources,
     /// One number for each of [`Group::ports`](crate::job::Group::ports), in that order.
     pub ports: Vec<u16>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hardware: Option<Box<Hardware>>,
     pub previous: Option<AllocId>,
     pub next: Option<AllocId>,
     /// The slot's retry record when this was placed.

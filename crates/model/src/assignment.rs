@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AllocId, Child, Cursor, JobKey, Name, Spec, SpecId, StopReason};
+use crate::{AllocId, Child, Cursor, Hardware, JobKey, Name, Spec, SpecId, StopReason};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Assignments {
@@ -31,6 +31,8 @@ pub struct Assignment {
     pub spec: SpecId,
     /// One number for each of [`Group::ports`](crate::job::Group::ports), in that order.
     pub ports: Vec<u16>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hardware: Option<Box<Hardware>>,
     /// Its services have their `canary_tags` and `canary_meta`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub canary: bool,

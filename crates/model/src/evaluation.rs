@@ -127,6 +127,8 @@ pub enum Lack {
     Resource(Dimension),
     StaticPort { label: Name, port: u16 },
     DynamicPorts,
+    Cores { count: u64 },
+    Device { name: Name, count: u32 },
 }
 
 /// In Nomad's words, which autoscalers match on.
@@ -136,6 +138,8 @@ impl fmt::Display for Lack {
             Self::Resource(dimension) => f.write_str(dimension.name()),
             Self::StaticPort { label, port } => write!(f, "network: reserved port collision {label}={port}"),
             Self::DynamicPorts => f.write_str("network: dynamic port selection failed"),
+            Self::Cores { .. } => f.write_str("cores"),
+            Self::Device { name, .. } => write!(f, "devices: {name}"),
         }
     }
 }
@@ -169,6 +173,10 @@ impl Unplaced {
                 format!("port {port} ({label}) is taken on {nodes} of {total} nodes")
             }
             Lack::DynamicPorts => format!("too few dynamic ports are free on {nodes} of {total} nodes"),
+            Lack::Cores { count } => format!("needs {count} of a node's cores, which {nodes} of {total} nodes lack"),
+            Lack::Device { ref name, count } => {
+                format!("needs {count} of device {name:?}, which {nodes} of {total} nodes lack")
+            }
         }
     }
 }

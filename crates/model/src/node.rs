@@ -38,6 +38,14 @@ pub struct NodeInfo {
     /// The part of `total` that is kept for the machine itself.
     pub reserved: Resources,
     pub reserved_ports: BTreeSet<u16>,
+    /// The cores that tasks may reserve, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cores: Vec<u16>,
+    /// How much of `total` each of those counts for.
+    #[serde(default)]
+    pub core_mhz: u64,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub devices: Vec<crate::DeviceGroup>,
     pub dynamic_ports: RangeInclusive<u16>,
     /// It keeps what it runs, and asks for no more.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -66,6 +74,9 @@ impl NodeInfo {
             total: Resources::default(),
             reserved: Resources::default(),
             reserved_ports: BTreeSet::new(),
+            cores: Vec::new(),
+            core_mhz: 0,
+            devices: Vec::new(),
             dynamic_ports: 20_000..=32_000,
             disk_nearly_full: false,
         }

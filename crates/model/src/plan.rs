@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AllocId, EvalId, Incarnation, Index, Name, NodeId, Revision, Spec, Unplaced};
+use crate::{AllocId, EvalId, Hardware, Incarnation, Index, Name, NodeId, Revision, Spec, Unplaced};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Plan {
@@ -55,6 +55,8 @@ pub struct Placement {
     pub node: NodeId,
     /// One number for each of [`Group::ports`](crate::job::Group::ports), in that order.
     pub ports: Vec<u16>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hardware: Option<Box<Hardware>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

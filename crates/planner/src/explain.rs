@@ -44,6 +44,10 @@ impl Placer<'_, '_> {
         let mut hasher = Xxh3Default::new();
         let ports: Vec<_> = self.ask.ports.iter().map(|port| port.fixed).collect();
         (self.pool.key, self.ask.resources, ports, only_for.map(|job| (job, &self.group.name))).hash(&mut hasher);
+        if self.ask.hardware.is_some() {
+            let counts = self.group.tasks.iter().flat_map(|task| &task.resources.devices).map(|device| device.count);
+            (self.group.cores(), counts.collect::<Vec<_>>()).hash(&mut hasher);
+        }
         hasher.finish()
     }
 }

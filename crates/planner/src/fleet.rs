@@ -8,9 +8,9 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use drover_ledger::Ledger;
-use drover_model::job::{Group, Volume};
+use drover_model::job::{Device, Group, Volume};
 use drover_model::{
-    Cursor, Job, Name, NodeId, NodeInfo, Query, Rules, Unplaced, constraints, missing_driver, missing_network,
+    Cursor, Job, Name, NodeId, NodeInfo, Query, Rules, Unplaced, Wants, constraints, missing_driver, missing_network,
     missing_volume, network_needs,
 };
 use xxhash_rust::xxh3::Xxh3Default;
@@ -63,6 +63,8 @@ impl Fleet {
         let drivers: Vec<_> = group.tasks.iter().map(|task| &task.driver).collect();
         (job.pool(), &job.datacenters, constraints(job, group).collect::<Vec<_>>(), drivers).hash(&mut hasher);
         group.volumes.iter().for_each(|volume| (&volume.source, volume.read_only).hash(&mut hasher));
+        let devices = group.tasks.iter().flat_map(|task| &task.resources.devices);
+        devices.for_each(|device| (&device.name, &device.constraints).hash(&mut hasher));
         let key = hasher.finish();
         if self.pools.len() >= MAX_POOLS && !self.pools.contains_key(&key) {
             self.pools.clear();
@@ -72,7 +74,7 @@ impl Fleet {
 }
 
 fn judge(key: u64, nodes: &[Arc<NodeInfo>], job: &Job, group: &Group) -> Pool {
-    let rules = Rules::new(job, group);
+    let (rules, wants) = (Rules::new(job, group), Wants::of(group));
     let mut pool = Pool { key, members: Vec::new(), account: Unplaced::default() };
     for (position, node) in nodes.iter().enumerate().filter(|(_, node)| rules.covers_datacenter(&node.datacenter)) {
         *pool.account.available.entry(node.datacenter.clone()).or_default() += 1;
@@ -87,6 +89,7 @@ fn judge(key: u64, nodes: &[Arc<NodeInfo>], job: &Job, group: &Group) -> Pool {
         let missing = missing_driver(group, node).map(|driver| format!("missing driver {driver}"));
         let missing = missing.or_else(|| missing_volume(group, node).map(|volume| volume_rule(volume, node)));
         let missing = missing.or_else(|| missing_network(group, node));
+        let missing = missing.or_else(|| wants.as_ref()?.missing_device(node).map(device_rule));
         match missing.or_else(|| rules.unmet(node).map(ToString::to_string)) {
             Some(rule) => count_filtered(&mut pool.account, node, rule),
             None => pool.members.push(position),
@@ -95,6 +98,11 @@ fn judge(key: u64, nodes: &[Arc<NodeInfo>], job: &Job, group: &Group) -> Pool {
     let members = pool.members.iter().map(|&at| nodes[at].id);
     pool.account.only_on = (members.len() <= FEW_NODES && members.len() < nodes.len()).then(|| members.collect());
     pool
+}
+
+fn device_rule(Device { name, constraints, .. }: &Device) -> String {
+    let rules = Vec::from_iter(constraints.iter().map(ToString::to_string)).join(" and ");
+    format!("missing device {name:?}{}{rules}", if rules.is_empty() { "" } else { " with " })
 }
 
 fn volume_rule(Volume { source, .. }: &Volume, node: &NodeInfo) -> String {

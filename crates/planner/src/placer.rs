@@ -97,7 +97,7 @@ impl Placer<'_, '_> {
         self.residents.depart(self.fleet, predecessor);
         resident.iter().for_each(|resident| self.balance.count(view, resident, -1));
         place(self).or_else(|| {
-            home.into_iter().for_each(|home| self.sites[home].add(predecessor.resources, &predecessor.ports));
+            home.into_iter().for_each(|home| self.sites[home].restore(predecessor));
             self.residents.stay(self.fleet, predecessor);
             resident.iter().for_each(|resident| self.balance.count(view, resident, 1));
             None
@@ -139,7 +139,8 @@ impl Placer<'_, '_> {
         let peers = self.residents.at(at).find(|&(group, _)| *group == self.group.name).map_or(0, |(_, count)| count);
         let score = score(&Candidate {
             site: &self.sites[at],
-            need: self.ask.resources,
+            need: self.ask.resources_on(&self.fleet.nodes[at]),
+            device_affinity: self.sites[at].device_affinity(&self.fleet.nodes[at], &self.ask),
             algorithm: self.algorithm,
             liking: self.liking.as_ref().map_or(0.0, |liking| liking[at]),
             peers,
@@ -158,6 +159,6 @@ impl Placer<'_, '_> {
         let (node, canary) = (&self.fleet.nodes[at], Some(self.balance.cohort.canaries));
         self.residents.arrive(self.fleet, at, &self.balance.cohort);
         self.balance.count(self.view, &Resident { group: &self.group.name, node: node.id, canary }, 1);
-        Placement { index, node: node.id, ports: self.sites[at].take(node, &self.ask, self.rng) }
+        self.sites[at].take(index, node, &self.ask, self.rng)
     }
 }

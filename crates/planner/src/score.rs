@@ -11,6 +11,7 @@ pub(crate) struct Candidate<'a> {
     pub algorithm: Algorithm,
     /// From -1 to 1: what the group's affinities make of it.
     pub liking: f32,
+    pub device_affinity: f32,
     /// The group's allocations that are there already.
     pub peers: u32,
     pub group_count: u32,
@@ -18,7 +19,7 @@ pub(crate) struct Candidate<'a> {
 
 /// In millionths, so that scores order exactly and ties are real ties.
 pub(crate) fn score(candidate: &Candidate) -> i32 {
-    ((packing(candidate) + candidate.liking + anti_affinity(candidate)) * 1e6) as i32
+    ((packing(candidate) + candidate.liking + candidate.device_affinity + anti_affinity(candidate)) * 1e6) as i32
 }
 
 /// From 0 to 1: how full the node would be, or how empty. Filling nodes keeps whole ones free for large work.

@@ -4,18 +4,28 @@ use std::borrow::Cow;
 
 use drover_ledger::Usage;
 use drover_model::job::{Group, Port};
-use drover_model::{Allocation, Lack, NodeInfo, Resources};
+use drover_model::{Allocation, Lack, NodeInfo, Pick, Placement, Resources, Wants};
 use fastrand::Rng;
 
 /// What one allocation of a group needs.
 pub(crate) struct Ask<'a> {
+    /// Without the CPU of its cores, which differs from node to node.
     pub resources: Resources,
     pub ports: Vec<&'a Port>,
+    pub hardware: Option<Wants<'a>>,
+    cores: u64,
 }
 
 impl<'a> Ask<'a> {
     pub fn of(group: &'a Group) -> Self {
-        Self { resources: group.resources(), ports: group.ports().map(|ask| ask.port).collect() }
+        let ports = group.ports().map(|ask| ask.port).collect();
+        Self { resources: group.resources(), ports, hardware: Wants::of(group), cores: group.cores() }
+    }
+
+    pub fn resources_on(&self, node: &NodeInfo) -> Resources {
+        // Most work has no cores, and a scan of the fleet need not read the node for it.
+        let cpu_mhz = if self.cores == 0 { 0 } else { node.cpu_of_cores(self.cores) };
+        self.resources + Resources { cpu_mhz, ..Resources::default() }
     }
 
     fn fixes(&self, number: u16) -> bool {
@@ -28,7 +38,7 @@ impl<'a> Ask<'a> {
 pub(crate) struct Site<'a> {
     pub capacity: Resources,
     pub used: Resources,
-    /// Only its ports are kept up to date.
+    /// Only its ports, cores and devices are kept up to date.
     usage: Cow<'a, Usage>,
 }
 
@@ -46,6 +56,13 @@ impl<'a> Site<'a> {
         if let Some(dimension) = self.free().short_of(ask.resources) {
             return Some(Lack::Resource(dimension));
         }
+        if let Some(wants) = &ask.hardware {
+            if !self.free().covers(ask.resources_on(node)) {
+                return Some(Lack::Cores { count: ask.cores });
+            } else if let Err(lack) = self.pick(node, wants) {
+                return Some(lack);
+            }
+        }
         let mut dynamic = 0;
         for port in &ask.ports {
             match port.fixed {
@@ -57,28 +74,43 @@ impl<'a> Site<'a> {
         (dynamic > 0 && self.spare_ports(node, ask, 0).take(dynamic).count() < dynamic).then_some(Lack::DynamicPorts)
     }
 
-    /// Takes room for `ask`, which must lack nothing, and returns its port numbers.
-    pub fn take(&mut self, node: &NodeInfo, ask: &Ask, rng: &mut Rng) -> Vec<u16> {
+    /// From -1 to 1: how well the devices that `ask` would get here meet its affinities.
+    pub fn device_affinity(&self, node: &NodeInfo, ask: &Ask) -> f32 {
+        ask.hardware.as_ref().and_then(|wants| self.pick(node, wants).ok()).map_or(0.0, |it| it.affinity)
+    }
+
+    /// Takes room for `ask`, which must lack nothing.
+    pub fn take(&mut self, index: u32, node: &NodeInfo, ask: &Ask, rng: &mut Rng) -> Placement {
         // Starting anywhere keeps schedulers from picking the same ports, and a port from being reused at once.
         let mut spare = self.spare_ports(node, ask, rng.u16(..));
         let ports: Vec<_> = ask.ports.iter().filter_map(|port| port.fixed.or_else(|| spare.next())).collect();
         drop(spare);
-        self.add(ask.resources, &ports);
-        ports
+        let pick = ask.hardware.as_ref().and_then(|wants| self.pick(node, wants).ok());
+        let placement = Placement { index, node: node.id, ports, hardware: pick.map(|pick| Box::new(pick.hardware)) };
+        self.used = self.used + ask.resources_on(node);
+        if !placement.ports.is_empty() || placement.hardware.is_some() {
+            self.usage.to_mut().take(Resources::default(), &placement);
+        }
+        placement
     }
 
     pub fn release(&mut self, alloc: &Allocation) {
         self.used = self.used - alloc.resources;
-        if !alloc.ports.is_empty() {
-            self.usage.to_mut().subtract(Resources::default(), &alloc.ports);
+        if !alloc.ports.is_empty() || alloc.hardware.is_some() {
+            self.usage.to_mut().release(alloc);
         }
     }
 
-    pub fn add(&mut self, resources: Resources, ports: &[u16]) {
-        self.used = self.used + resources;
-        if !ports.is_empty() {
-            self.usage.to_mut().add(Resources::default(), ports);
+    /// Undoes [`Site::release`].
+    pub fn restore(&mut self, alloc: &Allocation) {
+        self.used = self.used + alloc.resources;
+        if !alloc.ports.is_empty() || alloc.hardware.is_some() {
+            self.usage.to_mut().hold(alloc);
         }
+    }
+
+    fn pick(&self, node: &NodeInfo, wants: &Wants) -> Result<Pick, Lack> {
+        wants.pick(node, &|unit| self.usage.units.contains(unit))
     }
 
     /// Each free port of the dynamic range once, starting `skip` in.

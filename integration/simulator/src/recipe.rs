@@ -4,14 +4,15 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
 use drover_model::job::{
-    Constraint, DelayFunction, Group, JobKind, Network, Operator, Parameterized, Periodic, Port, Reconcile,
+    Constraint, DelayFunction, Device, Group, JobKind, Network, Operator, Parameterized, Periodic, Port, Reconcile,
     ReschedulePolicy, RestartMode, RestartPolicy, Task, Update,
 };
 use drover_model::{
-    DriverHealth, Job, JobKey, NodeId, NodeInfo, OperatorCommand, Resources, RestartMethod, RestartTerms, Span,
+    DeviceGroup, DriverHealth, Job, JobKey, NodeId, NodeInfo, OperatorCommand, Resources, RestartMethod, RestartTerms, Span,
 };
 
 const DRIVER: &str = "raw_exec";
+const CORE_MHZ: u64 = 250;
 /// How long a task takes to exit once it is signalled, where that is not left to chance.
 pub const LINGER: &str = "LINGER";
 
@@ -136,7 +137,12 @@ fn set_on_group(group: &mut Group, key: &str, value: &str) -> Result<()> {
 
 fn set_on_task(task: &mut Task, key: &str, value: &str) -> Result<()> {
     match key {
-        "cpu" => task.resources.cpu_mhz = value.parse()?,
+        "cpu" => (task.resources.cpu_mhz, task.resources.cores) = (value.parse()?, None),
+        "cores" => (task.resources.cpu_mhz, task.resources.cores) = (0, Some(value.parse()?)),
+        "gpus" => {
+            let device = Device { name: "gpu".into(), count: value.parse()?, ..Device::default() };
+            task.resources.devices = Vec::from_iter((device.count > 0).then_some(device));
+        }
         "memory" => task.resources.memory_mb = value.parse()?,
         "release" => task.env.extend([("RELEASE".into(), value.into())]),
         "linger" => task.env.extend([(LINGER.into(), value.into())]),
@@ -195,6 +201,11 @@ pub fn node(id: NodeId, name: &str, settings: &str) -> Result<NodeInfo> {
     for setting in settings.split_whitespace() {
         match setting.split_once('=') {
             Some(("cpu", value)) => node.total.cpu_mhz = value.parse()?,
+            Some(("cores", value)) => (node.cores, node.core_mhz) = ((0..value.parse()?).collect(), CORE_MHZ),
+            Some(("gpus", value)) => {
+                let ids = (0..value.parse::<u8>()?).map(|id| id.to_string().into()).collect();
+                node.devices = vec![DeviceGroup { name: "acme/gpu/one".into(), ids, ..DeviceGroup::default() }];
+            }
             Some(("disk", value)) => node.total.disk_mb = value.parse()?,
             Some(("ports", value)) => node.dynamic_ports = 20_001..=20_000 + value.parse::<u16>()?,
             Some(("datacenter", value)) => node.datacenter = value.into(),

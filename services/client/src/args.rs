@@ -92,6 +92,9 @@ pub struct Args {
     pub dynamic_ports: RangeInclusive<u16>,
 
     #[command(flatten)]
+    pub hardware: crate::hardware::HardwareArgs,
+
+    #[command(flatten)]
     pub network: crate::network::Args,
 
     #[command(flatten)]

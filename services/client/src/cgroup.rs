@@ -1,4 +1,4 @@
-//! The control group of an exec task, in version 1 or 2: its limits, what it has used, and its removal.
+//! The control group of a task, in version 1 or 2: its limits, what it has used, and its removal.
 //!
 //! All the nodes of a machine share one parent, so that their tasks' CPU weights compare. A supervisor holds a lock on
 //! its group's directory, so any client can tell a group whose supervisor is gone, whoever made it.
@@ -31,6 +31,11 @@ pub struct Limits {
     pub memory_max_mb: Option<u64>,
     /// Threads count too.
     pub processes: u32,
+}
+
+impl Limits {
+    /// The kernel's own.
+    pub const MAX_PROCESSES: u32 = 1 << 22;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -34,6 +34,10 @@ pub fn node_info(args: &Args, id: NodeId, data_dir: &Path) -> Result<NodeInfo> {
         let (name, unit) = (short.name(), short.unit());
         bail!("--reserved-{name} is {} {unit}, and the node has only {}", reserved.get(short), total.get(short));
     }
+    let usable = crate::hardware::usable_cores().context("can't tell which cores the client may run on")?;
+    let core_mhz = (total.cpu_mhz / core_count()).max(1);
+    let cores = args.hardware.cores(usable)?;
+    facts.set("cpu.reservablecores", cores.len());
     Ok(NodeInfo {
         datacenter: args.datacenter.as_str().into(),
         class: args.node_class.as_deref().unwrap_or_default().into(),
@@ -47,6 +51,9 @@ pub fn node_info(args: &Args, id: NodeId, data_dir: &Path) -> Result<NodeInfo> {
         total,
         reserved,
         reserved_ports: args.reserved_ports.iter().cloned().flatten().collect(),
+        cores,
+        core_mhz,
+        devices: args.hardware.devices()?,
         dynamic_ports: args.dynamic_ports.clone(),
         ..NodeInfo::bare(id, args.name.as_ref().unwrap_or(&hostname).into())
     })
@@ -84,7 +91,7 @@ impl Attributes {
     /// Returns the total, in MHz.
     fn cpu(&mut self, given: Option<u64>) -> u64 {
         let info = text_of("/proc/cpuinfo");
-        let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get) as u64;
+        let cores = core_count();
         // The figure in cpuinfo moves with the load, where the processor can scale.
         let top_khz = text_of("/sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq").trim().parse::<u64>().ok();
         let mhz =
@@ -133,6 +140,10 @@ impl Attributes {
         self.set("unique.network.ip-address", address);
         Ok(address)
     }
+}
+
+fn core_count() -> u64 {
+    std::thread::available_parallelism().map_or(1, NonZeroUsize::get) as u64
 }
 
 /// Connecting a datagram socket only consults the routing table.

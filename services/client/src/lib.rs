@@ -19,6 +19,7 @@ mod environment;
 mod facts;
 mod fingerprint;
 mod halt;
+mod hardware;
 mod janitor;
 mod journal;
 pub mod lifecycle;
@@ -52,6 +53,7 @@ use tonic::service::Routes;
 
 pub use args::Args;
 pub use halt::halt_tasks;
+pub use hardware::usable_cores;
 pub use supervisor::branch_off_supervisor;
 
 /// Runs until SIGINT or SIGTERM, and leaves its tasks running.

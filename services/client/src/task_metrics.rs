@@ -68,7 +68,7 @@ impl Series {
             self.throttled.with_label_values(&labels).inc_by(throttled.as_secs_f64());
         }
         self.memory.with_label_values(&labels).set(usage.resident_bytes as f64);
-        self.cpu_asked.with_label_values(&labels).set(task.resources.cpu_mhz as f64);
+        self.cpu_asked.with_label_values(&labels).set(view.assignment.cpu_mhz(task) as f64);
         self.memory_asked.with_label_values(&labels).set(task.resources.memory_mb as f64 * MIB);
     }
 }

@@ -94,6 +94,8 @@ impl Workshop {
 
         let Resolved { mut env, config } = resident.resolve(&task.name, user.as_ref())?;
         let mounts = crate::volumes::mounts(resident, task, &env)?;
+        let grant = view.assignment.grant(&task.name);
+        let devices = crate::hardware::device_paths(grant, &self.host.facts.now())?;
         let run = Run {
             resident,
             attempt: launch.attempt,
@@ -103,6 +105,8 @@ impl Workshop {
             env: &mut env,
             user: user.as_ref(),
             mounts,
+            devices,
+            cpu_mhz: view.assignment.cpu_mhz(task),
         };
         let Invocation { command, args, default_kill_signal, containment } = driver.invocation(run).await?;
         Ok(Program {
@@ -116,6 +120,7 @@ impl Workshop {
             task: task.name.clone(),
             rotation: rotation(task.logs),
             containment,
+            cores: grant.map(|grant| grant.cores.clone()).unwrap_or_default(),
         })
     }
 

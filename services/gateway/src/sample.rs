@@ -82,6 +82,7 @@ pub fn add_alloc(excerpt: &mut Excerpt, index: u32, outcome: Option<Outcome>) {
         eval: EvalId(id(0xe)),
         resources: Resources { cpu_mhz: 100, memory_mb: 300, disk_mb: 300 },
         ports: Vec::new(),
+        hardware: None,
         previous: None,
         next: None,
         retries: Vec::new(),

@@ -21,7 +21,7 @@ const NO_NODE: Name = Name::new_static("<no node>");
 
 const WAITS: [&str; 3] = ["ready", "delayed", "blocked"];
 const STANDINGS: [&str; 5] = ["ready", "ineligible", "draining", "disconnected", "down"];
-const LACKS: [&str; 5] = ["cpu", "memory", "disk", "ports", "nodes"];
+const LACKS: [&str; 7] = ["cpu", "memory", "disk", "ports", "cores", "devices", "nodes"];
 
 #[derive(Default)]
 struct Census {
@@ -99,7 +99,9 @@ impl Census {
         let commonest = unplaced.exhausted.iter().max_by_key(|(_, nodes)| **nodes).map(|(lack, _)| lack);
         let lack = match commonest {
             Some(Lack::Resource(dimension)) => dimension.name(),
-            Some(_) => "ports",
+            Some(Lack::StaticPort { .. } | Lack::DynamicPorts) => "ports",
+            Some(Lack::Cores { .. }) => "cores",
+            Some(Lack::Device { .. }) => "devices",
             None => "nodes",
         };
         *self.unplaced.entry(lack).or_default() += u64::from(unplaced.count);

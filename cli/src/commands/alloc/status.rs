@@ -93,6 +93,12 @@ impl Status {
             [port.label.clone(), address, words::when(port.to != 0, port.to), port.task.clone()]
         });
         page.section("Ports", ["Label", "Address", "To", "Task"], ports);
+        let grants = alloc.grants.iter().flat_map(|grant| {
+            let cores = (!grant.cores.is_empty()).then(|| ("cores", words::listed(&grant.cores)));
+            let devices = grant.devices.iter().map(|given| (given.name.as_str(), words::listed(&given.ids)));
+            cores.into_iter().chain(devices).map(|(what, ids)| [grant.task.clone(), what.to_owned(), ids])
+        });
+        page.section("Cores and Devices", ["Task", "Kind", "IDs"], grants);
         super::checks::sections(page, alloc);
     }
 

@@ -60,6 +60,9 @@ impl Status {
                 [volume.name.clone(), volume.path.clone(), access.to_owned()]
             });
             page.section("Host volumes", ["Name", "Path", "Access"], volumes);
+            let devices = node.devices.iter();
+            let devices = devices.map(|it| [it.name.clone(), words::listed(&it.ids), words::pairs(&it.attributes)]);
+            page.section("Devices", ["Name", "IDs", "Attributes"], devices);
             let events = node.events.iter().map(|event| [words::date(event.time), event.message.clone()]);
             page.section("Events", ["Time", "Message"], events);
             let (namespace, node) = (ALL_NAMESPACES.to_owned(), node.id.clone());
@@ -119,6 +122,7 @@ fn describe(page: &mut Page, node: &Node) {
         ("Drain", node.drain.as_ref().map(drain).unwrap_or_default()),
         ("Drivers", words::listed(drivers)),
         ("Meta", words::pairs(&node.meta)),
+        ("Reservable Cores", words::listed(&node.reservable_cores)),
         ("Allocated CPU", cpu),
         ("Allocated Memory", memory),
         ("Allocated Disk", disk),

@@ -25,7 +25,6 @@ const PARTLY: &[(&str, &str)] = &[
     ("task.driver", "`docker`, `exec` and `raw_exec`"),
     ("task.config", "all but raw_exec's `cgroup_*_override`"),
     ("task.volume_mount", "not with `raw_exec`"),
-    ("resources.memory_max", "not with `raw_exec`"),
     ("volume.type", "`host`"),
 ];
 

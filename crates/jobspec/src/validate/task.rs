@@ -124,6 +124,9 @@ fn resources(task: &Task, place: &Place) {
     }
     let has_headroom = resources.memory_max_mb.is_none_or(|max| max >= resources.memory_mb);
     place.require(has_headroom, "memory_max", "memory_max can't be less than memory");
+    let picks_own = resources.cores.is_some() && task.config.contains_key("cpuset_cpus");
+    place.require(!picks_own, "cores", "ask for either cores or the option cpuset_cpus, not both");
+    placement::devices(place, &resources.devices);
 }
 
 fn logs(group: &Group, task: &Task, place: &Place) {

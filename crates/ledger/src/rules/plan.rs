@@ -163,17 +163,22 @@ impl Tx<'_> {
         if !node.takes_work() || !is_allowed || missing_driver(group, &node.info).is_some() {
             return false;
         }
-        if missing_volume(group, &node.info).is_some() {
+        if missing_volume(group, &node.info).is_some() || context.findings.wrong_devices.contains(&node.id()) {
             return false;
         }
         match opening.reserved.and_then(|id| self.alloc(id)).filter(|last| last.node == node.id()) {
             Some(last) => {
                 let mut usage = usage.clone();
-                usage.subtract(last.resources, &last.ports);
-                usage.admits(&node.info, group, &placement.ports)
+                usage.release(last);
+                usage.admits(&node.info, group, placement)
             }
-            None => usage.admits(&node.info, group, &placement.ports),
+            None => usage.admits(&node.info, group, placement),
         }
+    }
+
+    /// What an allocation of the group holds on the node.
+    pub(super) fn charge(&self, group: &Group, node: NodeId) -> Resources {
+        self.node(node).map_or(group.resources(), |node| group.resources_on(&node.info))
     }
 
     fn place(&mut self, context: &Context, group: &Group, key: SlotKey, placement: &Placement) {
@@ -197,8 +202,9 @@ impl Tx<'_> {
             version: context.placing.version,
             node: placement.node,
             eval: context.eval,
-            resources: group.resources(),
+            resources: self.charge(group, placement.node),
             ports: placement.ports.clone(),
+            hardware: placement.hardware.clone(),
             previous,
             next: None,
             retries: slot.retries.clone(),

@@ -37,10 +37,10 @@ impl Tx<'_> {
                 let (node, opening) = (placement.node, work.open.get(&placement.index).copied().unwrap_or_default());
                 let usage = usages.entry(node).or_insert_with(|| self.usage(node).clone());
                 let fits = self.fits(&context, group, placement, opening, usage) && separation.allows(self, node);
-                usage.add(group.resources(), &placement.ports);
+                usage.take(self.charge(group, node), placement);
                 if let Some(last) = opening.reserved.and_then(|id| self.alloc(id)) {
                     let usage = usages.entry(last.node).or_insert_with(|| self.usage(last.node).clone());
-                    usage.subtract(last.resources, &last.ports);
+                    usage.release(last);
                 }
                 separation.add(self, &steps.group, node);
                 placed.push((&steps.group, node));

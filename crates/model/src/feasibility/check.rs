@@ -10,6 +10,7 @@ use crate::NodeInfo;
 use crate::job::{Constraint, Operator};
 
 const NODE_REFERENCES: [&str; 5] = ["node.unique.id", "node.unique.name", "node.datacenter", "node.class", "node.pool"];
+const DEVICE_REFERENCES: [&str; 4] = ["device.vendor", "device.type", "device.model", "device.ids"];
 /// Room for an alternation of a thousand node IDs.
 const MAX_COMPILED_REGEX_BYTES: usize = 4 << 20;
 
@@ -20,6 +21,13 @@ pub struct Check {
     right: Operand,
     /// The right side, where it is a literal that must be parsed.
     pattern: Option<Pattern>,
+}
+
+/// What a constraint is about, and so what it may refer to.
+struct Topic {
+    noun: &'static str,
+    prefixes: &'static [&'static str],
+    references: &'static [&'static str],
 }
 
 #[derive(Clone, Debug)]
@@ -36,7 +44,16 @@ enum Pattern {
 
 impl Check {
     pub fn compile(constraint: &Constraint) -> Result<Self, String> {
-        let (left, right) = (Operand::parse(&constraint.attribute)?, Operand::parse(&constraint.value)?);
+        Self::about(&Topic { noun: "node", prefixes: &["attr.", "meta."], references: &NODE_REFERENCES }, constraint)
+    }
+
+    /// For a constraint in a `device` block.
+    pub fn compile_for_devices(constraint: &Constraint) -> Result<Self, String> {
+        Self::about(&Topic { noun: "device", prefixes: &["device.attr."], references: &DEVICE_REFERENCES }, constraint)
+    }
+
+    fn about(topic: &Topic, constraint: &Constraint) -> Result<Self, String> {
+        let (left, right) = (Operand::parse(&constraint.attribute, topic)?, Operand::parse(&constraint.value, topic)?);
         let pattern = match &right {
             Operand::Literal(text) => Pattern::parse(constraint.operator, text)?,
             Operand::Reference(_) => None,
@@ -45,8 +62,26 @@ impl Check {
     }
 
     pub fn holds(&self, node: &NodeInfo) -> bool {
-        let (left, right) = (self.left.resolve(node), self.right.resolve(node));
-        let both = |test: &dyn Fn(&str, &str) -> bool| matches!((&left, &right), (Some(l), Some(r)) if test(l, r));
+        let lookup = |name: &str| node.lookup(name);
+        self.relates(self.left.resolve(lookup).as_deref(), self.right.resolve(lookup).as_deref())
+    }
+
+    /// Amounts such as `2 GiB` and `2048 MiB` are compared as amounts.
+    pub(crate) fn holds_with_units<'a>(&'a self, lookup: impl Fn(&str) -> Option<Cow<'a, str>>) -> bool {
+        use Operator::{Equal, Greater, GreaterOrEqual, Less, LessOrEqual, NotEqual};
+
+        let (left, right) = (self.left.resolve(&lookup), self.right.resolve(&lookup));
+        let compares = matches!(self.operator, Equal | NotEqual | Less | LessOrEqual | Greater | GreaterOrEqual);
+        let both = left.as_deref().zip(right.as_deref()).filter(|_| compares);
+        match both.map_or(Ok(None), |(left, right)| crate::hardware::in_one_unit(left, right)) {
+            Ok(Some([left, right])) => self.relates(Some(&left), Some(&right)),
+            Ok(None) => self.relates(left.as_deref(), right.as_deref()),
+            Err(()) => self.operator == NotEqual,
+        }
+    }
+
+    fn relates(&self, left: Option<&str>, right: Option<&str>) -> bool {
+        let both = |test: &dyn Fn(&str, &str) -> bool| matches!((left, right), (Some(l), Some(r)) if test(l, r));
         match self.operator {
             Operator::IsSet => left.is_some(),
             Operator::IsNotSet => left.is_none(),
@@ -70,20 +105,23 @@ impl Check {
 }
 
 impl Operand {
-    fn parse(text: &str) -> Result<Self, String> {
+    fn parse(text: &str, Topic { noun, prefixes, references }: &Topic) -> Result<Self, String> {
         let Some(rest) = text.strip_prefix("${") else { return Ok(Self::Literal(text.to_owned())) };
-        let known =
-            |name: &&str| NODE_REFERENCES.contains(name) || name.starts_with("attr.") || name.starts_with("meta.");
+        let known = |name: &&str| references.contains(name) || prefixes.iter().any(|prefix| name.starts_with(prefix));
         let name = rest.strip_suffix('}').filter(known).ok_or_else(|| {
-            format!("{text:?} is nothing that a node has: use attr.NAME, meta.NAME, {}", NODE_REFERENCES.join(", "))
+            format!(
+                "{text:?} is nothing that a {noun} has: use {}NAME, {}",
+                prefixes.join("NAME, "),
+                references.join(", ")
+            )
         })?;
         Ok(Self::Reference(name.to_owned()))
     }
 
-    fn resolve<'a>(&'a self, node: &'a NodeInfo) -> Option<Cow<'a, str>> {
+    fn resolve<'a>(&'a self, lookup: impl Fn(&str) -> Option<Cow<'a, str>>) -> Option<Cow<'a, str>> {
         match self {
             Self::Literal(text) => Some(text.into()),
-            Self::Reference(name) => node.lookup(name),
+            Self::Reference(name) => lookup(name),
         }
     }
 }

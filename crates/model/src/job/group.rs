@@ -145,7 +145,7 @@ impl Group {
         self.tasks.iter().find(|task| task.name == name)
     }
 
-    /// What one allocation holds on its node.
+    /// What one allocation holds on its node, apart from the CPU of any cores that it reserves.
     pub fn resources(&self) -> Resources {
         let disk = Resources { disk_mb: self.ephemeral_disk.size_mb, ..Resources::default() };
         let tasks = self.tasks.iter().map(|task| &task.resources);

@@ -162,13 +162,18 @@ pub fn keeps_apart(job: &Job, group: &str, other_group: &str) -> bool {
     has_rule(&job.constraints) || (group == other_group && job.group(group).is_some_and(|g| has_rule(&g.constraints)))
 }
 
-/// Whether one allocation of each of `groups` fits in the node's CPU, memory and disk.
+/// Whether one allocation of each of `groups` fits in the node's CPU, memory, disk, cores and devices.
 pub fn has_room<'a>(node: &NodeInfo, groups: impl Iterator<Item = &'a Group>) -> bool {
-    let (mut cpu, mut memory, mut disk) = (0, 0, 0);
+    let (mut cpu, mut memory, mut disk, mut cores, mut devices) = (0, 0, 0, 0, 0);
     for group in groups {
         cpu += group.tasks.iter().map(|task| task.resources.cpu_mhz).sum::<u64>();
         memory += group.tasks.iter().map(|task| task.resources.memory_mb).sum::<u64>();
         disk += group.ephemeral_disk.size_mb;
+        cores += group.tasks.iter().filter_map(|task| task.resources.cores).sum::<u32>() as usize;
+        devices += group.tasks.iter().flat_map(|task| &task.resources.devices).map(|it| it.count).sum::<u32>() as usize;
     }
-    cpu <= node.total.cpu_mhz && memory <= node.total.memory_mb && disk <= node.total.disk_mb
+    cpu += cores as u64 * node.core_mhz;
+    (cpu <= node.total.cpu_mhz && memory <= node.total.memory_mb && disk <= node.total.disk_mb)
+        && cores <= node.cores.len()
+        && devices <= node.devices.iter().map(|group| group.ids.len()).sum()
 }

@@ -126,6 +126,9 @@ impl Survive {
             "two tasks on {} share a port",
             node.name
         );
+        let given = here.iter().filter_map(|history| history.launch.assignment.hardware.as_ref());
+        let units = Vec::from_iter(given.flat_map(|hardware| hardware.units()));
+        ensure!(BTreeSet::from_iter(&units).len() == units.len(), "two tasks on {} share a core or device", node.name);
 
         let id = launch.attempt.alloc;
         let mut twins = truth.running().filter(|&(other, _)| other != id && self.slots[&other] == self.slots[&id]);
@@ -150,6 +153,10 @@ fn check_placement(step: &Step, alloc: &Allocation) -> Result<()> {
     let holders = facts.holding(alloc.node).map(|holder| facts.group(holder));
     ensure!(has_room(&node.info, holders), "{name} overcommits {}", node.info.name);
     ensure!(are_distinct(facts.holding(alloc.node).flat_map(|holder| &holder.ports)), "{name} got a port that is held");
+    let units = Vec::from_iter(facts.holding(alloc.node).flat_map(Allocation::units));
+    ensure!(BTreeSet::from_iter(&units).len() == units.len(), "{name} got a core or device that is held");
+    let wanted: u64 = group.tasks.iter().map(|task| task.whole_units()).sum();
+    ensure!(alloc.units().count() as u64 == wanted, "{name} did not get the cores and devices that it asks for");
     let asked: Vec<_> = group.networks.iter().flat_map(|network| &network.ports).collect();
     let suits =
         |(ask, port): (&&Port, &u16)| ask.fixed.map_or(node.info.dynamic_ports.contains(port), |fixed| fixed == *port);

@@ -71,7 +71,7 @@ const NATURES: [&[&str]; 10] = [
 const UPDATES: [&[&str]; 10] = [
     &["count=0", "count=1", "count=2", "count=2", "count=3", "count=4", "count=5"],
     &["release=1", "release=2", "release=3"],
-    &["cpu=100 memory=100", "cpu=100 memory=100", "cpu=200", "cpu=450", "memory=1500"],
+    &["cpu=100 memory=100", "cpu=100 memory=100", "cpu=200", "cpu=450", "memory=1500", "cores=1", "gpus=1", "gpus=0"],
     &["reschedule.attempts=0", "reschedule.attempts=1", "reschedule.attempts=2", "reschedule.delay=8s"],
     &[
         "nodes=any",
@@ -90,7 +90,12 @@ const UPDATES: [&[&str]; 10] = [
 
 const RESTARTS: [&str; 6] =
     ["", "batch=2 wait=2s", "batch=50% continue", "task=main", "all_tasks continue", "reschedule group=a"];
-const NODES: [&str; 4] = ["", "cpu=2000 ports=4", "cpu=2000 disk=1000", "cpu=3000 datacenter=dc2"];
+const NODES: [&str; 4] = [
+    "cores=2 gpus=2",
+    "cpu=2000 ports=4 cores=4 gpus=1",
+    "cpu=2000 disk=1000",
+    "cpu=3000 datacenter=dc2 cores=8 gpus=8",
+];
 /// Two have one ID, in different namespaces.
 const JOBS: [&str; 4] = ["web", "other/web", "work", "other/jobs"];
 

@@ -22,7 +22,13 @@ impl World {
             2 => steps.place.extend(steps.place.first().cloned()),
             3 => {
                 let ports = steps.place.first().map(|placement| placement.ports.clone()).unwrap_or_default();
-                steps.place.extend((0..=index).map(|index| Placement { index, node, ports: ports.clone() }));
+                let hardware = steps.place.first().and_then(|placement| placement.hardware.clone());
+                steps.place.extend((0..=index).map(|index| Placement {
+                    index,
+                    node,
+                    ports: ports.clone(),
+                    hardware: hardware.clone(),
+                }));
             }
             4 => steps.retire = vec![index],
             5 => steps.replace.extend(0..=index),

@@ -83,12 +83,13 @@ impl Exec {
         run.mounts.iter().try_for_each(check_propagation)?;
         mounts.extend(run.network.hosts.iter().map(|hosts| Mount::read_only(hosts, "/etc/hosts")));
         mounts.extend(run.network.resolv_conf.iter().map(|dns| Mount::read_only(dns, "/etc/resolv.conf")));
+        mounts.extend(run.devices.iter().map(|path| Mount { read_only: false, ..Mount::read_only(path, path) }));
         mounts.extend(run.mounts);
         let resources = &run.task.resources;
         let isolation = Isolation {
             cgroup: run.attempt.to_string(),
             limits: Limits {
-                cpu_mhz: resources.cpu_mhz,
+                cpu_mhz: run.cpu_mhz,
                 memory_mb: resources.memory_mb,
                 memory_max_mb: resources.memory_max_mb,
                 processes: self.args.exec_pids_limit,

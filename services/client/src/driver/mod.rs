@@ -7,7 +7,7 @@ mod exec;
 mod options;
 mod raw_exec;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -76,6 +76,10 @@ pub struct Run<'a> {
     pub env: &'a mut Variables,
     pub user: Option<&'a User>,
     pub mounts: Vec<Mount>,
+    /// The files of the host that come with its devices.
+    pub devices: BTreeSet<String>,
+    /// With that of its cores.
+    pub cpu_mhz: u64,
 }
 
 /// An attempt that was running a moment ago, perhaps since before this client started.

@@ -7,6 +7,7 @@ use rustix::process::Signal;
 
 use super::options::Options;
 use super::{Driver, ExecRequest, ExecSession, Invocation, Run, Running, Usage};
+use crate::cgroup::{self, Limits};
 use crate::environment::Layout;
 use crate::facts::Facts;
 use crate::lifecycle::StartError;
@@ -45,12 +46,14 @@ impl Driver for RawExec {
 
 fn invocation(run: Run) -> Result<Invocation, StartError> {
     let task_dir = run.resident.task_dir(&run.task.name);
+    let cgroup = limits(&run)?.map(|limits| (run.attempt.to_string(), limits));
     let mut options = Options { driver: "raw_exec", config: run.config };
     let (command, args) = (options.command(&task_dir, &task_dir)?, options.list("args")?);
     let adjustments = Adjustments {
         work_dir: options.work_dir()?,
         oom_score_adj: options.text("oom_score_adj")?.as_deref().map(oom_score_adj).transpose()?,
         network: run.network.namespace.clone(),
+        cgroup,
     };
     let denied = options.list("denied_envvars")?;
     options.finish()?;
@@ -65,6 +68,16 @@ fn invocation(run: Run) -> Result<Invocation, StartError> {
     let is_plain = adjustments == Adjustments::default();
     let containment = if is_plain { Containment::None } else { Containment::Adjusted(Box::new(adjustments)) };
     Ok(Invocation { command, args, default_kill_signal: Signal::INT.as_raw(), containment })
+}
+
+/// A task is limited only if it asks to be, with `memory_max`.
+fn limits(run: &Run) -> Result<Option<Limits>, StartError> {
+    let resources = &run.task.resources;
+    let (memory_mb, memory_max_mb @ Some(_)) = (resources.memory_mb, resources.memory_max_mb) else { return Ok(None) };
+    cgroup::prepare().map_err(|error| {
+        StartError::permanent(format!("memory_max needs a cgroup, which this node's client can't make: {error}"))
+    })?;
+    Ok(Some(Limits { cpu_mhz: run.cpu_mhz, memory_mb, memory_max_mb, processes: Limits::MAX_PROCESSES }))
 }
 
 fn oom_score_adj(text: &str) -> Result<u16, StartError> {

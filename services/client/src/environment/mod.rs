@@ -81,6 +81,9 @@ impl Placement<'_> {
         let mut interpolator = Interpolator::new(self.node, self.region);
         let mut own = self.identity();
         self.add_ports(&mut own);
+        if let Some(grant) = self.assignment.grant(&self.task.name) {
+            crate::hardware::add_variables(grant, self.node, &mut own);
+        }
         let meta = self.meta(&mut interpolator, &own)?;
 
         let mut env = Variables::new();
@@ -136,7 +139,7 @@ impl Placement<'_> {
             ("ALLOC_DIR", shared_dir.display().to_string()),
             ("TASK_DIR", task_dir.join("local").display().to_string()),
             ("SECRETS_DIR", task_dir.join("secrets").display().to_string()),
-            ("CPU_LIMIT", resources.cpu_mhz.to_string()),
+            ("CPU_LIMIT", self.assignment.cpu_mhz(self.task).to_string()),
             ("MEMORY_LIMIT", resources.memory_mb.to_string()),
         ];
         let parent = child.as_ref().map(|child| ("JOB_PARENT_ID", child.parent.to_string()));

@@ -30,6 +30,7 @@ fn resolve(task: Task) -> Result<Resolved, StartError> {
         index: 3,
         spec: SpecId(1),
         ports: vec![7001, 7002],
+        hardware: None,
         canary: false,
         restart: None,
         stop: None,

@@ -38,6 +38,9 @@ pub struct Program {
     /// Without it, output is thrown away.
     pub rotation: Option<Rotation>,
     pub containment: Containment,
+    /// The cores that it is kept to. With none, it may use any.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cores: Vec<u16>,
 }
 
 impl Program {

@@ -84,13 +84,17 @@ impl Usher {
         let spent = (after.user_cpu + after.system_cpu).saturating_sub(before.user_cpu + before.system_cpu);
         let (cores, node) = (spent.div_duration_f64(span), resident.host.facts.now());
         let all_cores = node.attributes.get("cpu.numcores").and_then(|count| count.parse().ok()).unwrap_or(1.0);
-        let asked = view.group().task(&task.name).map(|task| &task.resources);
+        let given = view.group().task(&task.name).map(|task| Resources {
+            cpu_mhz: view.assignment.cpu_mhz(task),
+            memory_mb: task.resources.memory_mb,
+            disk_mb: 0,
+        });
         Ok(TaskUsage {
             task: task.name.to_string(),
             cpu_percent: 100.0 * cores,
             cpu_mhz: cores / all_cores * node.total.cpu_mhz as f64,
             memory_bytes: after.resident_bytes,
-            given: asked.map(|asked| Resources { cpu_mhz: asked.cpu_mhz, memory_mb: asked.memory_mb, disk_mb: 0 }),
+            given,
             cache_bytes: after.cache_bytes,
             swap_bytes: after.swap_bytes,
             peak_bytes: after.peak_bytes,

@@ -1,13 +1,13 @@
 //! What the engine is asked to create, apart from networking and mounts.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use bollard::models::{
     ContainerCreateBody, DeviceMapping, HealthConfig, HostConfig, HostConfigLogConfig, ResourcesUlimits,
 };
 use drover_dockerspec::{Capability, Logging, Options};
-use drover_model::NodeInfo;
 use drover_model::job::{Task, TaskResources};
+use drover_model::{Grant, NodeInfo};
 
 use super::api::{ALLOC_LABEL, ATTEMPT_LABEL, NODE_LABEL};
 use super::settings::default_capabilities;
@@ -25,6 +25,7 @@ pub(super) struct Blueprint<'a> {
     pub view: &'a View,
     pub node: &'a NodeInfo,
     pub attempt: AttemptId,
+    pub devices: &'a BTreeSet<String>,
 }
 
 impl Blueprint<'_> {
@@ -68,6 +69,14 @@ impl Blueprint<'_> {
             path_in_container: Some(device.container_path),
             cgroup_permissions: Some(device.permissions),
         });
+        let granted = self.devices.iter().map(|path| DeviceMapping {
+            path_on_host: Some(path.clone()),
+            path_in_container: Some(path.clone()),
+            cgroup_permissions: Some("rw".into()),
+        });
+        let assignment = &self.view.assignment;
+        let cores = assignment.grant(&self.task.name).and_then(Grant::core_list);
+        let resources = TaskResources { cpu_mhz: assignment.cpu_mhz(self.task), ..self.task.resources.clone() };
         let ulimits = options.ulimit.iter().map(|(name, limit)| ResourcesUlimits {
             name: Some(name.clone()),
             soft: Some(limit.soft),
@@ -78,7 +87,8 @@ impl Blueprint<'_> {
             privileged: Some(options.privileged),
             cap_add: unless_empty(&cap_add),
             cap_drop: unless_empty(&cap_drop),
-            devices: Some(devices.collect()),
+            devices: Some(devices.chain(granted).collect()),
+            cpuset_cpus: cores.or_else(|| options.cpuset_cpus.clone()),
             security_opt: unless_empty(&options.security_opt),
             runtime: options.runtime.clone(),
             pid_mode: options.pid_mode.clone(),
@@ -94,7 +104,7 @@ impl Blueprint<'_> {
             shm_size: (options.shm_size > 0).then_some(options.shm_size),
             sysctls: unordered(&options.sysctl),
             ulimits: Some(ulimits.collect()),
-            ..limits(options, &self.task.resources, self.node)
+            ..limits(options, &resources, self.node)
         }
     }
 }
@@ -115,7 +125,6 @@ pub(super) fn limits(options: &Options, resources: &TaskResources, node: &NodeIn
         cpu_shares: resources.cpu_mhz.clamp(SHARES.0, SHARES.1).try_into().ok(),
         cpu_period: options.cpu_hard_limit.then_some(period),
         cpu_quota: quota.max(MIN_QUOTA_MICROS).try_into().ok().filter(|_| options.cpu_hard_limit),
-        cpuset_cpus: options.cpuset_cpus.clone(),
         pids_limit: (options.pids_limit > 0).then_some(options.pids_limit),
         oom_score_adj: Some(options.oom_score_adj),
         ..Default::default()

@@ -109,7 +109,7 @@ impl Docker {
         // It fails only as the runtime shuts down, which is no fault of the task's.
         let Ok(mounts) = mounting.await else { return std::future::pending().await };
 
-        let blueprint = Blueprint { options, task, view, node, attempt: run.attempt };
+        let blueprint = Blueprint { options, task, view, node, attempt: run.attempt, devices: &run.devices };
         let mut body = blueprint.body();
         networking.apply(&mut body);
         mounts?.apply(&mut body);

@@ -72,6 +72,7 @@ fn assignment(alloc: u128, spec: &Spec, stop: Option<StopReason>) -> Assignment 
         index: 0,
         spec: spec.id,
         ports: Vec::new(),
+        hardware: None,
         stop,
         no_shutdown_delay: false,
         canary: false,

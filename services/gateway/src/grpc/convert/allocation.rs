@@ -1,6 +1,6 @@
 use drover_model::{
-    Allocation, Failure, Job, JobKey, NodeLabel, Outcome, Retry, StopReason, TaskEvent, TaskEventKind, TaskPhase,
-    TaskState, Tenancy,
+    Allocation, Failure, Grant, Job, JobKey, Name, NodeLabel, Outcome, Retry, StopReason, TaskEvent, TaskEventKind,
+    TaskPhase, TaskState, Tenancy,
 };
 use drover_proto::v1::{self, AllocationState, FailureCause};
 
@@ -44,6 +44,7 @@ pub fn allocation_from(
         holds_resources: alloc.tenancy != Tenancy::Released,
         resources: resources(alloc.resources),
         ports: ports.collect(),
+        grants: alloc.hardware.iter().flat_map(|hardware| &hardware.0).map(grant).collect(),
         tasks: alloc.tasks.iter().map(task).collect(),
         services: alloc.instances().map(super::catalogue::instance).collect(),
         deployment_id: or_empty(alloc.trial.as_ref().map(|trial| trial.deployment)),
@@ -54,6 +55,15 @@ pub fn allocation_from(
         retries: alloc.retries.iter().map(retry).collect(),
         stamp: stamp(alloc.stamp),
     }
+}
+
+fn grant((task, grant): (&Name, &Grant)) -> v1::Grant {
+    let devices = grant.devices.iter().map(|given| v1::DeviceGrant {
+        name: given.group.to_string(),
+        ids: given.ids.iter().map(Name::to_string).collect(),
+    });
+    let cores = grant.cores.iter().map(|&core| core.into());
+    v1::Grant { task: task.to_string(), cores: cores.collect(), devices: devices.collect() }
 }
 
 fn state(alloc: &Allocation) -> (AllocationState, String) {

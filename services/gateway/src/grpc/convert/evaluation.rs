@@ -63,12 +63,18 @@ pub fn unplaced(unplaced: &Unplaced) -> v1::Unplaced {
 }
 
 fn shortage(lack: &Lack, nodes: u32) -> v1::Shortage {
-    let (kind, port_label, port) = match lack {
-        Lack::Resource(Dimension::Cpu) => (ShortageKind::Cpu, "", 0),
-        Lack::Resource(Dimension::Memory) => (ShortageKind::Memory, "", 0),
-        Lack::Resource(Dimension::Disk) => (ShortageKind::Disk, "", 0),
-        Lack::StaticPort { label, port } => (ShortageKind::StaticPort, label.as_str(), *port),
-        Lack::DynamicPorts => (ShortageKind::DynamicPorts, "", 0),
-    };
-    v1::Shortage { kind: kind.into(), nodes, port_label: port_label.to_owned(), port: port.into() }
+    let of = |kind: ShortageKind| v1::Shortage { kind: kind.into(), nodes, ..Default::default() };
+    match lack {
+        Lack::Resource(Dimension::Cpu) => of(ShortageKind::Cpu),
+        Lack::Resource(Dimension::Memory) => of(ShortageKind::Memory),
+        Lack::Resource(Dimension::Disk) => of(ShortageKind::Disk),
+        Lack::StaticPort { label, port } => {
+            v1::Shortage { port_label: label.to_string(), port: (*port).into(), ..of(ShortageKind::StaticPort) }
+        }
+        Lack::DynamicPorts => of(ShortageKind::DynamicPorts),
+        Lack::Cores { count } => v1::Shortage { count: *count, ..of(ShortageKind::Cores) },
+        Lack::Device { name, count } => {
+            v1::Shortage { device: name.to_string(), count: (*count).into(), ..of(ShortageKind::Device) }
+        }
+    }
 }

@@ -20,6 +20,11 @@ pub fn node(node: &Node, allocated: Option<&Resources>) -> v1::Node {
         path: volume.path.clone(),
         read_only: volume.read_only,
     });
+    let devices = info.devices.iter().map(|group| v1::DeviceGroup {
+        name: group.name.to_string(),
+        ids: group.ids.iter().map(ToString::to_string).collect(),
+        attributes: map(&group.attributes),
+    });
     let events = node.events.iter().map(|e| v1::NodeEvent { time: Some(time(e.time)), message: e.message.clone() });
     v1::Node {
         id: info.id.to_string(),
@@ -42,6 +47,9 @@ pub fn node(node: &Node, allocated: Option<&Resources>) -> v1::Node {
         meta: map(&info.meta),
         drivers: drivers.collect(),
         host_volumes: volumes.collect(),
+        reservable_cores: info.cores.iter().map(|&core| core.into()).collect(),
+        core_mhz: info.core_mhz,
+        devices: devices.collect(),
         events: events.collect(),
         stamp: stamp(node.stamp),
     }

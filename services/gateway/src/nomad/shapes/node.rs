@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use drover_model::{Drain, DrainEnd, Index, Node, NodeId, NodeStatus, Resources, Timestamp};
+use drover_model::{DeviceGroup, Drain, DrainEnd, Index, Node, NodeId, NodeStatus, Resources, Timestamp};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -121,6 +121,9 @@ pub fn node(node: &Node) -> Value {
     let modes = info.network_modes.iter().filter(|(_, health)| health.healthy).map(|(mode, _)| json!({ "Mode": mode }));
     whole["NodeResources"]["Networks"] =
         [json!({ "Mode": "host", "IP": info.address })].into_iter().chain(modes).collect();
+    whole["NodeResources"]["Cpu"]["ReservableCpuCores"] = json!(info.cores);
+    whole["NodeResources"]["Cpu"]["TotalCpuCores"] = json!(info.total.cpu_mhz.checked_div(info.core_mhz).unwrap_or(0));
+    whole["NodeResources"]["Devices"] = info.devices.iter().map(devices).collect();
     whole["Resources"] = json!(Flat::from(info.total));
     whole["Reserved"] = json!(Flat::from(info.reserved));
     whole["NodeResources"]["MinDynamicPort"] = json!(info.dynamic_ports.start());
@@ -129,6 +132,14 @@ pub fn node(node: &Node) -> Value {
     whole["StatusUpdatedAt"] = node.status_since.unix_seconds().into();
     whole["Events"] = events.collect();
     whole
+}
+
+fn devices(group: &DeviceGroup) -> Value {
+    let [vendor, kind, model] = DeviceGroup::parts(&group.name);
+    let instances = Value::from_iter(group.ids.iter().map(|id| json!({ "ID": id, "Healthy": true })));
+    let attributes = group.attributes.iter().map(|(key, value)| (key.clone(), json!({ "String": value })));
+    let attributes = Value::Object(attributes.collect());
+    json!({ "Vendor": vendor, "Type": kind, "Name": model, "Instances": instances, "Attributes": attributes })
 }
 
 fn by_kind(Resources { cpu_mhz, memory_mb, disk_mb }: Resources) -> ByKind {

@@ -2,8 +2,8 @@
 
 use std::net::IpAddr;
 
-use drover_model::Resources;
 use drover_model::job::{PortAsk, Task};
+use drover_model::{DeviceGroup, Grant, Name, Resources};
 use serde::Serialize;
 
 use super::{OrEmpty, Pairs};
@@ -49,9 +49,37 @@ struct Allocated<'a, Tasks> {
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
 struct OfTask<'a> {
-    cpu: Cpu,
-    memory: Memory,
+    cpu: TaskCpu<'a>,
+    memory: TaskMemory,
     networks: Option<[Network<'a>; 1]>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    devices: Vec<Devices<'a>>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct TaskCpu<'a> {
+    cpu_shares: u64,
+    #[serde(skip_serializing_if = "<[u16]>::is_empty")]
+    reserved_cores: &'a [u16],
+}
+
+#[derive(Serialize)]
+struct TaskMemory {
+    #[serde(rename = "MemoryMB")]
+    megabytes: u64,
+    #[serde(rename = "MemoryMaxMB", skip_serializing_if = "Option::is_none")]
+    most: Option<u64>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "PascalCase")]
+struct Devices<'a> {
+    vendor: &'a str,
+    r#type: &'a str,
+    name: &'a str,
+    #[serde(rename = "DeviceIDs")]
+    ids: &'a [Name],
 }
 
 #[derive(Serialize)]
@@ -84,10 +112,20 @@ struct Port<'a> {
 }
 
 pub fn allocated(view: AllocView<'_>) -> impl Serialize {
-    let of_task = move |task: &Task| OfTask {
-        cpu: Cpu { cpu_shares: task.resources.cpu_mhz },
-        memory: Memory { megabytes: task.resources.memory_mb },
-        networks: networks(view, &|ask| is_for(ask, task)),
+    let of_task = move |task: &Task| {
+        let hardware = view.alloc.hardware.as_deref();
+        let grant = Grant::of(hardware, &task.name);
+        let devices = grant.into_iter().flat_map(|grant| &grant.devices).map(|given| {
+            let [vendor, r#type, name] = DeviceGroup::parts(&given.group);
+            Devices { vendor, r#type, name, ids: &given.ids }
+        });
+        let reserved_cores = grant.map(|grant| grant.cores.as_slice()).unwrap_or_default();
+        OfTask {
+            cpu: TaskCpu { cpu_shares: Grant::cpu_of(hardware, task), reserved_cores },
+            memory: TaskMemory { megabytes: task.resources.memory_mb, most: task.resources.memory_max_mb },
+            networks: networks(view, &|ask| is_for(ask, task)),
+            devices: devices.collect(),
+        }
     };
     let shared = Shared {
         disk_mb: view.alloc.resources.disk_mb,
@@ -103,7 +141,7 @@ pub fn flat_total(view: AllocView<'_>) -> Flat<'_> {
 
 pub fn flat_by_task(view: AllocView<'_>) -> impl Serialize {
     Pairs(tasks(view).map(move |task| {
-        let (cpu, memory_mb) = (task.resources.cpu_mhz, task.resources.memory_mb);
+        let (cpu, memory_mb) = (Grant::cpu_of(view.alloc.hardware.as_deref(), task), task.resources.memory_mb);
         (&task.name, Flat { cpu, memory_mb, disk_mb: 0, networks: networks(view, &|ask| is_for(ask, task)) })
     }))
 }
