@@ -41,7 +41,7 @@ fn pool(file: &[Setting], start: At) -> Result<NodePool, Problem> {
             }
             other => {
                 let problem = Problem::error(setting.at, format!("a node pool has no setting {}", quoted(other)));
-                return Err(problem.suggest(other, ["description", "meta"].into_iter()));
+                return Err(problem.suggest(other, ["description", "meta"]));
             }
         }
     }

@@ -36,6 +36,7 @@ pub(crate) struct Indexes {
     pub job_evals: BTreeSet<(Incarnation, EvalId)>,
     pub open_evals: BTreeSet<EvalId>,
     pub backlog: BacklogIndex,
+    pub claimants: BTreeSet<EvalId>,
     pub variables: VariableTotals,
     /// How many versions, allocations and chronicles point at each specification.
     pub spec_users: BTreeMap<SpecId, u64>,
@@ -306,6 +307,9 @@ impl Indexes {
         match edit {
             Edit::Add => self.backlog.add(eval),
             Edit::Drop => self.backlog.remove(eval),
+        }
+        if eval.claims().next().is_some() {
+            edit.set(&mut self.claimants, eval.id);
         }
         if eval.status.is_open() {
             edit.set(&mut self.open_evals, eval.id);

@@ -58,6 +58,11 @@ impl Ledger {
         self.indexes.open_evals.iter().filter_map(|&id| self.eval(id))
     }
 
+    /// The blocked evaluations that claim a node. They are few.
+    pub fn claimants(&self) -> impl Iterator<Item = &Arc<Evaluation>> {
+        self.indexes.claimants.iter().filter_map(|&id| self.eval(id))
+    }
+
     pub fn slot(&self, key: &SlotKey) -> Option<&Arc<Slot>> {
         self.tables.slots.get(key)
     }
@@ -124,6 +129,11 @@ impl Ledger {
     /// The job's allocations whose resources are not free.
     pub fn unreleased(&self, job: Incarnation) -> impl Iterator<Item = &Arc<Allocation>> {
         self.job_allocs(job, UNRELEASED)
+    }
+
+    /// The node's allocations whose resources are not free.
+    pub fn tenants(&self, node: NodeId) -> impl Iterator<Item = &Arc<Allocation>> {
+        self.node_allocs(node, UNRELEASED)
     }
 
     /// The free room of every node, for a broker that starts afresh and must take all of it for new.

@@ -7,7 +7,8 @@ use drover_model::access::AccessCommand;
 use drover_model::codec::Wire;
 use drover_model::job::Schedule;
 use drover_model::{
-    AllocReport, Command, Contents, Index, Job, Name, NodeCommand, NodeId, NodeInfo, OperatorCommand, Plan, Refusal, RestartMethod, Revision, Rules, Steer, TaskState, Timestamp, NodePool, DeviceGroup, GroupPlan, Placement, Wants,
+    AllocReport, Command, Contents, DeviceGroup, GroupPlan, Index, Job, Name, NodeCommand, NodeId, NodeInfo, NodePool,
+    OperatorCommand, Placement, Plan, Refusal, RestartMethod, Revision, Rules, Steer, TaskState, Timestamp, Wants,
 };
 use serde::{Deserialize, Serialize};
 

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::job::JobKind;
 use crate::{
-    DeploymentId, Dimension, EvalId, Incarnation, Index, JobKey, Name, NodeId, RequestId, Resources, Stamp, Timestamp,
+    DeploymentId, Dimension, EvalId, Incarnation, Index, JobKey, Name, NodeId, RequestId, Resources, Size, Stamp,
+    Timestamp,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,6 +32,12 @@ pub struct Evaluation {
     /// The index that its latest planner had seen. Room that appeared later has not been tried.
     pub planned: Index,
     pub stamp: Stamp,
+}
+
+impl Evaluation {
+    pub fn claims(&self) -> impl Iterator<Item = Claim> {
+        self.unplaced.iter().filter_map(|unplaced| unplaced.claim).filter(|_| self.status == EvalStatus::Blocked)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -120,15 +127,35 @@ pub struct Unplaced {
     /// The most of each resource on any node that the constraints allow: in all, and free.
     pub largest: Resources,
     pub most_free: Resources,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub claim: Option<Claim>,
+}
+
+/// A node on which room is left to gather for one blocked allocation: smaller work that comes after it in the order
+/// may use only what it does not need. Planners keep to this. The ledger does not check it, since it is no promise of safety.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Claim {
+    pub node: NodeId,
+    pub size: Size,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Lack {
     Resource(Dimension),
-    StaticPort { label: Name, port: u16 },
+    StaticPort {
+        label: Name,
+        port: u16,
+    },
     DynamicPorts,
-    Cores { count: u64 },
-    Device { name: Name, count: u32 },
+    Cores {
+        count: u64,
+    },
+    Device {
+        name: Name,
+        count: u32,
+    },
+    /// There is room, but other work has a [`Claim`] on it.
+    Claimed,
 }
 
 /// In Nomad's words, which autoscalers match on.
@@ -138,6 +165,7 @@ impl fmt::Display for Lack {
             Self::Resource(dimension) => f.write_str(dimension.name()),
             Self::StaticPort { label, port } => write!(f, "network: reserved port collision {label}={port}"),
             Self::DynamicPorts => f.write_str("network: dynamic port selection failed"),
+            Self::Claimed => f.write_str("room claimed by larger work"),
             Self::Cores { .. } => f.write_str("cores"),
             Self::Device { name, .. } => write!(f, "devices: {name}"),
         }
@@ -152,7 +180,9 @@ impl Unplaced {
         }
         let total: u32 = self.available.values().sum();
         let filtered = self.filtered.iter().map(|(rule, nodes)| format!("{rule} rules out {nodes} of {total} nodes"));
-        filtered.chain(self.exhausted.iter().map(|(lack, &nodes)| self.describe(lack, nodes, total))).collect()
+        let exhausted = self.exhausted.iter().map(|(lack, &nodes)| self.describe(lack, nodes, total));
+        let claim = self.claim.map(|claim| format!("room is being kept for it on node {}", claim.node.short()));
+        filtered.chain(exhausted).chain(claim).collect()
     }
 
     fn describe(&self, lack: &Lack, nodes: u32, total: u32) -> String {
@@ -173,6 +203,7 @@ impl Unplaced {
                 format!("port {port} ({label}) is taken on {nodes} of {total} nodes")
             }
             Lack::DynamicPorts => format!("too few dynamic ports are free on {nodes} of {total} nodes"),
+            Lack::Claimed => format!("the room on {nodes} of {total} nodes is kept for larger work that goes first"),
             Lack::Cores { count } => format!("needs {count} of a node's cores, which {nodes} of {total} nodes lack"),
             Lack::Device { ref name, count } => {
                 format!("needs {count} of device {name:?}, which {nodes} of {total} nodes lack")

@@ -5,6 +5,7 @@
 
 mod affinity;
 mod balance;
+mod claims;
 mod explain;
 mod fleet;
 mod per_node;

@@ -96,7 +96,11 @@ impl Placer<'_, '_> {
         home.into_iter().for_each(|home| self.sites[home].release(predecessor));
         self.residents.depart(self.fleet, predecessor);
         resident.iter().for_each(|resident| self.balance.count(view, resident, -1));
-        place(self).or_else(|| {
+        // A successor does not give way to claims on the node where its slot already has room.
+        let waived = Vec::from_iter(self.ask.yields_to.extract_if(.., |claim| claim.node == predecessor.node));
+        let placement = place(self);
+        self.ask.yields_to.extend(waived);
+        placement.or_else(|| {
             home.into_iter().for_each(|home| self.sites[home].restore(predecessor));
             self.residents.stay(self.fleet, predecessor);
             resident.iter().for_each(|resident| self.balance.count(view, resident, 1));
@@ -114,7 +118,7 @@ impl Placer<'_, '_> {
         self.search.ranking = Some(ranking);
     }
 
-    fn member(&self, node: NodeId) -> Option<Position> {
+    pub fn member(&self, node: NodeId) -> Option<Position> {
         self.fleet.position(node).filter(|at| self.pool.members.binary_search(at).is_ok())
     }
 
@@ -123,7 +127,7 @@ impl Placer<'_, '_> {
             .is_some_and(|rule| self.residents.at(at).any(|(other, _)| rule.separates(&self.group.name, other)))
     }
 
-    fn is_excluded(&self, at: Position) -> bool {
+    pub fn is_excluded(&self, at: Position) -> bool {
         self.shares_host(at) || self.balance.quotas.used_up(&self.group.name, &self.fleet.nodes[at]).is_some()
     }
 

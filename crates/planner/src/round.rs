@@ -12,6 +12,7 @@ use drover_model::{
 use fastrand::Rng;
 
 use crate::balance::Balance;
+use crate::claims;
 use crate::fleet::Fleet;
 use crate::placer::{Placer, Search};
 use crate::residents::Residents;
@@ -113,6 +114,7 @@ impl<'a> Round<'a> {
 
     fn fill_openings(&mut self, draft: &mut Draft, spec: &Job, group: &Group, work: &GroupWork, plan: &mut GroupPlan) {
         let (view, job, mut steps_left) = (self.view, draft.subject.job, draft.steps_left);
+        let subject = draft.subject;
         let mut placer = self.placer(draft, spec, group, plan.canaries);
         let mut is_full = false;
         for (&index, opening) in &work.open {
@@ -136,6 +138,9 @@ impl<'a> Round<'a> {
         let missed = (work.open.len() - plan.place.len()) as u32;
         plan.unplaced =
             (is_full && steps_left > 0 && !spec.kind.is_per_node()).then(|| placer.explain(job, missed, None));
+        if let Some(unplaced) = plan.unplaced.as_mut().filter(|_| plan.place.is_empty()) {
+            unplaced.claim = placer.stake(subject);
+        }
         draft.steps_left = steps_left;
     }
 
@@ -193,7 +198,7 @@ impl<'a> Round<'a> {
             residents: &mut draft.residents,
             rng: &mut self.rng,
             group,
-            ask: Ask::of(group),
+            ask: Ask { yields_to: claims::binding(self.view, draft.subject, group), ..Ask::of(group) },
             exclusion: Exclusion::of(spec, group),
             search: Search::default(),
         }

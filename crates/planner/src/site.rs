@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use drover_ledger::Usage;
 use drover_model::job::{Group, Port};
-use drover_model::{Allocation, Lack, NodeInfo, Pick, Placement, Resources, Wants};
+use drover_model::{Allocation, Claim, Lack, NodeInfo, Pick, Placement, Resources, Size, Wants};
 use fastrand::Rng;
 
 /// What one allocation of a group needs.
@@ -13,19 +13,20 @@ pub(crate) struct Ask<'a> {
     pub resources: Resources,
     pub ports: Vec<&'a Port>,
     pub hardware: Option<Wants<'a>>,
-    cores: u64,
+    pub size: Size,
+    /// The claims of other work that it must give way to.
+    pub yields_to: Vec<Claim>,
 }
 
 impl<'a> Ask<'a> {
     pub fn of(group: &'a Group) -> Self {
         let ports = group.ports().map(|ask| ask.port).collect();
-        Self { resources: group.resources(), ports, hardware: Wants::of(group), cores: group.cores() }
+        let size = group.size();
+        Self { resources: size.resources, ports, hardware: Wants::of(group), size, yields_to: Vec::new() }
     }
 
     pub fn resources_on(&self, node: &NodeInfo) -> Resources {
-        // Most work has no cores, and a scan of the fleet need not read the node for it.
-        let cpu_mhz = if self.cores == 0 { 0 } else { node.cpu_of_cores(self.cores) };
-        self.resources + Resources { cpu_mhz, ..Resources::default() }
+        self.size.on(node)
     }
 
     fn fixes(&self, number: u16) -> bool {
@@ -53,12 +54,21 @@ impl<'a> Site<'a> {
 
     /// The first thing that `ask` needs and can't have here.
     pub fn lack(&self, node: &NodeInfo, ask: &Ask) -> Option<Lack> {
+        let is_in_the_way = |&Claim { node: claimed, size }: &Claim| {
+            let competes = (size.cores > 0 && ask.size.cores > 0) || (size.devices > 0 && ask.size.devices > 0);
+            claimed == node.id && (competes || !(self.free() - size.on(node)).covers(ask.resources_on(node)))
+        };
+        self.lack_of_room(node, ask).or_else(|| ask.yields_to.iter().any(is_in_the_way).then_some(Lack::Claimed))
+    }
+
+    /// As [`Site::lack`], whatever claims there are.
+    pub fn lack_of_room(&self, node: &NodeInfo, ask: &Ask) -> Option<Lack> {
         if let Some(dimension) = self.free().short_of(ask.resources) {
             return Some(Lack::Resource(dimension));
         }
         if let Some(wants) = &ask.hardware {
             if !self.free().covers(ask.resources_on(node)) {
-                return Some(Lack::Cores { count: ask.cores });
+                return Some(Lack::Cores { count: ask.size.cores });
             } else if let Err(lack) = self.pick(node, wants) {
                 return Some(lack);
             }

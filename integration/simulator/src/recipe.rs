@@ -8,7 +8,8 @@ use drover_model::job::{
     ReschedulePolicy, RestartMode, RestartPolicy, Task, Update,
 };
 use drover_model::{
-    DeviceGroup, DriverHealth, Job, JobKey, NodeId, NodeInfo, OperatorCommand, Resources, RestartMethod, RestartTerms, Span,
+    DeviceGroup, DriverHealth, Job, JobKey, NodeId, NodeInfo, OperatorCommand, Resources, RestartMethod, RestartTerms,
+    Span,
 };
 
 const DRIVER: &str = "raw_exec";

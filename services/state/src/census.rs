@@ -21,7 +21,7 @@ const NO_NODE: Name = Name::new_static("<no node>");
 
 const WAITS: [&str; 3] = ["ready", "delayed", "blocked"];
 const STANDINGS: [&str; 5] = ["ready", "ineligible", "draining", "disconnected", "down"];
-const LACKS: [&str; 7] = ["cpu", "memory", "disk", "ports", "cores", "devices", "nodes"];
+const LACKS: [&str; 8] = ["cpu", "memory", "disk", "ports", "cores", "devices", "claimed", "nodes"];
 
 #[derive(Default)]
 struct Census {
@@ -102,6 +102,7 @@ impl Census {
             Some(Lack::StaticPort { .. } | Lack::DynamicPorts) => "ports",
             Some(Lack::Cores { .. }) => "cores",
             Some(Lack::Device { .. }) => "devices",
+            Some(Lack::Claimed) => "claimed",
             None => "nodes",
         };
         *self.unplaced.entry(lack).or_default() += u64::from(unplaced.count);

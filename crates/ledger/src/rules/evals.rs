@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use drover_model::{
-    DeploymentId, Effect, EvalId, EvalStatus, Evaluation, Incarnation, Index, NodeId, OpenEvals, Record, Refusal,
-    Timestamp, Trigger, Unplaced,
+    Claim, DeploymentId, Effect, EvalId, EvalStatus, Evaluation, Growth, Incarnation, Index, NodeId, OpenEvals, Record,
+    Refusal, Timestamp, Trigger, Unplaced,
 };
 
 use super::scaling::eval_of;
@@ -158,8 +158,12 @@ impl Tx<'_> {
     }
 
     fn edit_eval(&mut self, id: EvalId, edit: impl FnOnce(&mut Evaluation)) {
-        if let Some(mut eval) = self.eval(id).map(|eval| Evaluation::clone(eval)) {
+        if let Some(old) = self.eval(id).cloned() {
+            let mut eval = Evaluation::clone(&old);
             edit(&mut eval);
+            // Work that gave way to a claim may have room once that has ended or changed.
+            let stands = |claim: &Claim| old.priority == eval.priority && eval.claims().any(|it| it == *claim);
+            old.claims().filter(|claim| !stands(claim)).for_each(|claim| self.note_room(claim.node, Growth::Freed));
             eval.stamp.touch(self.index(), self.now);
             self.put(Record::Eval(Arc::new(eval)));
         }

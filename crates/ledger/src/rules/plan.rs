@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use drover_model::job::Group;
 use drover_model::{
-    AllocId, Allocation, EvalId, GroupPlan, Growth, Incarnation, Job, Placement, Plan, PlanResult, Release, Slot,
-    SlotKey, SlotState, StopReason, Tenancy, Trigger, Unplaced, missing_driver, missing_volume,
+    AllocId, Allocation, EvalId, GroupPlan, Growth, Incarnation, Job, NodeId, Placement, Plan, PlanResult, Release,
+    Resources, Slot, SlotKey, SlotState, StopReason, Tenancy, Trigger, Unplaced, missing_driver, missing_volume,
 };
 
 use crate::Cohort;

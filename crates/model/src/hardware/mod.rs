@@ -71,6 +71,28 @@ pub enum Unit {
     Device { group: Name, id: Name },
 }
 
+/// How large an allocation is, whatever node it goes to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Size {
+    /// Without the CPU of its cores.
+    pub resources: Resources,
+    pub cores: u64,
+    pub devices: u64,
+}
+
+impl Size {
+    pub fn covers(self, other: Self) -> bool {
+        self.resources.covers(other.resources) && self.cores >= other.cores && self.devices >= other.devices
+    }
+
+    /// With its cores charged as this node's.
+    pub fn on(self, node: &NodeInfo) -> Resources {
+        // Most work has no cores, and a scan of the fleet need not read the node for it.
+        let cpu_mhz = if self.cores == 0 { 0 } else { node.cpu_of_cores(self.cores) };
+        self.resources + Resources { cpu_mhz, ..Resources::default() }
+    }
+}
+
 impl Hardware {
     pub fn units(&self) -> impl Iterator<Item = Unit> {
         self.0.values().flat_map(|grant| {
@@ -140,9 +162,17 @@ impl Group {
         self.tasks.iter().filter_map(|task| task.resources.cores).map(u64::from).sum()
     }
 
-    /// [`Group::resources`], with its cores charged as this node's.
+    pub fn size(&self) -> Size {
+        let cores = self.cores();
+        Size {
+            resources: self.resources(),
+            cores,
+            devices: self.tasks.iter().map(Task::whole_units).sum::<u64>() - cores,
+        }
+    }
+
     pub fn resources_on(&self, node: &NodeInfo) -> Resources {
-        self.resources() + Resources { cpu_mhz: node.cpu_of_cores(self.cores()), ..Resources::default() }
+        self.size().on(node)
     }
 }
 

@@ -7,7 +7,7 @@ use drover_model::job::Group;
 use drover_model::{EvalStatus, Incarnation, Job, JobStatus, Node, SlotState, Span, Tenancy, Timestamp};
 
 use super::facts::{allows, has_room, keeps_apart};
-use super::{Facts, Step, per_node};
+use super::{Facts, Step, claims, per_node};
 
 /// Far longer than a placement takes, and far shorter than the broker's periodic retry, which would hide a lost wake-up.
 const PROMPTLY: Span = Span::seconds(10);
@@ -58,6 +58,7 @@ pub(super) fn fits(facts: &Facts, job: Incarnation, spec: &Job, group: &Group, n
     let dynamic = asked().filter(|port| port.fixed.is_none()).count();
     (per_node::is_in_service(node) && allows(spec, &node.info))
         && has_room(&node.info, holders().map(|alloc| facts.group(alloc)).chain([group]))
+        && !claims::keep_out(facts, job, group, &node.info)
         && !rivals.any(|other| keeps_apart(spec, &group.name, &other.slot.group))
         && asked().filter_map(|port| port.fixed).all(|port| taken.insert(port))
         && node.info.dynamic_ports.clone().filter(|port| !taken.contains(port)).take(dynamic).count() == dynamic
@@ -67,6 +68,7 @@ pub(super) fn fits(facts: &Facts, job: Incarnation, spec: &Job, group: &Group, n
 pub struct Waits {
     /// Since when each blocked job has had room.
     could_start: BTreeMap<Incarnation, Timestamp>,
+    claims: claims::Idleness,
 }
 
 impl Waits {
@@ -82,6 +84,6 @@ impl Waits {
                 ensure!(now.since(since) < PROMPTLY, "{} has had room for {PROMPTLY}, and still waits", eval.key);
             }
         }
-        Ok(())
+        self.claims.check(facts, now)
     }
 }

@@ -4,6 +4,7 @@
 //! its own, which needs to understand only the jobs that `recipe` can make.
 
 mod blocked;
+mod claims;
 mod drain;
 mod facts;
 mod history;

@@ -1,6 +1,7 @@
 //! The broker's decisions, with no I/O and no clock of their own.
 
 mod leases;
+mod line;
 #[cfg(test)]
 mod tests;
 mod tracker;

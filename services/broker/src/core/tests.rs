@@ -2,8 +2,8 @@ use std::sync::Arc;
 
 use drover_model::job::JobKind;
 use drover_model::{
-    Change, EvalId, EvalStatus, Evaluation, Growth, Incarnation, Index, JobKey, NodeId, Record, RequestId, Resources,
-    Room, Span, Stamp, Timestamp, Trigger, Unplaced,
+    Change, EvalId, EvalStatus, Evaluation, Growth, Incarnation, Index, JobKey, Lack, NodeId, Record, RequestId,
+    Resources, Room, Span, Stamp, Timestamp, Trigger, Unplaced,
 };
 
 use super::*;
@@ -61,7 +61,7 @@ impl Broker {
     }
 
     fn block(&mut self, job: u64, shape: u64, need: u64) {
-        let unplaced = Unplaced { count: 1, wakes_on: cpu(need), shape, ..Unplaced::default() };
+        let unplaced = Unplaced { count: 1, need: cpu(need), wakes_on: cpu(need), shape, ..Unplaced::default() };
         self.eval(job, EvalStatus::Blocked, |eval| eval.unplaced.push(unplaced));
     }
 
@@ -199,4 +199,53 @@ fn room_on_a_node_that_its_constraints_rule_out_wakes_nothing_unless_the_node_ch
     assert_eq!(broker.lease(), NONE);
     broker.room(100, Growth::Opened);
     assert_eq!(broker.lease(), [1]);
+}
+
+#[test]
+fn a_large_job_is_asked_to_claim_before_small_ones_get_the_room_and_not_again_if_it_cannot() {
+    let mut broker = Broker::new();
+    let large = Unplaced { count: 1, need: cpu(900), wakes_on: cpu(900), largest: cpu(1000), ..Unplaced::default() };
+    broker.eval(1, EvalStatus::Blocked, |eval| eval.unplaced.push(large.clone()));
+    (2..=3).for_each(|job| broker.block(job, 7, 100));
+    broker.room(100, Growth::Freed);
+    assert_eq!(broker.lease(), [1]);
+    broker.eval(1, EvalStatus::Blocked, |eval| eval.unplaced.push(large.clone()));
+    broker.release_all(None);
+    assert_eq!(broker.lease(), [2]);
+    broker.room(0, Growth::None);
+    broker.set(2, EvalStatus::Complete);
+    broker.room(100, Growth::Freed);
+    assert_eq!(broker.lease(), [3]);
+}
+
+#[test]
+fn a_job_that_gave_way_to_a_claim_answers_only_for_those_behind_it() {
+    let mut broker = Broker::new();
+    let yielded = Unplaced {
+        count: 1,
+        wakes_on: cpu(100),
+        shape: 7,
+        exhausted: [(Lack::Claimed, 1)].into(),
+        ..Unplaced::default()
+    };
+    (1..=1000).for_each(|job| broker.block(job, 7, 100));
+    broker.room(100, Growth::Freed);
+    broker.eval(1001, EvalStatus::Blocked, |eval| eval.unplaced.push(yielded.clone()));
+    assert_eq!(broker.lease(), [1]);
+    broker.eval(1, EvalStatus::Blocked, |eval| eval.unplaced.push(yielded.clone()));
+    assert_eq!(broker.lease(), NONE);
+}
+
+#[test]
+fn jobs_that_wait_for_a_device_are_tried_one_after_another() {
+    let mut broker = Broker::new();
+    let exhausted = [(Lack::Device { name: "gpu".into(), count: 1 }, 1)].into();
+    let unplaced = Unplaced { count: 1, wakes_on: cpu(1), exhausted, ..Unplaced::default() };
+    (1..=100).for_each(|job| broker.eval(job, EvalStatus::Blocked, |eval| eval.unplaced.push(unplaced.clone())));
+    broker.room(1000, Growth::Freed);
+    assert_eq!(broker.lease(), [1]);
+    broker.set(1, EvalStatus::Complete);
+    assert_eq!(broker.lease(), [2]);
+    broker.eval(2, EvalStatus::Blocked, |eval| eval.unplaced.push(unplaced.clone()));
+    assert_eq!(broker.lease(), NONE);
 }

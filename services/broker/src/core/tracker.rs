@@ -67,7 +67,7 @@ impl Tracker {
             Some(EvalStatus::Delayed(due)) => {
                 self.delayed.remove(&(due, job));
             }
-            Some(EvalStatus::Blocked) => self.waitlist.remove(job),
+            Some(EvalStatus::Blocked) if eval.status != EvalStatus::Blocked => self.waitlist.remove(job),
             _ => {}
         }
         match eval.status {

@@ -59,6 +59,7 @@ pub fn unplaced(unplaced: &Unplaced) -> v1::Unplaced {
         exhausted_by_class: map(&unplaced.exhausted_by_class),
         largest: resources(unplaced.largest),
         most_free: resources(unplaced.most_free),
+        claimed_node_id: or_empty(unplaced.claim.map(|claim| claim.node)),
     }
 }
 
@@ -72,6 +73,7 @@ fn shortage(lack: &Lack, nodes: u32) -> v1::Shortage {
             v1::Shortage { port_label: label.to_string(), port: (*port).into(), ..of(ShortageKind::StaticPort) }
         }
         Lack::DynamicPorts => of(ShortageKind::DynamicPorts),
+        Lack::Claimed => of(ShortageKind::Claimed),
         Lack::Cores { count } => v1::Shortage { count: *count, ..of(ShortageKind::Cores) },
         Lack::Device { name, count } => {
             v1::Shortage { device: name.to_string(), count: (*count).into(), ..of(ShortageKind::Device) }
