@@ -83,7 +83,6 @@ fn the_rest_is_refused_by_name() {
     let texts = [EVERYTHING, LATER].into_iter().chain(others.iter().map(String::as_str));
     let refusals: Vec<_> = texts.map(|text| told(&admit(text).unwrap_err())).collect();
     expect![[r#"
-        node_pool "gpu" is not supported yet
         group "web": consul is not supported yet
         group "web", volume "data": type "csi" is not supported yet
         group "web", volume "data": access_mode "single-node-reader-only" is not supported yet
@@ -93,11 +92,9 @@ fn the_rest_is_refused_by_name() {
         group "web", service: connect is not supported yet
         group "web", service: connect is not supported yet
         group "web", task "server": kind "connect-native:edge" is not supported yet
-        group "web", task "server", resources: device is not supported yet
         group "web", task "server": identity is not supported yet
         group "web", task "server": csi_plugin is not supported yet
         group "web", task "server": scaling is not supported yet
-        group "web", task "prepare", resources: cores is not supported yet
         group "worker", volume "scratch": per_alloc is not supported yet
         multiregion is not supported yet
 
