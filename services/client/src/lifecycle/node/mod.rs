@@ -1,5 +1,8 @@
 //! All the allocations of one node, and what it makes of the cluster's assignments.
 
+mod retention;
+mod stored;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::sync::Arc;
@@ -12,9 +15,7 @@ use fastrand::Rng;
 use super::allocation::SpecKey;
 use super::cause::Cause;
 use super::session::Session;
-use super::{
-    Allocation, AttemptId, Collect, Effect, Entry, Event, Finished, Kill, MessageId, Observation, Ready, View,
-};
+use super::{Allocation, AttemptId, Effect, Entry, Event, Finished, Kill, MessageId, Observation, Ready, View};
 
 /// The most allocations in one report. A registration has them all.
 pub(super) const MAX_REPORTS: usize = 256;
@@ -58,68 +59,6 @@ struct Live {
 }
 
 impl Node {
-    /// From all that was stored, oldest first. A new node has no entries.
-    pub fn resume(entries: impl IntoIterator<Item = Entry>, start: Start) -> Self {
-        let mut rng = Rng::with_seed(start.seed);
-        let mut node = Self {
-            live: BTreeMap::new(),
-            finished: BTreeMap::new(),
-            specs: BTreeMap::new(),
-            unsaved: BTreeSet::new(),
-            session: Session::new(rng.u64(..), start.now),
-            saved_silence: None,
-            keep_finished: start.keep_finished,
-            unwanted: BTreeSet::new(),
-            rng,
-            ready: Ready::default(),
-        };
-        for entry in entries {
-            node.restore(entry);
-        }
-        for (&id, live) in &mut node.live {
-            if start.rebooted {
-                live.alloc.rebooted();
-                node.unsaved.insert(id);
-            }
-            live.alloc.resume(&live.spec, &mut node.ready.effects);
-        }
-        node
-    }
-
-    fn restore(&mut self, entry: Entry) {
-        match entry {
-            Entry::Spec(epoch, spec) => {
-                self.specs.insert((epoch, spec.id), spec);
-            }
-            Entry::Live(alloc) => {
-                let spec = self.specs.get(&alloc.spec()).expect("a specification is stored before its allocations");
-                self.live.insert(alloc.id(), Live { alloc: *alloc, spec: spec.clone(), committed: 0 });
-            }
-            Entry::Finished(finished) => {
-                self.live.remove(&finished.report.id);
-                self.finished.insert(finished.report.id, finished);
-            }
-            Entry::Forgotten(id) => {
-                self.live.remove(&id);
-                self.finished.remove(&id);
-            }
-            Entry::SilentFrom(at) => {
-                self.session.recall_silence(at);
-                self.saved_silence = Some(at);
-            }
-        }
-    }
-
-    /// Entries that stand for all those so far, and that must be stored in their place.
-    pub fn compact(&mut self) -> Vec<Entry> {
-        self.specs = self.live.values().map(|live| (live.alloc.spec(), live.spec.clone())).collect();
-        let specs = self.specs.iter().map(|(&(epoch, _), spec)| Entry::Spec(epoch, spec.clone()));
-        specs
-            .chain(self.allocations().map(|id| self.entry(id)))
-            .chain(self.saved_silence.map(Entry::SilentFrom))
-            .collect()
-    }
-
     pub fn handle(&mut self, event: Event, now: Timestamp) {
         match event {
             Event::Assigned(set) => self.assigned(&set, now),
@@ -277,53 +216,6 @@ impl Node {
         });
     }
 
-    fn collect(&mut self, which: Collect, now: Timestamp) {
-        let kept = self.finished.iter().filter(|(id, _)| !self.unwanted.contains(id));
-        // Sticky disks go last.
-        let ends = kept.filter_map(|(&id, finished)| Some(((finished.wanted_until, finished.committed?.index), id)));
-        let mut ends = Vec::from_iter(ends);
-        ends.sort_unstable();
-        match which {
-            Collect::Oldest(count) => ends.truncate(count),
-            Collect::Spare(count) => {
-                ends.retain(|&((wanted_until, _), _)| wanted_until <= Some(now));
-                ends.truncate(count);
-            }
-            Collect::One(wanted) => ends.retain(|&(_, id)| id == wanted),
-        }
-        for (_, id) in ends {
-            self.unwanted.insert(id);
-            self.ready.effects.push(Effect::Discard(id));
-        }
-    }
-
-    fn forget_oldest(&mut self, now: Timestamp) {
-        let excess = self.finished.len().saturating_sub(self.keep_finished);
-        if excess == 0 && self.unwanted.is_empty() {
-            return;
-        }
-        for (rank, id) in self.forgettable().into_iter().enumerate() {
-            if self.unwanted.remove(&id) || (rank < excess && self.finished[&id].wanted_until <= Some(now)) {
-                self.finished.remove(&id);
-                self.unsaved.insert(id);
-                self.ready.effects.push(Effect::Discard(id));
-            }
-        }
-    }
-
-    /// Oldest first. Assignments from before an allocation's end may still be on their way. They can't be ignored,
-    /// since they may bring other work, so the allocation is remembered until the stream has passed its end.
-    fn forgettable(&self) -> Vec<AllocId> {
-        let Some(read) = self.session.cursor() else { return Vec::new() };
-        let mut oldest: Vec<_> = (self.finished.iter())
-            .filter_map(|(&id, finished)| Some((finished.committed?, id)))
-            .filter(|(end, _)| end.epoch != read.epoch || end.index <= read.index)
-            .map(|(end, id)| (end.epoch == read.epoch, end.index, id))
-            .collect();
-        oldest.sort_unstable();
-        oldest.into_iter().map(|(.., id)| id).collect()
-    }
-
     /// Ends come first, since other work may be waiting for their room.
     fn uncommitted(&self) -> Vec<AllocReport> {
         let registering = self.session.cursor().is_none();
@@ -331,13 +223,5 @@ impl Node {
         let live = self.live.values().filter(|live| registering || live.alloc.sequence() > live.committed);
         let reports = ends.map(|finished| finished.report.clone()).chain(live.map(|live| live.alloc.report()));
         reports.take(if registering { usize::MAX } else { MAX_REPORTS }).collect()
-    }
-
-    fn entry(&self, id: AllocId) -> Entry {
-        match (self.live.get(&id), self.finished.get(&id)) {
-            (Some(live), _) => Entry::Live(Box::new(live.alloc.clone())),
-            (None, Some(finished)) => Entry::Finished(finished.clone()),
-            (None, None) => Entry::Forgotten(id),
-        }
     }
 }
