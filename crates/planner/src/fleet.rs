@@ -10,7 +10,7 @@ use std::sync::Arc;
 use drover_ledger::Ledger;
 use drover_model::job::{Device, Group, Volume};
 use drover_model::{
-    Cursor, Job, Name, NodeId, NodeInfo, Query, Rules, Unplaced, Wants, constraints, missing_driver, missing_network,
+    Cursor, Job, Name, NodeId, NodeInfo, Query, Rules, Unplaced, constraints, missing_driver, missing_network,
     missing_volume, network_needs,
 };
 use xxhash_rust::xxh3::Xxh3Default;
@@ -74,7 +74,7 @@ impl Fleet {
 }
 
 fn judge(key: u64, nodes: &[Arc<NodeInfo>], job: &Job, group: &Group) -> Pool {
-    let (rules, wants) = (Rules::new(job, group), Wants::of(group));
+    let rules = Rules::new(job, group);
     let mut pool = Pool { key, members: Vec::new(), account: Unplaced::default() };
     for (position, node) in nodes.iter().enumerate().filter(|(_, node)| rules.covers_datacenter(&node.datacenter)) {
         *pool.account.available.entry(node.datacenter.clone()).or_default() += 1;
@@ -89,7 +89,7 @@ fn judge(key: u64, nodes: &[Arc<NodeInfo>], job: &Job, group: &Group) -> Pool {
         let missing = missing_driver(group, node).map(|driver| format!("missing driver {driver}"));
         let missing = missing.or_else(|| missing_volume(group, node).map(|volume| volume_rule(volume, node)));
         let missing = missing.or_else(|| missing_network(group, node));
-        let missing = missing.or_else(|| wants.as_ref()?.missing_device(node).map(device_rule));
+        let missing = missing.or_else(|| rules.missing_device(node).map(device_rule));
         match missing.or_else(|| rules.unmet(node).map(ToString::to_string)) {
             Some(rule) => count_filtered(&mut pool.account, node, rule),
             None => pool.members.push(position),

@@ -12,10 +12,10 @@ pub use check::Check;
 pub use network::{NetworkNeed, missing_network, network_needs};
 pub use quotas::Quotas;
 
-use crate::NodeInfo;
-use crate::job::{Constraint, Group, Job, Operator, Volume};
+use crate::job::{Constraint, Device, Group, Job, Operator, Volume};
+use crate::{NodeInfo, Wants};
 
-/// A group's node pool, datacenters, networks and constraints, compiled.
+/// A group's node pool, datacenters, networks, devices and constraints, compiled.
 ///
 /// Regular expressions may match differently from one build to the next, so the ledger never uses these as it applies
 /// a command. The leader does beforehand, and its findings are replicated.
@@ -26,12 +26,19 @@ pub struct Rules<'a> {
     group: &'a Group,
     /// A constraint that does not compile rules out every node. Validation keeps such jobs out.
     checks: Vec<(&'a Constraint, Option<Check>)>,
+    wants: Option<Wants<'a>>,
 }
 
 impl<'a> Rules<'a> {
     pub fn new(job: &'a Job, group: &'a Group) -> Self {
         let checks = constraints(job, group).map(|constraint| (constraint, Check::compile(constraint).ok()));
-        Self { pool: job.pool(), datacenters: &job.datacenters, group, checks: checks.collect() }
+        Self {
+            pool: job.pool(),
+            datacenters: &job.datacenters,
+            group,
+            checks: checks.collect(),
+            wants: Wants::of(group),
+        }
     }
 
     pub fn covers_datacenter(&self, datacenter: &str) -> bool {
@@ -44,11 +51,16 @@ impl<'a> Rules<'a> {
         self.checks.iter().find(|(_, check)| !meets(check)).map(|(constraint, _)| *constraint)
     }
 
+    pub fn missing_device(&self, node: &NodeInfo) -> Option<&'a Device> {
+        self.wants.as_ref()?.missing_device(node)
+    }
+
     pub fn allow(&self, node: &NodeInfo) -> bool {
         node.is_in_pool(self.pool)
             && self.covers_datacenter(&node.datacenter)
             && self.unmet(node).is_none()
             && missing_network(self.group, node).is_none()
+            && self.missing_device(node).is_none()
     }
 }
 

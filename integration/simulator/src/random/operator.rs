@@ -93,7 +93,7 @@ const RESTARTS: [&str; 6] =
 const NODES: [&str; 4] = [
     "cores=2 gpus=2",
     "cpu=2000 ports=4 cores=4 gpus=1",
-    "cpu=2000 disk=1000",
+    "cpu=2000 disk=1000 gpus=1",
     "cpu=3000 datacenter=dc2 cores=8 gpus=8",
 ];
 /// Two have one ID, in different namespaces.
