@@ -20,6 +20,7 @@ const REASONS: &[(&[&str], &str)] = &[
     (&["operator/keyring", "agent/keyring"], "keys are files of the state service, and no route shows them"),
     (&["operator/autopilot"], "there is no autopilot; replicas are added and removed by hand"),
     (&["agent/join", "agent/force-leave", "agent/servers"], "there is no gossip; use `drover operator raft`"),
+    (&["deployment/unblock"], "no deployment spans regions"),
     (&["agent/schedulers"], "schedulers are processes of their own"),
     (&["agent/monitor", "agent/pprof", "agent/host"], "each service has its own log and its own /metrics"),
 ];

@@ -30,6 +30,7 @@ fn namespace(namespace: &Namespace) -> Value {
         "Description": namespace.description,
         "Meta": (!namespace.meta.is_empty()).then_some(&namespace.meta),
         "Quota": "",
+        "Capabilities": null,
         "CreateIndex": namespace.stamp.created,
         "ModifyIndex": namespace.stamp.modified,
     })

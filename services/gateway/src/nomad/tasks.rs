@@ -45,7 +45,7 @@ pub async fn node_usage(call: Call) -> Result<Response> {
     let memory = usage.memory.unwrap_or_default();
     let cores = usage.cores.iter().map(|core| {
         let (user, system, idle) = (core.user_percent, core.system_percent, core.idle_percent);
-        json!({ "CPU": core.name, "User": user, "System": system, "Idle": idle, "Total": 100.0 - idle })
+        json!({ "CPU": core.name, "User": user, "System": system, "Idle": idle, "Total": 100.0 - idle, "TotalPercent": 100.0 - idle })
     });
     call.json(&json!({
         "Memory": {
@@ -67,12 +67,14 @@ pub async fn node_usage(call: Call) -> Result<Response> {
 fn sum(tasks: &[TaskUsage]) -> Value {
     let total = |of: fn(&TaskUsage) -> Option<u64>| tasks.iter().filter_map(of).reduce(u64::saturating_add);
     let rate = |of: fn(&TaskUsage) -> f64| tasks.iter().map(of).reduce(|sum, each| sum + each);
-    let memory = measured([
+    let mut memory = measured([
         ("RSS", "RSS", json!(total(|task| Some(task.memory_bytes)))),
         ("Cache", "Cache", json!(total(|task| task.cache_bytes))),
         ("Swap", "Swap", json!(total(|task| task.swap_bytes))),
         ("MaxUsage", "Max Usage", json!(total(|task| task.peak_bytes))),
     ]);
+    // Under cgroups v2 Nomad has only this, so autoscalers read it.
+    memory["Usage"] = memory["RSS"].clone();
     let throttled = total(|task| Duration::try_from(task.throttled?).ok()?.as_nanos().try_into().ok());
     let mut cpu = measured([
         ("Percent", "Percent", json!(rate(|task| task.cpu_percent))),

@@ -21,6 +21,7 @@ pub enum Context {
     Evals,
     Deployments,
     Nodes,
+    NodePools,
     Namespaces,
     Variables,
     ScalingPolicies,
@@ -58,6 +59,7 @@ impl Context {
         Self::Evals,
         Self::Deployments,
         Self::Nodes,
+        Self::NodePools,
         Self::Namespaces,
         Self::Variables,
         Self::ScalingPolicies,
@@ -71,6 +73,7 @@ impl Context {
             Self::Evals => "evals",
             Self::Deployments => "deployment",
             Self::Nodes => "nodes",
+            Self::NodePools => "node_pools",
             Self::Namespaces => "namespaces",
             Self::Variables => "vars",
             Self::ScalingPolicies => "scaling_policy",
@@ -128,6 +131,7 @@ impl Search {
             Context::Evals => Query::Evals { namespace, prefix, job: None, status: None },
             Context::Deployments => Query::Deployments { namespace, prefix },
             Context::Nodes => Query::Nodes { prefix },
+            Context::NodePools => Query::NodePools { prefix },
             Context::Namespaces => Query::Namespaces { prefix },
             Context::Variables => Query::Variables { namespace, prefix, reader: None },
             Context::ScalingPolicies => Query::ScalableJobs { namespace },
@@ -151,6 +155,7 @@ fn by_ids(context: Context, excerpt: &Excerpt, prefix: &str) -> Found {
         .chain(excerpt.evals.iter().map(|eval| eval.id.to_string()))
         .chain(excerpt.deployments.iter().map(|deployment| deployment.id.to_string()))
         .chain(nodes.map(|id| id.to_string()))
+        .chain(excerpt.pools.iter().map(|pool| pool.name.to_string()))
         .chain(excerpt.namespaces.iter().map(|namespace| namespace.name.to_string()))
         .chain(excerpt.variables.iter().map(|variable| variable.key.path.to_string()));
     let matches = ids.take(MAX_BY_PREFIX + 1).map(|id| Match { rank: (0, 0), id, scope: Vec::new() });
@@ -177,6 +182,7 @@ fn by_names(context: Context, excerpt: &Excerpt, text: &str, may_read_jobs_in: &
         offer(own, &alloc.name(&job.record.key.id), &[&job.record.key.namespace, &alloc.id.to_string()]);
     }
     excerpt.nodes.iter().for_each(|node| offer(own, &node.info.name, &[&node.id().to_string()]));
+    excerpt.pools.iter().for_each(|pool| offer(own, &pool.name, &[&pool.name]));
     excerpt.namespaces.iter().for_each(|namespace| offer(own, &namespace.name, &[]));
     excerpt.variables.iter().for_each(|it| offer(own, &it.key.path, &[&it.key.namespace, &it.key.path]));
     best(matches, MAX_BY_NAME, excerpt)

@@ -181,7 +181,7 @@ mod tests {
         Arc::make_mut(&mut excerpt.allocs[0]).ports = vec![20_001, 8125, 20_002];
 
         let given = &whole(&excerpt)["AllocatedResources"];
-        let only = |label, value| json!([{ "Label": label, "Value": value, "To": 0, "HostIP": "10.0.0.1" }]);
+        let only = |label, value| json!([{ "Label": label, "Value": value, "To": 0, "HostIP": "10.0.0.1", "HostNetwork": "default" }]);
         assert_eq!(given["Shared"]["Networks"][0]["DynamicPorts"], only("http", 20_001));
         assert_eq!(given["Shared"]["Networks"][0]["ReservedPorts"], only("stats", 8125));
         assert_eq!(given["Tasks"]["t"]["Networks"][0]["DynamicPorts"], only("old", 20_002));

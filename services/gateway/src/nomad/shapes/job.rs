@@ -116,13 +116,16 @@ pub fn summary(job: JobView<'_>) -> impl Serialize {
 /// The whole job, at the version whose specification `job` has.
 pub fn job(job: JobView, version: &Version) -> Value {
     let mut whole = job.definition();
-    let of_children = [
+    let always_there = [
         ("ParentID", "".into()),
+        ("ConsulNamespace", "".into()),
+        ("VaultNamespace", "".into()),
+        ("NomadTokenID", "".into()),
         ("Dispatched", false.into()),
         ("Payload", Value::Null),
         ("DispatchIdempotencyToken", "".into()),
     ];
-    for (field, unset) in of_children {
+    for (field, unset) in always_there {
         if whole[field].is_null() {
             whole[field] = unset;
         }

@@ -100,14 +100,18 @@ pub fn node_stub(node: &Node, resources: bool, os: bool) -> Stub<'_> {
 
 pub fn node(node: &Node) -> Value {
     let info = &node.info;
-    let events =
-        node.events.iter().map(|e| json!({ "Message": e.message, "Subsystem": "Cluster", "Timestamp": Text(e.time) }));
+    let events = node
+        .events
+        .iter()
+        .map(|e| json!({ "Message": e.message, "Subsystem": "Cluster", "Details": null, "Timestamp": Text(e.time) }));
     let volumes = info.host_volumes.iter().map(|(name, volume)| {
         (name.as_str(), json!({ "Name": name, "Path": volume.path, "ReadOnly": volume.read_only }))
     });
     let mut whole = json!(node_stub(node, true, false));
     // With no address of the node's own, Nomad's CLI asks the gateway for logs.
     whole["HTTPAddr"] = "".into();
+    whole["TLSEnabled"] = false.into();
+    whole["Links"] = Value::Null;
     whole["Attributes"] = json!(info.attributes);
     whole["Meta"] = json!(info.meta);
     whole["HostVolumes"] = if info.host_volumes.is_empty() { Value::Null } else { volumes.collect() };

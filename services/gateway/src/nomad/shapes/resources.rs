@@ -109,6 +109,7 @@ struct Port<'a> {
     to: u16,
     #[serde(rename = "HostIP")]
     host_ip: OrEmpty<IpAddr>,
+    host_network: &'a str,
 }
 
 pub fn allocated(view: AllocView<'_>) -> impl Serialize {
@@ -176,6 +177,7 @@ fn ports<'a>(view: AllocView<'a>, keep: &dyn Fn(&PortAsk) -> bool) -> Option<Vec
         value,
         to: ask.port.to.unwrap_or(0),
         host_ip: OrEmpty(view.node.map(|node| node.address_of(ask.port))),
+        host_network: ask.port.host_network.as_deref().unwrap_or("default"),
     });
     Some(kept.collect()).filter(|ports: &Vec<_>| !ports.is_empty())
 }
