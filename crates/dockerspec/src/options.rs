@@ -100,7 +100,8 @@ impl Options {
     /// Labels that start so say whose a container is.
     pub const OWN_LABELS: &str = "drover.";
     /// Options that Nomad has and Drover doesn't.
-    const UNSUPPORTED: [&str; 4] = ["advertise_ipv6_address", "container_exists_attempts", "isolation", "mac_address"];
+    pub const UNSUPPORTED: [&str; 4] =
+        ["advertise_ipv6_address", "container_exists_attempts", "isolation", "mac_address"];
 
     pub fn read(config: &BTreeMap<String, Value>) -> Result<Self, Fault> {
         let mut options = Self::default();

@@ -47,10 +47,11 @@ pub(crate) static DRIVERS: [Driver; 5] = [
     },
 ];
 
-/// Whether Nomad has such a driver, built in or as a well-known plugin, and Drover does not.
+/// The drivers that Nomad has, built in or as well-known plugins, and Drover does not.
+pub(crate) const FOREIGN: &str = "java qemu rkt podman exec2 virt nomad-driver-virt containerd-driver nspawn lxc
+    singularity firecracker-task-driver jail-task-driver pot iis win_iis ecs";
+
 pub(crate) fn is_foreign(name: &str) -> bool {
-    const FOREIGN: &str = "java qemu rkt podman exec2 virt nomad-driver-virt containerd-driver nspawn lxc singularity
-        firecracker-task-driver jail-task-driver pot iis win_iis ecs";
     FOREIGN.split_ascii_whitespace().any(|foreign| foreign == name)
 }
 

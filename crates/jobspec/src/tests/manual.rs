@@ -1,6 +1,6 @@
 //! The reference in docs/jobs.md is written from the schema, the model's defaults and the list of refusals.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::fmt::Write;
 
 use drover_model::Job;
@@ -9,6 +9,7 @@ use expect_test::expect_file;
 
 use crate::admit::{REFUSALS, Refusal};
 use crate::bind::{self, Record};
+use crate::drivers::FOREIGN;
 use crate::json::{self, Absent};
 use crate::place::Place;
 use crate::problem::Report;
@@ -28,17 +29,31 @@ const PARTLY: &[(&str, &str)] = &[
     ("volume.type", "`host`"),
 ];
 
-fn is_refused(name: &str) -> bool {
-    REFUSALS.iter().any(|refusal| {
-        let (owner, path) = match refusal {
-            Refusal::Job(path, _) => ("job", path),
-            Refusal::Group(path, _) => ("group", path),
-            Refusal::Task(path, _) => ("task", path),
-            Refusal::Volume(path, _) => ("volume", path),
-            Refusal::Service(path, _) => ("service", path),
-        };
-        *path == name || format!("{owner}.{path}") == name
+/// The block that each refusal is about, and the path from there.
+fn refusals() -> impl Iterator<Item = (&'static str, &'static str)> {
+    REFUSALS.iter().map(|refusal| match *refusal {
+        Refusal::Job(path, _) => ("job", path),
+        Refusal::Group(path, _) => ("group", path),
+        Refusal::Task(path, _) => ("task", path),
+        Refusal::Volume(path, _) => ("volume", path),
+        Refusal::Service(path, _) => ("service", path),
     })
+}
+
+fn is_refused(name: &str) -> bool {
+    refusals().any(|(owner, path)| path == name || format!("{owner}.{path}") == name)
+}
+
+#[test]
+fn the_page_for_nomads_users_lists_what_is_refused_and_nothing_else() {
+    let section = include_str!("../../../../docs/nomad.md").split("\n### In a job\n").nth(1).unwrap();
+    let table = section.split("\n\n").find(|paragraph| paragraph.starts_with('|')).unwrap();
+    let settings = table.lines().flat_map(|row| row.split('|').nth(1).unwrap().split('`').skip(1).step_by(2));
+    let refused = BTreeSet::from_iter(refusals().map(|(owner, path)| format!("{owner}.{path}")));
+    assert_eq!(BTreeSet::from_iter(settings.map(str::to_owned)), refused);
+    for name in drover_dockerspec::Options::UNSUPPORTED.into_iter().chain(FOREIGN.split_ascii_whitespace()) {
+        assert!(table.contains(&format!("`{name}`")), "{name} is not listed");
+    }
 }
 
 fn honoured(schema: &Schema, field: &Field) -> &'static str {
