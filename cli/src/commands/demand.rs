@@ -1,5 +1,7 @@
 //! `drover demand`.
 
+use std::collections::{BTreeMap, HashMap};
+
 use anyhow::Result;
 use drover_proto::v1::{Asks, GetDemandRequest, GetDemandResponse, Resources};
 
@@ -30,7 +32,7 @@ impl Args {
     }
 
     fn describe(&self, page: &mut Page, demand: &GetDemandResponse) {
-        let Asks { allocations, total, .. } = demand.all.unwrap_or_default();
+        let Asks { allocations, total, .. } = demand.all.clone().unwrap_or_default();
         if allocations == 0 {
             page.line("No work waits for room");
             return;
@@ -42,15 +44,15 @@ impl Args {
         ));
 
         let rows = demand.classes.iter().map(|class| {
-            let asks = class.asks.unwrap_or_default();
+            let asks = class.asks.clone().unwrap_or_default();
             [
                 class.node_pool.clone(),
                 if class.node_class.is_empty() { "<none>".to_owned() } else { class.node_class.clone() },
                 class.datacenter.clone(),
                 asks.allocations.to_string(),
                 class.exclusive_allocations.to_string(),
-                figures(asks.total),
-                figures(asks.largest),
+                figures(asks.total, asks.total_cores, &asks.total_devices),
+                largest(&asks),
                 class.ready_nodes.to_string(),
                 format!("at least {}", class.min_new_nodes),
             ]
@@ -59,10 +61,10 @@ impl Args {
         self.showing.section(page, "What New Nodes Could Take (MHz/MiB of memory/MiB of disk)", titles, rows);
 
         let rows = demand.unserved.iter().map(|work| {
-            let asks = work.asks.unwrap_or_default();
+            let asks = work.asks.clone().unwrap_or_default();
             let others = words::when(work.jobs > 1, format_args!(" and {} more", work.jobs.saturating_sub(1)));
             let (job, count) = (format!("{}{others}", work.job_id), asks.allocations.to_string());
-            [work.namespace.clone(), job, work.group.clone(), count, figures(asks.largest), work.reason.clone()]
+            [work.namespace.clone(), job, work.group.clone(), count, largest(&asks), work.reason.clone()]
         });
         let titles = ["Namespace", "Job", "Group", "Allocations", "Each", "Why"];
         self.showing.section(page, "What More of the Same Nodes Would Not Help", titles, rows);
@@ -72,7 +74,14 @@ impl Args {
     }
 }
 
-fn figures(amount: Option<Resources>) -> String {
-    let amount = amount.unwrap_or_default();
-    format!("{}/{}/{}", amount.cpu_mhz, amount.memory_mb, amount.disk_mb)
+fn largest(asks: &Asks) -> String {
+    figures(asks.largest, asks.largest_cores, &asks.largest_devices)
+}
+
+/// `500/256/300, 2 cores, 1 gpu`.
+fn figures(amount: Option<Resources>, cores: u64, devices: &HashMap<String, u64>) -> String {
+    let Resources { cpu_mhz, memory_mb, disk_mb } = amount.unwrap_or_default();
+    let cores = (cores > 0).then(|| words::counted(cores, "core"));
+    let devices = BTreeMap::from_iter(devices).into_iter().map(|(name, count)| format!("{count} {name}"));
+    words::listed([format!("{cpu_mhz}/{memory_mb}/{disk_mb}")].into_iter().chain(cores).chain(devices))
 }

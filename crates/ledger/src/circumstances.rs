@@ -33,7 +33,7 @@ impl Ledger {
 
     fn count_nodes(&self, spec: &Job, found: &mut Circumstances) {
         let Some(rules) = spec.groups.first().map(|group| Rules::new(spec, group)) else { return };
-        for node in self.nodes() {
+        for node in self.nodes().filter(|node| node.info.is_in_pool(spec.pool())) {
             if !rules.covers_datacenter(&node.info.datacenter) {
                 *found.nodes_elsewhere.entry(node.info.datacenter.clone()).or_default() += 1;
             } else if let Some(absence) = absence(node) {

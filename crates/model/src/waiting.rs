@@ -9,7 +9,7 @@ use crate::{AllocId, JobKey, Name, NodeId, SpecId, Timestamp, Unplaced};
 /// How the rest of the cluster bears on one job.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Circumstances {
-    /// The nodes in the job's datacenters that take no work. Counted only if some of its work is unplaced.
+    /// The nodes in the job's pool and datacenters that take no work. Counted only if some of its work is unplaced.
     pub absent_nodes: BTreeMap<Absence, u32>,
     /// Likewise, how many nodes each other datacenter has.
     pub nodes_elsewhere: BTreeMap<Name, u32>,

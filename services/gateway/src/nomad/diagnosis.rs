@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::call::Call;
 use crate::error::Result;
 use crate::ops;
-use crate::view::{Asks, Example, Finding};
+use crate::view::{Amount, Asks, Example, Finding};
 
 pub async fn why(call: Call) -> Result<Response> {
     let with_logs = call.params.flag("logs")?.unwrap_or(true);
@@ -71,7 +71,7 @@ pub async fn demand(call: Call) -> Result<Response> {
             "Asks": asks(&class.asks),
             "ExclusiveAllocations": class.exclusive,
             "ReadyNodes": class.ready_nodes,
-            "NodeCapacity": resources(class.node_capacity),
+            "NodeCapacity": amount(&class.node_capacity),
             "MinNewNodes": class.min_new_nodes,
         })
     });
@@ -98,7 +98,14 @@ pub async fn demand(call: Call) -> Result<Response> {
 }
 
 fn asks(asks: &Asks) -> Value {
-    json!({ "Allocations": asks.allocations, "Total": resources(asks.total), "Largest": resources(asks.largest) })
+    json!({ "Allocations": asks.allocations, "Total": amount(&asks.total), "Largest": amount(&asks.largest) })
+}
+
+fn amount(amount: &Amount) -> Value {
+    let mut shown = resources(amount.resources);
+    shown["Cores"] = json!(amount.cores);
+    shown["Devices"] = json!(amount.devices);
+    shown
 }
 
 fn resources(amount: Resources) -> Value {

@@ -18,7 +18,7 @@ use drover_model::{
 };
 use serde_json::Value;
 
-pub use self::demand::{Asks, Demand};
+pub use self::demand::{Amount, Asks, Demand};
 pub use self::progress::{Progress, State};
 pub use self::why::{Cause, Diagnosis, Example, Finding};
 use crate::error::{Error, Result};

@@ -102,7 +102,9 @@ pub fn demand(demand: Demand) -> v1::GetDemandResponse {
         asks: asks(class.asks),
         exclusive_allocations: class.exclusive,
         ready_nodes: class.ready_nodes,
-        node_capacity: resources(class.node_capacity),
+        node_capacity: resources(class.node_capacity.resources),
+        node_cores: class.node_capacity.cores,
+        node_devices: class.node_capacity.devices.into_iter().collect(),
         min_new_nodes: class.min_new_nodes,
     });
     let unserved = demand.unserved.into_iter().map(|work| v1::UnservedDemand {
@@ -125,5 +127,13 @@ pub fn demand(demand: Demand) -> v1::GetDemandResponse {
 }
 
 fn asks(Asks { allocations, total, largest }: Asks) -> Option<v1::Asks> {
-    Some(v1::Asks { allocations, total: resources(total), largest: resources(largest) })
+    Some(v1::Asks {
+        allocations,
+        total: resources(total.resources),
+        largest: resources(largest.resources),
+        total_cores: total.cores,
+        largest_cores: largest.cores,
+        total_devices: total.devices.into_iter().collect(),
+        largest_devices: largest.devices.into_iter().collect(),
+    })
 }

@@ -46,15 +46,17 @@ fn unplanned(around: &Circumstances, since: Timestamp, now: Timestamp) -> Findin
 fn unplaced(job: JobView, blocked: &Evaluation, work: &Unplaced) -> Finding {
     let around = job.circumstances();
     let is_port = |lack: &Lack| matches!(lack, Lack::StaticPort { .. } | Lack::DynamicPorts);
-    let mut finding = if work.available.is_empty() {
-        Cause::NoNodes.says("there is no node to run on")
+    let (cause, anywhere, on_its_node) = if work.available.is_empty() {
+        (Cause::NoNodes, "there is no node to run on", "its node is out of service")
     } else if work.exhausted.is_empty() {
-        Cause::Constraint.says("every node is ruled out")
+        (Cause::Constraint, "every node is ruled out", "its node can't take it yet")
     } else if work.exhausted.keys().any(is_port) {
-        Cause::PortTaken.says("no node has both the room and the ports")
+        (Cause::PortTaken, "no node has both the room and the ports", "its node lacks the room or the ports")
     } else {
-        Cause::NoRoom.says("no node has room")
+        (Cause::NoRoom, "no node has room", "its node has no room")
     };
+    let has_own_nodes = job.excerpt.slots.iter().any(|slot| slot.key.group == work.group && slot.key.is_for_node());
+    let mut finding = cause.says(if has_own_nodes { on_its_node } else { anywhere });
     finding.details = work.reasons();
     finding.unplaced = Some(Box::new(work.clone()));
     finding.details.extend(shortfall(work));
