@@ -31,6 +31,9 @@ pub(crate) struct Indexes {
     pub job_allocs: BTreeSet<(Incarnation, Standing, AllocId)>,
     pub node_allocs: BTreeSet<(NodeId, Standing, AllocId)>,
     pub usage: BTreeMap<NodeId, Usage>,
+    /// The live allocations that wait for others to exit.
+    pub preemptors: BTreeSet<(NodeId, AllocId)>,
+    pub spec_priorities: BTreeSet<(u8, SpecId)>,
     pub catalogue: Catalogue,
     pub per_node: PerNodeIndex,
     pub job_evals: BTreeSet<(Incarnation, EvalId)>,
@@ -189,7 +192,8 @@ impl Indexes {
     fn edit(&mut self, edit: Edit, record: &Record, at: Index) {
         self.per_node.edit(edit, record);
         match record {
-            Record::Namespace(_) | Record::Region(_) | Record::Spec(_) | Record::Slot(_) => {}
+            Record::Namespace(_) | Record::Region(_) | Record::Slot(_) => {}
+            Record::Spec(spec) => edit.set(&mut self.spec_priorities, (spec.job.priority, spec.id)),
             Record::SchedulerConfig(_) => {}
             Record::NodePool(_) => {}
             Record::Access(record) => self.edit_access(edit, record),
@@ -289,6 +293,9 @@ impl Indexes {
         if let Some(time) = alloc.cut_off.and_then(|cut_off| cut_off.lost_at) {
             edit.set(&mut self.deadlines, (time, Deadline::Lost(alloc.id)));
         }
+        if alloc.is_live() && !alloc.awaits().is_empty() {
+            edit.set(&mut self.preemptors, (alloc.node, alloc.id));
+        }
         if let Some(time) = verdict_due(alloc) {
             edit.set(&mut self.deadlines, (time, Deadline::Trial(alloc.id)));
         }
@@ -349,7 +356,7 @@ fn as_alloc(record: &Record) -> Option<&Allocation> {
 
 /// Most updates of an allocation are reports of progress, which move it in no index.
 fn is_indexed_alike(old: &Allocation, new: &Allocation) -> bool {
-    let indexed = |alloc: &Allocation| (alloc.spec, alloc.cut_off, verdict_due(alloc));
+    let indexed = |alloc: &Allocation| (alloc.spec, alloc.cut_off, verdict_due(alloc), alloc.awaits().is_empty());
     old.is_live() && new.is_live() && indexed(old) == indexed(new)
 }
 

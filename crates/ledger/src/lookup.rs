@@ -177,7 +177,7 @@ impl Ledger {
     }
 
     /// The specification of the job's current version.
-    pub(crate) fn current_spec(&self, job: Incarnation) -> Option<&Arc<Job>> {
+    pub fn current_spec(&self, job: Incarnation) -> Option<&Arc<Job>> {
         self.spec(self.job(job)?.version.spec)
     }
 

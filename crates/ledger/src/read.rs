@@ -164,7 +164,8 @@ impl Ledger {
 
     pub fn assignments_of(&self, ids: impl IntoIterator<Item = AllocId>) -> Assignments {
         let assign = |alloc: &Arc<Allocation>| {
-            let job = self.job(alloc.slot.job).filter(|_| alloc.tenancy == Tenancy::Holding)?;
+            let job =
+                self.job(alloc.slot.job).filter(|_| alloc.tenancy == Tenancy::Holding && !alloc.is_held_back())?;
             Some(Assignment {
                 id: alloc.id,
                 job: job.key.clone(),

@@ -70,8 +70,10 @@ impl Bench {
     /// A plan, as of now, that places these indexes on the node.
     fn plan(&self, indexes: &[u32]) -> Plan {
         let job = self.ledger.job_named(&key()).unwrap();
-        let place =
-            indexes.iter().map(|&index| Placement { index, node: NODE, ports: Vec::new(), hardware: None }).collect();
+        let place = indexes
+            .iter()
+            .map(|&index| Placement { index, node: NODE, ports: Vec::new(), hardware: None, displaces: Vec::new() })
+            .collect();
         let groups = vec![GroupPlan { group: "a".into(), place, ..GroupPlan::default() }];
         let eval = job.evals.iter().next().unwrap();
         Plan { eval, job: job.incarnation, revision: job.revision, seen: self.ledger.index(), groups }

@@ -8,7 +8,8 @@ use drover_model::codec::Wire;
 use drover_model::job::Schedule;
 use drover_model::{
     AllocReport, Command, Contents, DeviceGroup, GroupPlan, Index, Job, Name, NodeCommand, NodeId, NodeInfo, NodePool,
-    OperatorCommand, Placement, Plan, Refusal, RestartMethod, Revision, Rules, Steer, TaskState, Timestamp, Wants,
+    OperatorCommand, Placement, Plan, Preemption, Refusal, RestartMethod, Revision, Rules, Steer, TaskState, Timestamp,
+    Wants,
 };
 use serde::{Deserialize, Serialize};
 
@@ -87,6 +88,7 @@ impl Ledger {
             Command::Operator(command) => check_operator_limits(command)?,
             Command::Plan(plan) => {
                 at_most("steps in a plan", plan.steps(), Plan::MAX_STEPS)?;
+                check_displacements(plan)?;
                 self.judge_nodes(plan, &mut findings);
             }
             Command::Node(NodeCommand::Register { info, reports, .. }) => {
@@ -161,6 +163,13 @@ impl Ledger {
 fn first_tick(job: &Job, now: Timestamp) -> Result<Option<Timestamp>, Refusal> {
     let Some(periodic) = job.periodic.as_ref().filter(|periodic| periodic.enabled) else { return Ok(None) };
     Ok(Schedule::new(periodic).map_err(Refusal::Invalid)?.next_after(now))
+}
+
+/// Each counts as a step, but the last placement may go past the limit on those.
+fn check_displacements(plan: &Plan) -> Result<(), Refusal> {
+    let counts = || plan.groups.iter().flat_map(|steps| &steps.place).map(|placement| placement.displaces.len());
+    at_most("allocations displaced by one", counts().max().unwrap_or(0), Preemption::MAX_DISPLACED)?;
+    at_most("allocations displaced by a plan", counts().sum(), Plan::MAX_STEPS + Preemption::MAX_DISPLACED)
 }
 
 fn check_operator_limits(command: &OperatorCommand) -> Result<(), Refusal> {

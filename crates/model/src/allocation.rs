@@ -53,6 +53,8 @@ pub struct Allocation {
     /// The instances that an operator took out of the catalogue. Each stays out until its node withdraws it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub delisted: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub preemption: Option<Box<crate::Preemption>>,
     pub stamp: Stamp,
 }
 
@@ -77,6 +79,8 @@ pub enum StopReason {
     Superseded,
     /// It was a canary that is not going to be promoted.
     Withdrawn,
+    /// Work of a higher priority has been given its room.
+    Preempted,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -225,6 +229,7 @@ impl fmt::Display for StopReason {
             Self::Drained => "its node is being drained",
             Self::Requested => "an operator stopped it",
             Self::Withdrawn => "it is a canary that is no longer wanted",
+            Self::Preempted => "work of a higher priority needs its room",
             Self::NodeLost => "its node was lost",
             Self::Superseded => "another allocation took its place while a node was cut off",
         })

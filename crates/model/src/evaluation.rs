@@ -80,6 +80,7 @@ pub enum Trigger {
     AllocStopped,
     QueuedAllocs,
     DeploymentMoved,
+    Preempted,
 }
 
 impl Trigger {
@@ -95,6 +96,7 @@ impl Trigger {
             Self::AllocFailed => "alloc-failure",
             Self::AllocStopped => "alloc-stop",
             Self::DeploymentMoved => "deployment-watcher",
+            Self::Preempted => "preemption",
             Self::QueuedAllocs => "queued-allocs",
         }
     }
@@ -127,6 +129,9 @@ pub struct Unplaced {
     /// The most of each resource on any node that the constraints allow: in all, and free.
     pub largest: Resources,
     pub most_free: Resources,
+    /// It may displace other work, so less free room than `wakes_on` can be enough.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub preempts: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub claim: Option<Claim>,
 }

@@ -57,6 +57,9 @@ pub struct Placement {
     pub ports: Vec<u16>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hardware: Option<Box<Hardware>>,
+    /// Allocations of a lower priority whose room it takes, the one that can best be spared first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub displaces: Vec<AllocId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -91,6 +94,11 @@ pub struct GroupPreview {
     /// They run beside the others, which are replaced only after a promotion.
     pub canaries: u32,
     pub unplaced: Option<Unplaced>,
+    /// How many allocations of other jobs would be evicted for it, and those of them that the caller may see.
+    #[serde(default)]
+    pub evictions: u32,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub victims: Vec<crate::Victim>,
     /// Indexes that would be unused although a higher one is in use.
     pub gaps: Vec<u32>,
 }

@@ -18,10 +18,11 @@ impl Placer<'_, '_> {
             need,
             wakes_on: need - reuses.unwrap_or_default(),
             // What fits then depends on the job's own allocations, so it says nothing about another job.
-            shape: self.shape(job.filter(|_| reuses.is_some() || is_kept_apart)),
+            shape: self.shape(job.filter(|_| reuses.is_some() || is_kept_apart), self.reach),
+            preempts: self.reach.is_some(),
             ..self.pool.account.clone()
         };
-        unplaced.common_shape = Some(self.shape(None)).filter(|&common| common != unplaced.shape);
+        unplaced.common_shape = Some(self.shape(None, None)).filter(|&common| common != unplaced.shape);
         for &at in &self.pool.members {
             let (node, site) = (&self.fleet.nodes[at], &self.sites[at]);
             if let Some(rule) = self.excluded_by(at) {
@@ -40,7 +41,7 @@ impl Placer<'_, '_> {
         unplaced
     }
 
-    fn shape(&self, only_for: Option<Incarnation>) -> u64 {
+    fn shape(&self, only_for: Option<Incarnation>, reach: Option<u8>) -> u64 {
         let mut hasher = Xxh3Default::new();
         let ports: Vec<_> = self.ask.ports.iter().map(|port| port.fixed).collect();
         (self.pool.key, self.ask.resources, ports, only_for.map(|job| (job, &self.group.name))).hash(&mut hasher);
@@ -48,6 +49,7 @@ impl Placer<'_, '_> {
             let counts = self.group.tasks.iter().flat_map(|task| &task.resources.devices).map(|device| device.count);
             (self.group.cores(), counts.collect::<Vec<_>>()).hash(&mut hasher);
         }
+        reach.into_iter().for_each(|reach| reach.hash(&mut hasher));
         hasher.finish()
     }
 }

@@ -6,10 +6,12 @@
 mod affinity;
 mod balance;
 mod claims;
+mod evictions;
 mod explain;
 mod fleet;
 mod per_node;
 mod placer;
+mod preempt;
 mod preview;
 mod ranking;
 mod residents;
@@ -19,6 +21,7 @@ mod site;
 mod spread;
 #[cfg(test)]
 mod tests;
+mod victims;
 
 use drover_ledger::Ledger;
 use drover_model::Timestamp;

@@ -1,5 +1,6 @@
 //! Finds nodes for one group. They are scored once and kept in order, so a placement does not scan the fleet.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use drover_ledger::Ledger;
@@ -9,11 +10,13 @@ use fastrand::Rng;
 
 use crate::affinity::Liking;
 use crate::balance::Balance;
+use crate::evictions::Evictions;
 use crate::fleet::{Fleet, Pool, Position};
-use crate::ranking::{Entry, Ranking};
+use crate::ranking::{Entry, Judge, Ranking};
 use crate::residents::{Resident, Residents};
 use crate::score::{Candidate, score};
 use crate::site::{Ask, Site};
+use crate::victims::Harm;
 
 pub(crate) struct Placer<'p, 'a> {
     pub view: &'a Ledger,
@@ -28,6 +31,9 @@ pub(crate) struct Placer<'p, 'a> {
     pub balance: Balance<'p>,
     pub liking: Option<Liking>,
     pub algorithm: Algorithm,
+    /// The highest priority that it may displace.
+    pub reach: Option<u8>,
+    pub evictions: &'p mut Evictions<'a>,
     pub search: Search,
 }
 
@@ -35,22 +41,19 @@ pub(crate) struct Placer<'p, 'a> {
 #[derive(Default)]
 pub(crate) struct Search {
     ranking: Option<Ranking<()>>,
+    /// The nodes that have room if something is displaced.
+    pub by_harm: Option<Ranking<Reverse<Harm>>>,
     /// An offset and an odd multiplier, which shuffle the positions.
     shuffle: (u32, u32),
 }
 
 impl Placer<'_, '_> {
-    /// The best node, though `avoid` only if no other will do.
+    /// The best node, though `avoid` only if no other will do. It preempts only if none has room.
     pub fn place(&mut self, index: u32, avoid: Option<NodeId>) -> Option<Placement> {
         let mut ranking = self.search.ranking.take().unwrap_or_else(|| self.rank());
-        let axes = &self.balance.axes;
-        let mut best = ranking.best(axes, &mut |at| self.judge(at));
-        if let Some(avoided) = best.filter(|&at| Some(self.fleet.nodes[at].id) == avoid) {
-            best = ranking.best(axes, &mut |at| self.judge(at).filter(|_| at != avoided)).or(best);
-            ranking.offer(axes, self.entry(avoided, ()));
-        }
+        let best = self.best(&mut ranking, avoid, &mut |at| self.judge(at));
         self.search.ranking = Some(ranking);
-        Some(self.take(index, best?))
+        best.map(|at| self.take(index, at)).or_else(|| self.preempt(index, avoid))
     }
 
     /// On `home` if it can take the work, and otherwise anywhere.
@@ -73,7 +76,7 @@ impl Placer<'_, '_> {
             if let Some(home) = home.filter(|_| goes_home) {
                 return Some(placer.take(index, home));
             }
-            placer.reopen(predecessor.node, home);
+            placer.reopen(predecessor.node);
             placer.place(index, None)
         })
     }
@@ -108,14 +111,35 @@ impl Placer<'_, '_> {
         })
     }
 
-    /// Tells the ranking that an allocation has left `node`, which is at `open` if it can now take the work.
-    fn reopen(&mut self, node: NodeId, open: Option<Position>) {
-        // Where a quota has been freed, it may have dropped any of the nodes that share the value.
-        let kept = self.search.ranking.take().filter(|_| self.balance.quotas.is_empty());
-        let Some(mut ranking) = kept else { return };
-        open.into_iter().for_each(|at| ranking.offer(&self.balance.axes, self.entry(at, ())));
+    /// Tells the rankings that an allocation has left `node`.
+    fn reopen(&mut self, node: NodeId) {
+        // Where a quota has been freed, they may have dropped any of the nodes that share the value.
+        let are_kept = self.balance.quotas.is_empty();
+        let (ranking, by_harm) = (self.search.ranking.take(), self.search.by_harm.take());
+        self.search.ranking = ranking.filter(|_| are_kept).map(|ranking| self.reopened(ranking, node));
+        self.search.by_harm = by_harm.filter(|_| are_kept).map(|ranking| self.reopened(ranking, node));
+    }
+
+    fn reopened<F: Ord + Copy + Default>(&self, mut ranking: Ranking<F>, node: NodeId) -> Ranking<F> {
+        self.member(node).into_iter().for_each(|at| ranking.offer(&self.balance.axes, self.entry(at, F::default())));
         self.view.node(node).into_iter().for_each(|node| ranking.reconsider(&self.balance.axes, &node.info));
-        self.search.ranking = Some(ranking);
+        ranking
+    }
+
+    pub fn best<F: Ord + Copy>(
+        &self,
+        ranking: &mut Ranking<F>,
+        avoid: Option<NodeId>,
+        judge: &mut Judge<'_, F>,
+    ) -> Option<Position> {
+        let axes = &self.balance.axes;
+        let best = ranking.best(axes, judge)?;
+        if Some(self.fleet.nodes[best].id) != avoid {
+            return Some(best);
+        }
+        let other = ranking.best(axes, &mut |at| judge(at).filter(|_| at != best));
+        judge(best).into_iter().for_each(|entry| ranking.offer(axes, entry));
+        other.or(Some(best))
     }
 
     pub fn member(&self, node: NodeId) -> Option<Position> {
@@ -139,7 +163,7 @@ impl Placer<'_, '_> {
         self.is_open(at).then(|| self.entry(at, ()))
     }
 
-    fn entry<F>(&self, at: Position, first: F) -> Entry<F> {
+    pub fn entry<F>(&self, at: Position, first: F) -> Entry<F> {
         let peers = self.residents.at(at).find(|&(group, _)| *group == self.group.name).map_or(0, |(_, count)| count);
         let score = score(&Candidate {
             site: &self.sites[at],
@@ -159,7 +183,7 @@ impl Placer<'_, '_> {
         Ranking::new(&self.balance.axes, self.pool.members.iter().filter_map(|&at| self.judge(at)))
     }
 
-    fn take(&mut self, index: u32, at: Position) -> Placement {
+    pub fn take(&mut self, index: u32, at: Position) -> Placement {
         let (node, canary) = (&self.fleet.nodes[at], Some(self.balance.cohort.canaries));
         self.residents.arrive(self.fleet, at, &self.balance.cohort);
         self.balance.count(self.view, &Resident { group: &self.group.name, node: node.id, canary }, 1);

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use drover_ledger::{GroupWork, Ledger, ReplaceCause, RetireCause, Subject};
-use drover_model::{AllocFate, Fate, GroupPlan, GroupPreview, Job, Preview, Slot, Spec, Timestamp, index_gaps};
+use drover_model::{AllocFate, Fate, GroupPlan, GroupPreview, Job, Preview, Slot, Spec, Timestamp, Victim, index_gaps};
 
 use crate::Planner;
+use crate::victims::Tenant;
 
 /// A periodic or parameterized job is previewed as one of its children would be.
 pub fn preview(view: &Ledger, job: &Job, now: Timestamp) -> Preview {
@@ -31,7 +32,26 @@ pub fn preview(view: &Ledger, job: &Job, now: Timestamp) -> Preview {
             None => groups.push(describe(view, subject, plan, work)),
         }
     }
+    for (name, tenant) in &round.evictions.foreseen {
+        if let Some(group) = groups.iter_mut().find(|group| group.group == *name) {
+            group.evictions += 1;
+            group.victims.extend(victim(view, tenant));
+        }
+    }
     Preview { current, version_index: record.map(|record| record.version.index).unwrap_or_default(), groups }
+}
+
+fn victim(view: &Ledger, &Tenant { alloc, priority, .. }: &Tenant) -> Option<Victim> {
+    let (job, node) = (view.job(alloc.slot.job)?, view.node(alloc.node)?);
+    Some(Victim {
+        alloc: alloc.id,
+        job: job.key.clone(),
+        kind: job.kind,
+        priority,
+        group: alloc.slot.group.clone(),
+        node: alloc.node,
+        node_name: node.info.name.clone(),
+    })
 }
 
 fn describe(view: &Ledger, subject: Subject, plan: GroupPlan, work: &GroupWork) -> GroupPreview {
@@ -47,6 +67,8 @@ fn describe(view: &Ledger, subject: Subject, plan: GroupPlan, work: &GroupWork) 
             .collect(),
         create: work.open.len() as u32,
         canaries: 0,
+        evictions: 0,
+        victims: Vec::new(),
         gaps: index_gaps(&kept.collect(), count),
         unplaced: plan.unplaced,
         group: plan.group,

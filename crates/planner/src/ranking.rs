@@ -51,7 +51,7 @@ struct Branch<F> {
 }
 
 /// Judges a node again. `None` takes it out of the ranking.
-type Judge<'j, F> = dyn FnMut(Position) -> Option<Entry<F>> + 'j;
+pub(crate) type Judge<'j, F> = dyn FnMut(Position) -> Option<Entry<F>> + 'j;
 
 impl<F: Ord + Copy> Ranking<F> {
     /// The same `axes` must be given to every method, the narrowest first.

@@ -9,7 +9,7 @@ use crate::fleet::{Fleet, Position};
 
 #[derive(Clone, Default)]
 pub(crate) struct Residents {
-    job: Option<Incarnation>,
+    pub job: Option<Incarnation>,
     /// How many of each group may have processes on each node of the fleet.
     holders: BTreeMap<Position, BTreeMap<Name, u32>>,
     departed: BTreeSet<AllocId>,

@@ -13,6 +13,7 @@ use fastrand::Rng;
 
 use crate::balance::Balance;
 use crate::claims;
+use crate::evictions::Evictions;
 use crate::fleet::Fleet;
 use crate::placer::{Placer, Search};
 use crate::residents::Residents;
@@ -23,6 +24,7 @@ pub struct Round<'a> {
     fleet: &'a mut Fleet,
     /// One for each node of the fleet.
     sites: Vec<Site<'a>>,
+    pub(crate) evictions: Evictions<'a>,
     now: Timestamp,
     rng: Rng,
 }
@@ -37,7 +39,7 @@ struct Draft<'s> {
 impl<'a> Round<'a> {
     pub(crate) fn new(view: &'a Ledger, fleet: &'a mut Fleet, now: Timestamp, seed: u64) -> Self {
         let sites = fleet.nodes.iter().map(|node| Site::new(node, view.usage(node.id))).collect();
-        Self { view, fleet, sites, now, rng: Rng::with_seed(seed) }
+        Self { view, fleet, sites, evictions: Evictions::default(), now, rng: Rng::with_seed(seed) }
     }
 
     /// `None` if the job has no open evaluation: another scheduler got there first, or the job was stopped.
@@ -96,11 +98,11 @@ impl<'a> Round<'a> {
         }
         if work.values().any(|work| !work.replace.is_empty()) {
             // Successors are placed by later plans, so the room that they are shown to have is not taken yet.
-            let sites = self.sites.clone();
+            let before = (self.sites.clone(), self.evictions.toll.clone());
             for (plan, work) in plans.iter_mut().zip(work.values()).filter(|(plan, _)| !plan.canaries) {
                 subject.spec.group(&plan.group).into_iter().for_each(|g| self.replace(&mut draft, g, work, plan));
             }
-            self.sites = sites;
+            (self.sites, self.evictions.toll) = before;
         }
         if subject.spec.kind.is_per_node() && draft.steps_left > 0 {
             for (plan, work) in plans.iter_mut().zip(work.values()).filter(|(_, work)| work.waiting() > 0) {
@@ -131,7 +133,7 @@ impl<'a> Round<'a> {
                 },
             };
             is_full |= placement.is_none();
-            steps_left -= usize::from(placement.is_some());
+            steps_left = steps_left.saturating_sub(placement.as_ref().map_or(0, |it| 1 + it.displaces.len()));
             plan.place.extend(placement);
         }
         // Out of steps, it gives no account of the rest, so that the evaluation stays pending and another plan follows.
@@ -200,6 +202,8 @@ impl<'a> Round<'a> {
             group,
             ask: Ask { yields_to: claims::binding(self.view, draft.subject, group), ..Ask::of(group) },
             exclusion: Exclusion::of(spec, group),
+            reach: self.view.reach_of(draft.subject.spec),
+            evictions: &mut self.evictions,
             search: Search::default(),
         }
     }

@@ -96,7 +96,13 @@ impl<'a> Site<'a> {
         let ports: Vec<_> = ask.ports.iter().filter_map(|port| port.fixed.or_else(|| spare.next())).collect();
         drop(spare);
         let pick = ask.hardware.as_ref().and_then(|wants| self.pick(node, wants).ok());
-        let placement = Placement { index, node: node.id, ports, hardware: pick.map(|pick| Box::new(pick.hardware)) };
+        let placement = Placement {
+            index,
+            node: node.id,
+            ports,
+            hardware: pick.map(|pick| Box::new(pick.hardware)),
+            displaces: Vec::new(),
+        };
         self.used = self.used + ask.resources_on(node);
         if !placement.ports.is_empty() || placement.hardware.is_some() {
             self.usage.to_mut().take(Resources::default(), &placement);

@@ -1,5 +1,6 @@
 //! Where work goes. The simulator tests what the work is.
 
+mod preemption;
 mod preferences;
 
 use std::cell::Cell;

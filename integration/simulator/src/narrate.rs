@@ -127,7 +127,11 @@ impl Narrator {
             };
             self.say(now, kind, format_args!("{name} has ended: {outcome}"));
         } else if let Some(reason) = new.stop.filter(|_| old.stop.is_none()) {
-            let kind = if reason == StopReason::Superseded { "reconciliation" } else { "request to stop" };
+            let kind = match reason {
+                StopReason::Superseded => "reconciliation",
+                StopReason::Preempted => "preemption",
+                _ => "request to stop",
+            };
             self.say(now, kind, format_args!("{name} must stop: {reason}"));
         } else if old.cut_off.is_some() != new.cut_off.is_some() {
             let state = if new.cut_off.is_some() { "is cut off" } else { "is back" };

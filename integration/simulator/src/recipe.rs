@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail};
 use drover_model::job::{
-    Constraint, DelayFunction, Device, Group, JobKind, Network, Operator, Parameterized, Periodic, Port, Reconcile,
-    ReschedulePolicy, RestartMode, RestartPolicy, Task, Update,
+    Affinity, Constraint, DelayFunction, Device, Group, JobKind, Network, Operator, Parameterized, Periodic, Port,
+    Reconcile, ReschedulePolicy, RestartMode, RestartPolicy, Spread, SpreadTarget, Task, Update,
 };
 use drover_model::{
-    DeviceGroup, DriverHealth, Job, JobKey, NodeId, NodeInfo, OperatorCommand, Resources, RestartMethod, RestartTerms,
-    Span,
+    Algorithm, DeviceGroup, DriverHealth, Job, JobKey, NodeId, NodeInfo, OperatorCommand, Resources, RestartMethod,
+    RestartTerms, SchedulerConfig, Span,
 };
 
 const DRIVER: &str = "raw_exec";
+const RACK: &str = "${meta.rack}";
 const CORE_MHZ: u64 = 250;
 /// How long a task takes to exit once it is signalled, where that is not left to chance.
 pub const LINGER: &str = "LINGER";
@@ -73,6 +74,13 @@ fn set_on_job(job: &mut Job, key: &str, value: &str) -> Result<()> {
             constrain(&mut job.constraints, "${node.unique.name}", Operator::Regexp, names);
         }
         "job_distinct_hosts" => distinct_hosts(&mut job.constraints, value)?,
+        "job_per_rack" => per_rack(&mut job.constraints, value),
+        "all_at_once" => job.all_at_once = value.parse()?,
+        "spread" => job.spreads = value.split(',').filter_map(spread).collect(),
+        "prefer" => {
+            let rule = Constraint { attribute: RACK.into(), operator: Operator::Equal, value: value.into() };
+            job.affinities = Vec::from_iter((value != "none").then_some(Affinity { rule, weight: 50 }));
+        }
         "cron" => {
             job.periodic.get_or_insert_default().crons = value.replace('_', " ").split(';').map(Into::into).collect()
         }
@@ -95,6 +103,7 @@ fn set_on_group(group: &mut Group, key: &str, value: &str) -> Result<()> {
         "count" => group.count = value.parse()?,
         "dense_indexes" => group.dense_indexes = value.parse()?,
         "distinct_hosts" => distinct_hosts(&mut group.constraints, value)?,
+        "per_rack" => per_rack(&mut group.constraints, value),
         "tasks" => group.tasks = value.split(',').map(|n| Task { name: n.into(), ..group.tasks[0].clone() }).collect(),
         "ports" => {
             let port = |(n, text): (usize, &str)| Port {
@@ -169,6 +178,36 @@ fn distinct_hosts(constraints: &mut Vec<Constraint>, wanted: &str) -> Result<()>
     Ok(())
 }
 
+fn per_rack(constraints: &mut Vec<Constraint>, limit: &str) {
+    constrain(constraints, RACK, Operator::DistinctProperty, (limit != "any").then(|| limit.into()));
+}
+
+/// Evenly over `racks` or `nodes`, or `mostly-dc1`.
+fn spread(name: &str) -> Option<Spread> {
+    let (attribute, targets) = match name {
+        "racks" => (RACK, Vec::new()),
+        "nodes" => ("${node.unique.name}", Vec::new()),
+        "mostly-dc1" => ("${node.datacenter}", vec![SpreadTarget { value: "dc1".into(), percent: 70 }]),
+        _ => return None,
+    };
+    Some(Spread { attribute: attribute.into(), targets, ..Spread::default() })
+}
+
+/// What a new cluster has, after words such as `spread service`: the algorithm, and types of job that preempt.
+pub fn scheduler_config(words: &str) -> Result<SchedulerConfig> {
+    let mut config = SchedulerConfig::INITIAL;
+    for word in words.split_whitespace() {
+        match word {
+            "spread" => config.algorithm = Algorithm::Spread,
+            "service" => config.preemption.service = true,
+            "batch" => config.preemption.batch = true,
+            "sysbatch" => config.preemption.sysbatch = true,
+            _ => bail!("no such setting: {word:?}"),
+        }
+    }
+    Ok(config)
+}
+
 fn constrain(constraints: &mut Vec<Constraint>, attribute: &str, operator: Operator, value: Option<String>) {
     constraints.retain(|constraint| constraint.operator != operator);
     constraints.extend(value.map(|value| Constraint { attribute: attribute.into(), operator, value }));
@@ -197,6 +236,7 @@ pub fn node(id: NodeId, name: &str, settings: &str) -> Result<NodeInfo> {
     let mut node = NodeInfo {
         drivers: BTreeMap::from([(DRIVER.into(), DriverHealth { healthy: true, description: String::new() })]),
         total: Resources { cpu_mhz: 1000, memory_mb: 4096, disk_mb: 100_000 },
+        meta: [("rack".into(), "r1".into())].into(),
         ..NodeInfo::bare(id, name.into())
     };
     for setting in settings.split_whitespace() {
@@ -209,6 +249,7 @@ pub fn node(id: NodeId, name: &str, settings: &str) -> Result<NodeInfo> {
             }
             Some(("disk", value)) => node.total.disk_mb = value.parse()?,
             Some(("ports", value)) => node.dynamic_ports = 20_001..=20_000 + value.parse::<u16>()?,
+            Some(("rack", value)) => node.meta.extend([("rack".into(), value.into())]),
             Some(("datacenter", value)) => node.datacenter = value.into(),
             _ => bail!("no such setting: {setting:?}"),
         }

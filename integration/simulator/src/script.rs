@@ -10,6 +10,7 @@
 //! | `promote JOB`, `pause JOB`, `resume JOB`, `fail JOB`, `revert JOB VERSION` | As the API, on its latest deployment |
 //! | `restart JOB SETTING...`, `cancel-restart JOB` | As the API |
 //! | `drain NODE [DEADLINE] [ignore-system]`, `undrain NODE`, `disable NODE`, `enable NODE`, `namespace NAME` | As the API |
+//! | `scheduler WORD...` | Set the scheduler configuration: `spread`, and the types of job that preempt |
 //! | `exit ALLOC CODE`, `oom ALLOC` | Processes whose names start with ALLOC exit by themselves. `ALLOC*` means canaries, and `ALLOC@NODE` those there |
 //! | `cut NODE`, `heal NODE`, `kill-client NODE`, `start-client NODE`, `outage TIME`, `wipe-broker` | Faults |
 //! | `wait TIME`, `status JOB` | |
@@ -126,6 +127,10 @@ impl Story {
             }
             ["restart", job, ref settings @ ..] => recipe::restart(job_key(job), &settings.join(" "))?,
             ["cancel-restart", job] => OperatorCommand::CancelRestart { job: job_key(job) },
+            ["scheduler", ref words @ ..] => OperatorCommand::ConfigureScheduler {
+                config: recipe::scheduler_config(&words.join(" "))?,
+                expect: None,
+            },
             ["gc"] => OperatorCommand::CollectGarbage,
             ["drain", node, ref terms @ ..] => {
                 let deadline = terms.strip_suffix(&["ignore-system"]).unwrap_or(terms);

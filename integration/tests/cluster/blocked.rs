@@ -76,3 +76,26 @@ fn a_port_is_handed_on_only_when_its_holder_has_exited() {
     holder.exit(0);
     cluster.until_statuses("waiter", &["running"]);
 }
+
+#[test]
+fn urgent_work_evicts_once_it_may_and_starts_when_its_victim_has_exited() {
+    let cluster = cluster().start();
+    let most_of_the_node = Shape::NODE_MEMORY - 100;
+    let victim = cluster.journal.batch("victim", "trap '' TERM; echo ready; stay").memory(most_of_the_node);
+    cluster.run(&victim.in_job("priority = 20").in_task("kill_timeout = \"30s\"\nkill_signal = \"SIGTERM\"")).exited(0);
+    let [first] = cluster.journal.until_live("victim");
+    cluster.cli().spawn(&["alloc", "logs", "-f", &first.alloc]).until_said("ready");
+    cluster.run(&cluster.journal.service("urgent", "stay").memory(most_of_the_node)).exited(2);
+
+    cluster.cli().ok(&["operator", "scheduler", "set-config", "-preempt-service-scheduler=true"]);
+    cluster.until_statuses("urgent", &["pending"]);
+    let (evicted, urgent) = (cluster.alloc(&first), cluster.allocs("urgent").remove(0));
+    assert_eq!([&evicted["DesiredStatus"], &evicted["PreemptedByAllocation"]], [&json!("evict"), &urgent["ID"]]);
+    assert_eq!(urgent["PreemptedAllocations"], json!([first.alloc]));
+    assert_eq!(cluster.journal.runs("urgent"), []);
+
+    first.exit(0);
+    cluster.until_statuses("urgent", &["running"]);
+    cluster.cli().ok(&["job", "stop", "-detach", "urgent"]);
+    let [_, _again] = cluster.journal.until_started("victim");
+}

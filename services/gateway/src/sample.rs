@@ -98,6 +98,7 @@ pub fn add_alloc(excerpt: &mut Excerpt, index: u32, outcome: Option<Outcome>) {
         services: None,
         passing_since: None,
         delisted: Vec::new(),
+        preemption: None,
         stamp: Stamp::new(Index(6), Timestamp(2)),
     }));
 }

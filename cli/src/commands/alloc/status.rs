@@ -84,6 +84,8 @@ impl Status {
             ("Evaluation", id(&alloc.evaluation_id)),
             ("Replaces", id(&alloc.previous_allocation_id)),
             ("Replaced By", id(&alloc.next_allocation_id)),
+            ("Preempted By", id(&alloc.preempted_by_allocation_id)),
+            ("Preempted", words::listed(alloc.preempted_allocation_ids.iter().map(|it| self.showing.id(it)))),
             ("Retries Spent", words::when(!alloc.retries.is_empty(), alloc.retries.len())),
             ("Created", words::created(alloc.stamp)),
             ("Modified", words::modified(alloc.stamp)),

@@ -70,6 +70,21 @@ impl Plan {
         }
     }
 
+    fn show_victims(&self, page: &mut Page, group: &GroupPlan) {
+        if group.evictions == 0 {
+            return;
+        }
+        page.toned(Tone::Caution, format_args!("Allocations of other jobs that it would evict: {}", group.evictions));
+        let shown = &group.victims[..group.victims.len().min(if self.verbose { usize::MAX } else { MAX_ROWS })];
+        let rows = shown.iter().map(|it| {
+            let (id, job) = (words::short(&it.allocation_id), format!("{}/{}", it.namespace, it.job_id));
+            [id, job, it.group.clone(), it.priority.to_string(), it.node_name.clone()]
+        });
+        if !shown.is_empty() {
+            page.table(["Allocation", "Job", "Group", "Priority", "Node"], rows);
+        }
+    }
+
     fn show_group(&self, page: &mut Page, group: &GroupPlan) {
         let counts = [
             (group.create, "to start"),
@@ -99,6 +114,7 @@ impl Plan {
         if hidden > 0 {
             page.line(format_args!("... and {hidden} more, which -verbose shows"));
         }
+        self.show_victims(page, group);
         let gaps = words::index_gaps(&group.group, &group.index_gaps);
         for line in group.unplaced.iter().flat_map(words::unplaced).chain(gaps) {
             page.toned(Tone::Caution, line);

@@ -1,6 +1,7 @@
 //! What each command does. Every module adds methods to [`Tx`](crate::tx::Tx).
 
 mod access;
+mod admission;
 mod chronicle;
 mod collect;
 mod deployments;
@@ -15,6 +16,7 @@ mod outbox;
 mod per_node;
 mod plan;
 mod pools;
+mod preemption;
 mod regions;
 mod rehearsal;
 mod restarts;

@@ -121,7 +121,7 @@ impl Tx<'_> {
             (Progress::Succeeded, _) => Outcome::Succeeded,
             (Progress::Failed(failure), _) => Outcome::Failed(failure),
             // With no request to stop, the node ended it for reasons of its own.
-            (Progress::Halted, None | Some(StopReason::Drained)) => Outcome::Interrupted,
+            (Progress::Halted, None | Some(StopReason::Drained | StopReason::Preempted)) => Outcome::Interrupted,
             (Progress::Halted, Some(_)) => Outcome::Stopped,
         };
         if alloc.is_live() {

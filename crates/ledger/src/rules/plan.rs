@@ -5,26 +5,26 @@ use std::sync::Arc;
 
 use drover_model::job::Group;
 use drover_model::{
-    AllocId, Allocation, EvalId, GroupPlan, Growth, Incarnation, Job, NodeId, Placement, Plan, PlanResult, Release,
-    Resources, Slot, SlotKey, SlotState, StopReason, Tenancy, Trigger, Unplaced, missing_driver, missing_volume,
+    AllocId, Allocation, EvalId, GroupPlan, Growth, Incarnation, Job, Placement, Plan, PlanResult, Release, Slot,
+    SlotKey, SlotState, StopReason, Tenancy, Trigger, Unplaced,
 };
 
 use crate::Cohort;
 use crate::lookup::LINGERING;
 use crate::separation::Separation;
 use crate::tx::Tx;
-use crate::{Findings, GroupWork, Opening, Usage};
+use crate::{Findings, GroupWork};
 
 /// What is the same for every step of one cohort.
 pub(super) struct Context<'a> {
-    job: Incarnation,
+    pub job: Incarnation,
     cohort: Cohort,
-    current: Release,
+    pub current: Release,
     /// What new allocations are placed with.
-    placing: Release,
+    pub placing: Release,
     pub spec: Arc<Job>,
     eval: EvalId,
-    findings: &'a Findings,
+    pub findings: &'a Findings,
 }
 
 pub(super) fn cohort_of(steps: &GroupPlan) -> Cohort {
@@ -129,60 +129,29 @@ impl Tx<'_> {
                 continue;
             };
             let usage = self.usage(placement.node);
-            if self.fits(context, group, placement, opening, usage) && separation.allows(self, placement.node) {
+            if separation.allows(self, placement.node)
+                && let Some(displaced) = self.admit(context, group, placement, opening, usage)
+            {
                 separation.add(self, &group.name, placement.node);
                 work.open.remove(&placement.index);
                 opening.reserved.into_iter().for_each(|id| self.release(id));
-                self.place(context, group, key, placement);
+                self.place(context, group, key, placement, displaced);
                 taken += 1;
             }
         }
         taken
     }
 
-    /// `usage` is that of the node.
-    pub(super) fn fits(
-        &self,
+    fn place(
+        &mut self,
         context: &Context,
         group: &Group,
+        key: SlotKey,
         placement: &Placement,
-        opening: Opening,
-        usage: &Usage,
-    ) -> bool {
-        let Some(node) = self.node(placement.node) else { return false };
-        if opening.node.is_some_and(|only| only != placement.node) {
-            return false;
-        }
-        let was_judged = node.registered <= context.findings.at;
-        let is_allowed = was_judged
-            && if context.placing == context.current {
-                context.findings.allows(&group.name, node.id())
-            } else {
-                context.findings.fallback_allows(&group.name, node.id())
-            };
-        if !node.takes_work() || !is_allowed || missing_driver(group, &node.info).is_some() {
-            return false;
-        }
-        if missing_volume(group, &node.info).is_some() || context.findings.wrong_devices.contains(&node.id()) {
-            return false;
-        }
-        match opening.reserved.and_then(|id| self.alloc(id)).filter(|last| last.node == node.id()) {
-            Some(last) => {
-                let mut usage = usage.clone();
-                usage.release(last);
-                usage.admits(&node.info, group, placement)
-            }
-            None => usage.admits(&node.info, group, placement),
-        }
-    }
-
-    /// What an allocation of the group holds on the node.
-    pub(super) fn charge(&self, group: &Group, node: NodeId) -> Resources {
-        self.node(node).map_or(group.resources(), |node| group.resources_on(&node.info))
-    }
-
-    fn place(&mut self, context: &Context, group: &Group, key: SlotKey, placement: &Placement) {
+        displaced: Vec<AllocId>,
+    ) {
         let (id, canary) = (AllocId(self.mint()), context.cohort.canaries);
+        let preemption = self.displace(displaced, id);
         let before = self.copy_slot(&key);
         let previous = before.as_ref().and_then(Slot::latest);
         let slot = match before {
@@ -220,6 +189,7 @@ impl Tx<'_> {
             services: None,
             passing_since: None,
             delisted: Vec::new(),
+            preemption,
             stamp: self.stamp(),
         });
         self.put_slot(slot);

@@ -36,7 +36,8 @@ impl Tx<'_> {
             steps.place.iter().all(|placement| {
                 let (node, opening) = (placement.node, work.open.get(&placement.index).copied().unwrap_or_default());
                 let usage = usages.entry(node).or_insert_with(|| self.usage(node).clone());
-                let fits = self.fits(&context, group, placement, opening, usage) && separation.allows(self, node);
+                let fits =
+                    self.admit(&context, group, placement, opening, usage).is_some() && separation.allows(self, node);
                 usage.take(self.charge(group, node), placement);
                 if let Some(last) = opening.reserved.and_then(|id| self.alloc(id)) {
                     let usage = usages.entry(last.node).or_insert_with(|| self.usage(last.node).clone());

@@ -71,6 +71,7 @@ impl Tx<'_> {
 
     fn settle_node(&mut self, id: NodeId) {
         self.drain_system_jobs_if_last(id);
+        self.start_preemptors(id);
         self.finish_drain_if_empty(id);
         if let Some(node) = self.node(id).filter(|node| node.status == NodeStatus::Disconnected)
             && self.node_allocs(id, LIVE).next().is_none()

@@ -131,6 +131,7 @@ impl Tx<'_> {
                 (Outcome::Failed(_), _) => Trigger::AllocFailed,
                 (Outcome::Lost, _) => Trigger::NodeChanged,
                 (_, Some(StopReason::Drained)) => Trigger::NodeDrained,
+                (_, Some(StopReason::Preempted)) => Trigger::Preempted,
                 _ => Trigger::AllocStopped,
             };
             self.trigger(alloc.slot.job, trigger);

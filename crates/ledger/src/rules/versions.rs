@@ -30,6 +30,9 @@ impl Tx<'_> {
         self.add_version(id, spec_id, false);
         self.start_deployment(id);
         self.refresh_evals(id, new.priority);
+        if new.priority < old.priority {
+            self.expose_to_preemption(id);
+        }
         self.unsettled.migrations.insert(id);
         self.unsettled.parents.insert(job.key.clone());
         self.reconsider_cut_offs(id);

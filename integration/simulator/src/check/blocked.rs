@@ -6,7 +6,8 @@ use anyhow::{Result, ensure};
 use drover_model::job::Group;
 use drover_model::{EvalStatus, Incarnation, Job, JobStatus, Node, SlotState, Span, Tenancy, Timestamp};
 
-use super::facts::{allows, has_room, keeps_apart};
+use super::facts::{allows, has_room, is_rack_full, keeps_apart};
+use super::preemption::may_displace;
 use super::{Facts, Step, claims, per_node};
 
 /// Far longer than a placement takes, and far shorter than the broker's periodic retry, which would hide a lost wake-up.
@@ -51,7 +52,7 @@ pub(super) fn fits_somewhere(facts: &Facts, job: Incarnation, group: &Group) -> 
 }
 
 pub(super) fn fits(facts: &Facts, job: Incarnation, spec: &Job, group: &Group, node: &Node) -> bool {
-    let holders = || facts.holding(node.info.id);
+    let holders = || facts.holding(node.info.id).filter(|other| !may_displace(facts, job, other));
     let asked = || group.networks.iter().flat_map(|network| &network.ports);
     let mut taken: BTreeSet<_> = holders().flat_map(|alloc| alloc.ports.iter().copied()).collect();
     let mut rivals = holders().filter(|alloc| alloc.slot.job == job && alloc.tenancy == Tenancy::Holding);
@@ -60,6 +61,7 @@ pub(super) fn fits(facts: &Facts, job: Incarnation, spec: &Job, group: &Group, n
         && has_room(&node.info, holders().map(|alloc| facts.group(alloc)).chain([group]))
         && !claims::keep_out(facts, job, group, &node.info)
         && !rivals.any(|other| keeps_apart(spec, &group.name, &other.slot.group))
+        && !is_rack_full(facts, spec, &group.name, node.info.id, facts.allocs_of(job).filter(|it| it.is_live()))
         && asked().filter_map(|port| port.fixed).all(|port| taken.insert(port))
         && node.info.dynamic_ports.clone().filter(|port| !taken.contains(port)).take(dynamic).count() == dynamic
 }

@@ -162,6 +162,25 @@ pub fn keeps_apart(job: &Job, group: &str, other_group: &str) -> bool {
     has_rule(&job.constraints) || (group == other_group && job.group(group).is_some_and(|g| has_rule(&g.constraints)))
 }
 
+/// Whether `distinct_property` has no place for an allocation of `group` on `node`, beside `others` of its job.
+pub fn is_rack_full<'a>(
+    facts: &Facts,
+    job: &Job,
+    group: &str,
+    node: NodeId,
+    others: impl Iterator<Item = &'a Allocation>,
+) -> bool {
+    let rack = |node| facts.nodes.get(&node).map(|node| &node.info.meta["rack"]);
+    let near: Vec<_> = others.filter(|other| rack(other.node) == rack(node)).collect();
+    let is_reached = |rules: &[Constraint], count: usize| {
+        rules
+            .iter()
+            .any(|rule| rule.operator == Operator::DistinctProperty && rule.value.parse().is_ok_and(|n| count >= n))
+    };
+    let peers = near.iter().filter(|other| other.slot.group == group).count();
+    is_reached(&job.constraints, near.len()) || job.group(group).is_some_and(|it| is_reached(&it.constraints, peers))
+}
+
 /// Whether one allocation of each of `groups` fits in the node's CPU, memory, disk, cores and devices.
 pub fn has_room<'a>(node: &NodeInfo, groups: impl Iterator<Item = &'a Group>) -> bool {
     let (mut cpu, mut memory, mut disk, mut cores, mut devices) = (0, 0, 0, 0, 0);

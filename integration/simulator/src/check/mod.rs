@@ -10,6 +10,7 @@ mod facts;
 mod history;
 mod launch;
 mod per_node;
+mod preemption;
 mod processes;
 mod reschedule;
 mod restarts;
@@ -120,6 +121,7 @@ impl Checker {
         scale::check(&step).context("scale")?;
         per_node::check(&step).context("system")?;
         self.drain.check(&step, &self.processes).context("drain")?;
+        preemption::check(&step).context("preemption")?;
         self.reschedule.check(&step).context("reschedule")?;
         rollout::check(&step).context("rollout")?;
         restarts::check(&step).context("rolling restart")?;

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use drover_model::{Allocation, Command, Job, OperatorCommand, Outcome, Removal, Slot, SlotKey, SlotState, StopReason};
 
-use super::facts::{allows, is_different_work, keeps_apart};
+use super::facts::{allows, is_different_work, is_rack_full, keeps_apart};
 use super::{Facts, Step};
 
 pub(super) fn check(step: &Step) -> Result<()> {
@@ -62,16 +62,19 @@ fn is_called_for(step: &Step, alloc: &Allocation) -> bool {
             let finished = |other: &Allocation| after.allocs[&other.id].outcome == Some(Outcome::Succeeded);
             rivals.filter(|other| other.outcome.is_none()).any(|other| other.stop.is_none() || finished(other))
         }
-        // The drain promise has its own say about these.
-        Some(StopReason::Drained) | None => true,
+        // Drains and preemption have checks of their own.
+        Some(StopReason::Drained | StopReason::Preempted) | None => true,
     }
 }
 
-/// Whether it shares its node with an allocation that `distinct_hosts` would keep it from.
+/// Whether it shares its node with an allocation that `distinct_hosts` would keep it from, or its rack with too many.
 fn is_crowded(facts: &Facts, spec: &Job, alloc: &Allocation) -> bool {
     let mut neighbours =
         facts.allocs_of(alloc.slot.job).filter(|other| other.id != alloc.id && other.node == alloc.node);
-    neighbours.any(|other| other.is_wanted() && keeps_apart(spec, &alloc.slot.group, &other.slot.group))
+    neighbours.any(|other| other.is_wanted() && keeps_apart(spec, &alloc.slot.group, &other.slot.group)) || {
+        let others = facts.allocs_of(alloc.slot.job).filter(|other| other.id != alloc.id && other.is_wanted());
+        is_rack_full(facts, spec, &alloc.slot.group, alloc.node, others)
+    }
 }
 
 fn check_growth(step: &Step, key: &SlotKey) -> Result<()> {

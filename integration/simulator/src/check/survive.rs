@@ -12,7 +12,8 @@ use drover_model::{
 };
 
 use super::Step;
-use super::facts::{allows, has_room, keeps_apart};
+use super::facts::{allows, has_room, is_rack_full, keeps_apart};
+use super::preemption::staying;
 use super::processes::Processes;
 
 #[derive(Default)]
@@ -150,11 +151,16 @@ fn check_placement(step: &Step, alloc: &Allocation) -> Result<()> {
     ensure!(node.status == NodeStatus::Ready && node.eligible, "{name} was placed on a node that takes no work");
     ensure!(allows(spec, &node.info), "{name} was placed on a node that its job rules out");
 
-    let holders = facts.holding(alloc.node).map(|holder| facts.group(holder));
+    // That nothing starts before what it displaces has exited is checked on the processes.
+    let staying = staying(step, alloc.node);
+    let holders = staying.iter().map(|holder| facts.group(holder));
     ensure!(has_room(&node.info, holders), "{name} overcommits {}", node.info.name);
-    ensure!(are_distinct(facts.holding(alloc.node).flat_map(|holder| &holder.ports)), "{name} got a port that is held");
-    let units = Vec::from_iter(facts.holding(alloc.node).flat_map(Allocation::units));
-    ensure!(BTreeSet::from_iter(&units).len() == units.len(), "{name} got a core or device that is held");
+    // Two of the others may share something, if one waits for the other to exit.
+    let others = || staying.iter().filter(|other| other.id != alloc.id);
+    let ports = BTreeSet::from_iter(others().flat_map(|other| &other.ports));
+    ensure!(are_distinct(ports.into_iter().chain(&alloc.ports)), "{name} got a port that is held");
+    let mut units = BTreeSet::from_iter(others().flat_map(|other| other.units()));
+    ensure!(alloc.units().all(|unit| units.insert(unit)), "{name} got a core or device that is held");
     let wanted: u64 = group.tasks.iter().map(|task| task.whole_units()).sum();
     ensure!(alloc.units().count() as u64 == wanted, "{name} did not get the cores and devices that it asks for");
     let asked: Vec<_> = group.networks.iter().flat_map(|network| &network.ports).collect();
@@ -168,10 +174,15 @@ fn check_placement(step: &Step, alloc: &Allocation) -> Result<()> {
     let is_rival = |other: &&Allocation| {
         other.id != alloc.id && other.slot.job == alloc.slot.job && other.tenancy == Tenancy::Holding
     };
-    // A canary that the same plan placed after a fallback came by its own version's rules, and is judged by those.
-    let came_later = |other: &Allocation| other.version > alloc.version && !step.before.allocs.contains_key(&other.id);
+    // A plan goes by group, members first. What it placed later at another version came by that version's rules.
+    let turn = |alloc: &Allocation| (alloc.slot.group.clone(), facts.is_canary(&alloc.slot));
+    let came_later = |other: &Allocation| {
+        other.version != alloc.version && turn(other) > turn(alloc) && !step.before.allocs.contains_key(&other.id)
+    };
     let mut rivals = facts.holding(alloc.node).filter(is_rival).filter(|other| !came_later(other));
     ensure!(!rivals.any(|other| keeps_apart(spec, &group.name, &other.slot.group)), "{name} breaks distinct_hosts");
+    let others = facts.allocs_of(alloc.slot.job).filter(|it| it.id != alloc.id && it.is_live() && !came_later(it));
+    ensure!(!is_rack_full(facts, spec, &group.name, alloc.node, others), "{name} breaks distinct_property");
     Ok(())
 }
 

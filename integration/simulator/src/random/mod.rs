@@ -27,7 +27,7 @@ const LAST_ECHO: Span = Span::seconds(45);
 const TIME_TO_SETTLE: Span = Span::minutes(20);
 
 /// What a batch must have exercised for its passing to mean something.
-const KINDS: [&str; 24] = [
+const KINDS: [&str; 25] = [
     "automatic revert",
     "block",
     "collection",
@@ -40,6 +40,7 @@ const KINDS: [&str; 24] = [
     "launch",
     "loss",
     "partly refused plan",
+    "preemption",
     "promotion",
     "reconciliation",
     "refusal",

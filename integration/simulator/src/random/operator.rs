@@ -9,8 +9,8 @@ use drover_model::{DispatchInput, Job, JobKey, OperatorCommand, Removal, Span, S
 use crate::recipe;
 use crate::world::World;
 
-/// One choice from each row makes a job. Of these, only the reschedule policy changes later.
-const NATURES: [&[&str]; 10] = [
+/// One choice from each row makes a job. Of these, only the reschedule policy, the priority and the size change later.
+const NATURES: [&[&str]; 12] = [
     &[
         "",
         "",
@@ -30,6 +30,8 @@ const NATURES: [&[&str]; 10] = [
         "sysbatch parameterized max_concurrent=2",
     ],
     &["", "", "tasks=main,side"],
+    &["", "", "", "all_at_once"],
+    &["priority=20", "priority=20 cpu=450", "priority=45", "", "cpu=450", "priority=80 cpu=450"],
     &["", "", "restart.attempts=2", "restart.attempts=1 restart.mode=delay restart.interval=15s"],
     &[
         "",
@@ -68,7 +70,7 @@ const NATURES: [&[&str]; 10] = [
 ];
 
 /// One choice from each row that is picked makes an update.
-const UPDATES: [&[&str]; 10] = [
+const UPDATES: [&[&str]; 12] = [
     &["count=0", "count=1", "count=2", "count=2", "count=3", "count=4", "count=5"],
     &["release=1", "release=2", "release=3"],
     &["cpu=100 memory=100", "cpu=100 memory=100", "cpu=200", "cpu=450", "memory=1500", "cores=1", "gpus=1", "gpus=0"],
@@ -85,6 +87,8 @@ const UPDATES: [&[&str]; 10] = [
     &["ports=none", "ports=none", "ports=80", "ports=dynamic", "ports=20001,dynamic,dynamic"],
     &["groups=a", "groups=a", "groups=a,b", "groups=b"],
     &["priority=20", "priority=50", "priority=80"],
+    &["per_rack=any job_per_rack=any", "per_rack=any job_per_rack=any", "per_rack=1", "per_rack=2", "job_per_rack=2"],
+    &["spread=none prefer=none", "spread=racks", "spread=racks,nodes prefer=r2", "spread=mostly-dc1", "prefer=r1"],
     &["dense_indexes=false", "dense_indexes=false", "dense_indexes"],
 ];
 
@@ -96,6 +100,7 @@ const NODES: [&str; 4] = [
     "cpu=2000 disk=1000 gpus=1",
     "cpu=3000 datacenter=dc2 cores=8 gpus=8",
 ];
+const SCHEDULERS: [&str; 5] = ["", "spread", "service", "service batch sysbatch", "spread service batch sysbatch"];
 /// Two have one ID, in different namespaces.
 const JOBS: [&str; 4] = ["web", "other/web", "work", "other/jobs"];
 
@@ -117,6 +122,7 @@ impl Operator {
         for _ in 0..world.rng.usize(1..=5) {
             add_node(world)?;
         }
+        configure_scheduler(world)?;
         let mut operator = Self { jobs: Vec::new() };
         for name in &JOBS[..world.rng.usize(1..=JOBS.len())] {
             let mut job = recipe::plain_job(recipe::job_key(name));
@@ -134,6 +140,9 @@ impl Operator {
     }
 
     pub fn act(&mut self, world: &mut World) -> Result<()> {
+        if world.one_in(30) {
+            return configure_scheduler(world);
+        }
         let position = world.rng.usize(..self.jobs.len());
         let job = &mut self.jobs[position];
         let command = match world.rng.u32(..37) {
@@ -175,8 +184,14 @@ impl Operator {
 }
 
 fn add_node(world: &mut World) -> Result<()> {
-    let settings = pick(world, &NODES).unwrap_or_default();
-    world.add_machine(&format!("node-{}", world.machines.len() + 1), settings)
+    let settings = format!("{} rack=r{}", pick(world, &NODES).unwrap_or_default(), world.rng.u8(1..=3));
+    world.add_machine(&format!("node-{}", world.machines.len() + 1), &settings)
+}
+
+fn configure_scheduler(world: &mut World) -> Result<()> {
+    let config = recipe::scheduler_config(pick(world, &SCHEDULERS).unwrap_or_default())?;
+    world.operate(OperatorCommand::ConfigureScheduler { config, expect: None });
+    Ok(())
 }
 
 /// Launches a child of a parent, and scales any other job.

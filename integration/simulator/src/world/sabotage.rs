@@ -16,7 +16,7 @@ impl World {
         let node = self.machines[self.rng.usize(..self.machines.len())].info.id;
         let (index, group) = (self.rng.u32(..6), self.rng.usize(..plan.groups.len()));
         let steps = &mut plan.groups[group];
-        match self.rng.u32(..11) {
+        match self.rng.u32(..12) {
             0 => steps.place.iter_mut().for_each(|placement| placement.node = node),
             1 => steps.place.iter_mut().for_each(|placement| placement.ports.fill(20_001)),
             2 => steps.place.extend(steps.place.first().cloned()),
@@ -28,6 +28,7 @@ impl World {
                     node,
                     ports: ports.clone(),
                     hardware: hardware.clone(),
+                    displaces: Vec::new(),
                 }));
             }
             4 => steps.retire = vec![index],
@@ -36,6 +37,14 @@ impl World {
             7 => steps.replace.append(&mut steps.update),
             8 => (steps.place, steps.unplaced) = (Vec::new(), Some(Unplaced::default())),
             9 => plan.groups.clear(),
+            10 => {
+                // It names for eviction whatever runs on the node, or anywhere.
+                let (facts, anywhere) = (self.checker.facts(), index == 0);
+                for placement in &mut steps.place {
+                    let named = facts.allocs.values().filter(|alloc| anywhere || alloc.node == node);
+                    (placement.node, placement.displaces) = (node, named.map(|alloc| alloc.id).collect());
+                }
+            }
             _ => {
                 // It forges the fence, and claims to have seen everything.
                 plan.seen = self.state.ledger.index();

@@ -33,6 +33,8 @@ impl Offer {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Errand {
     Start,
+    /// The room is too little, but may be enough with that of work which it can displace.
+    Preempt,
     /// It does not fit, and may claim a node before smaller work takes the room.
     Claim,
     /// Its claim may no longer be of use.
@@ -43,12 +45,13 @@ pub(super) enum Errand {
 pub(super) struct Line {
     pub wakes_on: Resources,
     /// At this index no node could take this shape.
-    tried: Index,
+    pub tried: Index,
     /// The job that found so, if it gave way to a claim: those before it might not have had to.
     yielder: Option<Rank>,
     /// The nodes that it was allowed on then, if they were few.
     only_on: Option<Vec<NodeId>>,
     fits_an_empty_node: bool,
+    pub preempts: bool,
     /// It lacks something of which the broker does not know how much is free, so its jobs are woken one after another.
     pub singly: bool,
     /// The latest room that one of its jobs was woken for.
@@ -70,6 +73,7 @@ impl Line {
             (self.tried, self.yielder) = (planned, yielded.then_some(rank));
             (self.wakes_on, self.only_on) = (unplaced.wakes_on, unplaced.only_on.clone());
             self.fits_an_empty_node = unplaced.largest.covers(unplaced.need);
+            self.preempts = unplaced.preempts;
             self.singly =
                 unplaced.exhausted.keys().any(|lack| matches!(lack, Lack::Cores { .. } | Lack::Device { .. }));
         }
@@ -78,8 +82,13 @@ impl Line {
     /// What its first job could do about this room.
     pub fn errand(&self, node: NodeId, offer: &Offer) -> Option<Errand> {
         let is_allowed = || self.only_on.as_ref().is_none_or(|nodes| nodes.binary_search(&node).is_ok());
+        let is_untried = || self.tried < offer.opened || (self.tried < offer.grew && is_allowed());
         if offer.left().covers(self.wakes_on) {
-            return (self.tried < offer.opened || (self.tried < offer.grew && is_allowed())).then_some(Errand::Start);
+            return is_untried().then_some(Errand::Start);
+        }
+        // Nothing here says how many could start, so they try one at a time.
+        if self.preempts && self.asleep.len() == self.members && is_untried() {
+            return Some(Errand::Preempt);
         }
         let may_claim = self.fits_an_empty_node && !self.cannot_claim && self.claimants == 0 && !offer.was_staked;
         let is_any_left =

@@ -130,6 +130,10 @@ impl Tracker {
         let evals = self.open.range((job, EvalId::MIN)..=(job, EvalId::MAX)).map(|(_, eval)| eval);
         let ready_at = |eval: &Evaluation| match eval.status {
             EvalStatus::Delayed(due) if self.delayed.contains(&(due, job)) => None,
+            // It may not have been allowed to preempt when it was planned.
+            EvalStatus::Blocked if eval.planned < self.config.modified && self.config.preemption.include(eval.kind) => {
+                Some(self.config.modified.max(eval.stamp.modified))
+            }
             EvalStatus::Blocked => self.waitlist.woken_at(job).map(|index| index.max(eval.stamp.modified)),
             _ => Some(eval.stamp.modified),
         };

@@ -101,6 +101,11 @@ impl Waitlist {
             line.asleep.remove(&waiter.rank);
             line.members -= 1;
             line.claimants -= usize::from(claim.is_some());
+            // The next of the line has not been told of any room that appeared while this one was awake.
+            if line.preempts && waiter.woken.is_some() && next.is_empty() && !line.asleep.is_empty() {
+                let untried = self.by_growth.range((line.tried.next(), NodeId::MIN)..);
+                self.unmatched.extend(untried.map(|&(_, node)| node));
+            }
             if line.members == 0 {
                 self.lines.remove(&key);
             }
@@ -174,8 +179,8 @@ impl Waitlist {
 
         let lacks = self.jobs.get(&job)?.lacks.iter().filter(|it| it.shape == *shape);
         let count = offer.left().how_many(line.wakes_on).min(lacks.map(|it| u64::from(it.count)).sum());
-        // Smaller work waits for the claim to be made.
-        let amount = if errand == Errand::Claim { offer.left() } else { line.wakes_on.times(count) };
+        // Smaller work waits for the claim to be made, or the preemption to be tried.
+        let amount = if errand == Errand::Start { line.wakes_on.times(count) } else { offer.left() };
         offer.promised = offer.promised + amount;
         offer.was_staked |= errand == Errand::Claim;
         let single = line.singly.then_some(*shape);

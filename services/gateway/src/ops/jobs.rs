@@ -39,7 +39,10 @@ impl Gateway {
         self.admit(|| job.need()).await?;
         let pools = self.read_unchecked(Query::NodePools { prefix: job.pool().into() }, at_once(false)).await?;
         crate::view::only_pool(&pools, job.pool())?;
-        let preview = self.link.preview(&job).await?;
+        let mut preview = self.link.preview(&job).await?;
+        for group in &mut preview.groups {
+            group.victims.retain(|victim| self.require(&Need::within(Some(&victim.job.namespace), ReadJob)).is_ok());
+        }
         warnings.extend(self.fleet_warnings(&job).await?);
         self.work_on_job(false, move || Planned {
             key: job.key(),

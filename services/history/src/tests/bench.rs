@@ -79,7 +79,7 @@ impl Bench {
 
     pub fn place(&mut self, key: &JobKey, node: NodeId) -> AllocId {
         let job = self.ledger.job_named(key).unwrap().clone();
-        let place = vec![Placement { index: 0, node, ports: Vec::new(), hardware: None }];
+        let place = vec![Placement { index: 0, node, ports: Vec::new(), hardware: None, displaces: Vec::new() }];
         let groups = vec![GroupPlan { group: "work".into(), place, ..GroupPlan::default() }];
         let (eval, seen) = (job.evals.iter().next().unwrap(), self.ledger.index());
         self.send(Command::Plan(Plan { eval, job: job.incarnation, revision: job.revision, seen, groups })).unwrap();

@@ -27,7 +27,7 @@ async fn place(gateway: &StateLink, id: &str) {
     let seen = write(gateway, register_job(id, 0)).await.index;
     let query = Query::Job { key: JobKey::new("default", id), with: JobParts { evals: true, ..JobParts::default() } };
     let read = gateway.read(query, ReadOptions::default()).await.unwrap();
-    let place = vec![Placement { index: 0, node: NODE, ports: Vec::new(), hardware: None }];
+    let place = vec![Placement { index: 0, node: NODE, ports: Vec::new(), hardware: None, displaces: Vec::new() }];
     let groups = vec![GroupPlan { group: "g".into(), place, ..GroupPlan::default() }];
     let plan =
         Plan { eval: read.evals[0].id, job: read.jobs[0].incarnation, revision: read.jobs[0].revision, seen, groups };

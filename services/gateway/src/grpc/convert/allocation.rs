@@ -52,6 +52,8 @@ pub fn allocation_from(
         healthy: alloc.trial.as_ref().and_then(|trial| trial.is_healthy()),
         previous_allocation_id: or_empty(alloc.previous),
         next_allocation_id: or_empty(alloc.next),
+        preempted_by_allocation_id: or_empty(alloc.preempted_by()),
+        preempted_allocation_ids: alloc.evicted().iter().map(ToString::to_string).collect(),
         retries: alloc.retries.iter().map(retry).collect(),
         stamp: stamp(alloc.stamp),
     }
@@ -71,6 +73,7 @@ fn state(alloc: &Allocation) -> (AllocationState, String) {
         let (state, reason) = match alloc {
             Allocation { cut_off: Some(_), .. } => (AllocationState::Unknown, "unknown: its node is silent"),
             Allocation { running_since: Some(_), .. } => (AllocationState::Running, "running"),
+            _ if alloc.is_held_back() => (AllocationState::Pending, "waiting for the work that it displaces to exit"),
             _ if alloc.tasks.iter().any(|task| task.restarts > 0) => (AllocationState::Pending, "waiting to restart"),
             _ => (AllocationState::Pending, "waiting to start"),
         };
@@ -110,6 +113,7 @@ fn stop_reason(reason: StopReason) -> v1::StopReason {
         StopReason::Drained => v1::StopReason::Drained,
         StopReason::Requested => v1::StopReason::Requested,
         StopReason::Withdrawn => v1::StopReason::Withdrawn,
+        StopReason::Preempted => v1::StopReason::Preempted,
         StopReason::NodeLost => v1::StopReason::NodeLost,
         StopReason::Superseded => v1::StopReason::Superseded,
     }

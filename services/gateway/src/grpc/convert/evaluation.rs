@@ -41,6 +41,7 @@ fn trigger(trigger: Trigger) -> v1::Trigger {
         Trigger::NodeDrained => v1::Trigger::NodeDrained,
         Trigger::AllocFailed => v1::Trigger::AllocationFailed,
         Trigger::AllocStopped => v1::Trigger::AllocationStopped,
+        Trigger::Preempted => v1::Trigger::Preempted,
         Trigger::DeploymentMoved => v1::Trigger::DeploymentMoved,
         Trigger::QueuedAllocs => v1::Trigger::UnplacedWork,
     }

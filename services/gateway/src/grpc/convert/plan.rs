@@ -1,7 +1,7 @@
 use std::cmp::Reverse;
 
 use drover_jobspec::{Change, Diff};
-use drover_model::{AllocFate, Fate, GroupPreview};
+use drover_model::{AllocFate, Fate, GroupPreview, Victim};
 use drover_proto::v1::{self, DiffKind};
 
 use super::evaluation::unplaced;
@@ -9,6 +9,7 @@ use crate::view::count;
 
 /// So that a plan fits in one message.
 const MAX_FATES_NAMED: usize = 10_000;
+const MAX_VICTIMS_NAMED: usize = 1000;
 
 pub fn diff(diff: &Diff) -> v1::BlockDiff {
     let fields = diff.fields.iter().map(|field| v1::FieldDiff {
@@ -46,7 +47,21 @@ pub fn group_plans(groups: &[GroupPreview]) -> Vec<v1::GroupPlan> {
     for (at, alloc) in named {
         plans[at].allocations.push(alloc_fate(alloc));
     }
+    let victims = groups.iter().enumerate().flat_map(|(at, group)| group.victims.iter().map(move |it| (at, it)));
+    victims.take(MAX_VICTIMS_NAMED).for_each(|(at, it)| plans[at].victims.push(victim(it)));
     plans
+}
+
+fn victim(victim: &Victim) -> v1::Victim {
+    v1::Victim {
+        allocation_id: victim.alloc.to_string(),
+        namespace: victim.job.namespace.to_string(),
+        job_id: victim.job.id.to_string(),
+        group: victim.group.to_string(),
+        priority: victim.priority.into(),
+        node_id: victim.node.to_string(),
+        node_name: victim.node_name.to_string(),
+    }
 }
 
 fn counts(group: &GroupPreview) -> v1::GroupPlan {
@@ -59,6 +74,8 @@ fn counts(group: &GroupPreview) -> v1::GroupPlan {
         replace: count(group, Fate::Replace),
         stop: count(group, Fate::Stop),
         allocations: Vec::new(),
+        evictions: group.evictions,
+        victims: Vec::new(),
         unplaced: group.unplaced.as_ref().map(unplaced),
         index_gaps: group.gaps.clone(),
     }

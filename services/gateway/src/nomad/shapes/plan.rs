@@ -1,5 +1,5 @@
 use drover_jobspec::Diff;
-use drover_model::{Fate, GroupPreview};
+use drover_model::{Fate, GroupPreview, Victim};
 use serde_json::{Map, Value, json};
 
 use super::evaluation::failed_groups;
@@ -10,15 +10,28 @@ use crate::view::count;
 pub fn plan(planned: &Planned, with_diff: bool) -> Value {
     let groups = &planned.preview.groups;
     let updates = groups.iter().map(|group| (group.group.to_string(), desired_updates(group)));
+    let victims: Vec<_> = groups.iter().flat_map(|group| &group.victims).map(victim).collect();
     json!({
         "Diff": with_diff.then(|| annotated(&planned.diff, groups)),
-        "Annotations": { "DesiredTGUpdates": Map::from_iter(updates), "PreemptedAllocs": null },
+        "Annotations": { "DesiredTGUpdates": Map::from_iter(updates), "PreemptedAllocs": (!victims.is_empty()).then_some(victims) },
         "FailedTGAllocs": failed_groups(groups.iter().filter_map(|group| group.unplaced.as_ref())),
         "CreatedEvals": null,
         "NextPeriodicLaunch": planned.next_launch.map(Text),
         "JobModifyIndex": planned.preview.version_index,
         "Index": planned.preview.version_index,
         "Warnings": warnings(&planned.warnings),
+    })
+}
+
+fn victim(victim: &Victim) -> Value {
+    json!({
+        "ID": victim.alloc,
+        "Namespace": victim.job.namespace,
+        "JobID": victim.job.id,
+        "JobType": victim.kind.name(),
+        "TaskGroup": victim.group,
+        "NodeID": victim.node,
+        "NodeName": victim.node_name,
     })
 }
 
@@ -31,7 +44,7 @@ fn desired_updates(group: &GroupPreview) -> Value {
         "Stop": count(group, Fate::Stop),
         "Migrate": 0,
         "Canary": group.canaries,
-        "Preemptions": 0,
+        "Preemptions": group.evictions,
     })
 }
 
