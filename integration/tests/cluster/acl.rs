@@ -44,7 +44,15 @@ fn nothing_is_served_without_a_token_or_to_one_that_allows_nothing() {
         "BootstrapAcl",
     ];
     // These show a token only its own share, which here is next to nothing.
-    const OWN: [&str; 5] = ["/v1/namespaces", "/v1/acl/policies", "ListNamespaces", "ListAclPolicies", "GetAclToken"];
+    const OWN: [&str; 7] = [
+        "/v1/namespaces",
+        "/v1/node/pools",
+        "/v1/acl/policies",
+        "ListNamespaces",
+        "ListNodePools",
+        "ListAclPolicies",
+        "GetAclToken",
+    ];
     let cluster = cluster().acl().start();
     cluster.run(&cluster.journal.service("web", "stay")).exited(0);
     let [run] = cluster.journal.until_live("web");
