@@ -79,6 +79,7 @@ fn cause(cause: Cause) -> v1::Cause {
         Cause::Dependency => v1::Cause::Dependency,
         Cause::Artifact => v1::Cause::Artifact,
         Cause::Image => v1::Cause::Image,
+        Cause::Preempting => v1::Cause::Preempting,
         Cause::Prestart => v1::Cause::Prestart,
         Cause::DeploymentFailed => v1::Cause::DeploymentFailed,
         Cause::DeploymentPaused => v1::Cause::DeploymentPaused,

@@ -39,6 +39,7 @@ pub enum Cause {
     Held,
     Overlap,
     Stopping,
+    Preempting,
     Starting,
     Deploying,
     Idle,

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use drover_model::job::Group;
 use drover_model::{Allocation, CutOff, Outcome, Slot, SlotState, StopReason, Timestamp};
 
-use super::{Cause, Example, Finding, tasks};
+use super::{Cause, Example, Finding, counted, tasks};
 use crate::view::JobView;
 
 pub(super) fn of_job(job: JobView, now: Timestamp) -> Vec<Finding> {
@@ -85,6 +85,13 @@ fn of_live(job: JobView, alloc: &Allocation, now: Timestamp) -> Vec<Finding> {
     } else if let Some(reason) = alloc.stop {
         let cause = if reason == StopReason::Drained { Cause::NodeDraining } else { Cause::Stopping };
         return vec![cause.says(format!("asked to stop because {reason}, and not yet exited"))];
+    } else if alloc.is_held_back() {
+        let finding = Cause::Preempting.says("placed, and waiting for the work that it preempts to exit");
+        let finding = finding.detail(format!(
+            "It takes the room of {}.",
+            counted(alloc.awaits().len() as u64, "allocation", "allocations")
+        ));
+        return vec![Finding { since: Some(alloc.stamp.created_at), ..finding }];
     }
     let spec = job.excerpt.referenced.specs.get(&alloc.spec).map_or(job.spec, |spec| &spec.job);
     let mut found = spec.group(&alloc.slot.group).map(|group| tasks::of_alloc(alloc, group, now)).unwrap_or_default();

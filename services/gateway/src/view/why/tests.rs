@@ -205,6 +205,11 @@ fn failures_say_what_comes_next_and_nodes_what_became_of_them() {
     assert_eq!(cause(SlotState::Done, &|it| it.outcome = Some(Outcome::Succeeded)), Cause::Succeeded);
     assert_eq!(cause(SlotState::Vacant, &|it| it.outcome = Some(Outcome::Lost)), Cause::NodeLost);
     assert_eq!(cause(SlotState::Filled, &|it| it.stop = Some(StopReason::Drained)), Cause::NodeDraining);
+    let preempted =
+        |it: &mut Allocation| (it.outcome, it.stop) = (Some(Outcome::Interrupted), Some(StopReason::Preempted));
+    assert_eq!(cause(SlotState::Vacant, &preempted), Cause::Displaced);
+    let preemption = Some(Box::new(Preemption { awaits: vec![AllocId::MAX], ..Preemption::default() }));
+    assert_eq!(cause(SlotState::Filled, &|it| it.preemption = preemption.clone()), Cause::Preempting);
     let cut_off = Some(CutOff { since: NOW, lost_at: None });
     assert_eq!(cause(SlotState::Filled, &|it| it.cut_off = cut_off), Cause::NodeDisconnected);
 }
