@@ -12,7 +12,7 @@ use tonic::{Request, Response};
 use super::{Answer, Api, Stream, convert, paging, updates};
 use crate::error::{Error, Result};
 use crate::filter::Filter;
-use crate::nomad::sift;
+use crate::nomad::{ListedJob, sift};
 use crate::ops::{self, Inputs, Named, Planned, RestartAsk, Source, Verdict};
 use crate::view::JobView;
 
@@ -89,11 +89,13 @@ impl JobService for Api {
         // A child's ID starts with its parent's.
         let prefix = if prefix.is_empty() && !parent_id.is_empty() { format!("{parent_id}/") } else { prefix };
         let query = Query::Jobs { namespace: ops::namespace_or_all(&namespace), prefix: prefix.into() };
+        let may_read_jobs_in = self.0.may_read_jobs_in()?;
         self.answer(query, stale, move |excerpt| {
             let found = JobView::all(excerpt).filter(|job| Some(&job.record.key) > after.as_ref());
             let found = found.filter(|job| parent_id.is_empty() || job.parent_id() == parent_id);
             let found = found.filter(|job| node_pool.is_empty() || job.spec.pool() == node_pool);
-            let found = sift(found, filter.as_ref())?.into_iter().map(convert::job);
+            let found = found.map(|job| ListedJob { job, may_read_jobs_in: &may_read_jobs_in });
+            let found = sift(found, filter.as_ref())?.into_iter().map(|listed| convert::job(listed.job));
             let (jobs, next_page_token) = paging::page(found, page_size, |job| format!("{}/{}", job.namespace, job.id));
             Ok(ListJobsResponse { jobs, next_page_token })
         })

@@ -5,7 +5,7 @@ use drover_model::{Excerpt, JobParts, Query};
 use serde_json::{Value, json};
 
 use super::call::Call;
-use super::shapes::{self, StubParts};
+use super::shapes::{self, ListedJob, StubParts};
 use crate::error::{Kind, Result};
 use crate::ops;
 use crate::view::{AllocView, JobView};
@@ -19,10 +19,16 @@ async fn of_job(call: Call, with: JobParts, render: fn(&Call, &Excerpt) -> Resul
 
 pub async fn list(call: Call) -> Result<Response> {
     let query = Query::Jobs { namespace: ops::namespace_or_all(&call.namespace), prefix: call.prefix() };
-    call.answer(query, |call, excerpt| {
+    list_those(call, query, |_, _| true).await
+}
+
+pub async fn list_those(call: Call, query: Query, is_wanted: fn(&Call, &JobView) -> bool) -> Result<Response> {
+    let may_read_jobs_in = call.gateway.may_read_jobs_in()?;
+    call.answer(query, move |call, excerpt| {
         let meta = call.params.is_set("meta")?;
-        call.list(JobView::all(excerpt), |jobs| {
-            call.json(&Vec::from_iter(jobs.into_iter().map(|job| shapes::job_stub(job, meta))))
+        let jobs = JobView::all(excerpt).filter(|job| is_wanted(call, job));
+        call.list(jobs.map(|job| ListedJob { job, may_read_jobs_in: &may_read_jobs_in }), |page| {
+            call.json(&Vec::from_iter(page.into_iter().map(|listed| shapes::job_stub(listed.job, meta))))
         })
     })
     .await

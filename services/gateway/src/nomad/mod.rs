@@ -43,6 +43,7 @@ use self::call::Call;
 pub use self::listing::sift;
 use self::routes::Miss;
 pub use self::routes::all as routes;
+pub use self::shapes::ListedJob;
 use crate::error::Error;
 use crate::ops::Gateway;
 

@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use super::call::{Call, with_index};
 use super::listing::Row;
-use super::shapes;
+use super::{job_reads, shapes};
 use crate::error::Result;
-use crate::view::{self, JobView};
+use crate::view;
 
 pub async fn list(call: Call) -> Result<Response> {
     let query = Query::NodePools { prefix: call.prefix() };
@@ -55,12 +55,8 @@ pub async fn jobs(call: Call) -> Result<Response> {
     call.gateway.node_pool(&call.id, call.params.switch("stale")?).await?;
     // A pool belongs to no namespace, so with none named it is all of them.
     let namespace = (!["", "*"].contains(&call.namespace.as_str())).then(|| call.namespace.as_str().into());
-    call.answer(Query::Jobs { namespace, prefix: Name::default() }, |call, excerpt| {
-        let meta = call.params.is_set("meta")?;
-        let jobs = JobView::all(excerpt).filter(|job| job.spec.pool() == call.id);
-        call.list(jobs, |page| call.json(&Vec::from_iter(page.into_iter().map(|job| shapes::job_stub(job, meta)))))
-    })
-    .await
+    let query = Query::Jobs { namespace, prefix: Name::default() };
+    job_reads::list_those(call, query, |call, job| job.spec.pool() == call.id).await
 }
 
 fn pool(pool: &NodePool) -> Value {

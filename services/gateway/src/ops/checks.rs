@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use drover_link::ReadOptions;
-use drover_model::access::{Need, Sight};
-use drover_model::{AllocId, DeploymentId, EvalId, Excerpt, Query};
+use drover_model::access::{Capability, Need, Sight};
+use drover_model::{AllocId, DeploymentId, EvalId, Excerpt, Name, Query};
 
 use super::{Gateway, at_once};
 use crate::access::{Caller, denied};
@@ -25,6 +25,15 @@ impl Gateway {
     pub fn caller(&self) -> Result<Option<Arc<Caller>>> {
         let current = || Caller::current().ok_or_else(|| denied("the caller is not known"));
         self.bearers.is_some().then(current).transpose()
+    }
+
+    /// Tells in which namespaces the caller may see inside the jobs that it lists. It works away from the runtime too.
+    pub fn may_read_jobs_in(&self) -> Result<impl Fn(&Name) -> bool + Send + use<>> {
+        let caller = self.caller()?;
+        Ok(move |namespace: &Name| {
+            let need = Need::within(Some(namespace), Capability::ReadJob);
+            caller.as_ref().is_none_or(|caller| caller.permissions().allow(&need))
+        })
     }
 
     /// For the audit trail. It is empty if ACLs are off.

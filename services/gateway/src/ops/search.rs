@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use drover_model::access::{Capability, Need};
+use drover_model::access::Need;
 use drover_model::{Excerpt, Index, Name, NodeId, Query};
 
 use super::scaling::Policy;
@@ -99,11 +99,8 @@ impl Gateway {
                 Err(error) if error.kind == Kind::Forbidden && contexts.len() > 1 => continue,
                 excerpt => excerpt?,
             };
-            let (caller, text, by_name) = (self.caller()?, search.text.clone(), search.is_by_name(context));
-            let may_read_jobs_in = move |namespace: &Name| {
-                let need = Need::within(Some(namespace), Capability::ReadJob);
-                caller.as_ref().is_none_or(|caller| caller.permissions().allow(&need))
-            };
+            let (text, by_name) = (search.text.clone(), search.is_by_name(context));
+            let may_read_jobs_in = self.may_read_jobs_in()?;
             let found = super::translate(excerpt, move |excerpt| {
                 Ok(if by_name {
                     by_names(context, excerpt, &text, &may_read_jobs_in)

@@ -20,6 +20,7 @@ pub use self::allocation::{StubParts, alloc_stubs, allocation};
 pub use self::deployment::deployment;
 pub use self::evaluation::{evaluation, evaluations};
 pub use self::job::{job, job_of, job_stub, summary};
+pub use self::listed::ListedJob;
 pub use self::node::{node, node_stub};
 pub use self::plan::plan;
 pub use self::scaling::{policy, policy_stub, scaling_events};
