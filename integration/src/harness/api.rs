@@ -1,9 +1,11 @@
 //! Calls to one port of a cluster, over HTTP or gRPC.
 
+use std::cell::RefCell;
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
 use drover_serve::tls::{self, Trust};
+use futures_util::future::join_all;
 use http::{HeaderMap, Request, Response, request};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
@@ -167,6 +169,26 @@ impl Api {
     #[track_caller]
     pub fn put(&self, path: &str, body: &Value) -> Value {
         self.send("PUT", path, body).json()
+    }
+
+    /// Puts every body to `path`, from this many callers that each keep a connection. All must succeed.
+    pub fn flood(&self, path: &str, callers: usize, bodies: impl Iterator<Item = String>) {
+        let bodies = RefCell::new(bodies);
+        let caller = || async {
+            let socket = TcpStream::connect(self.address()).await.unwrap();
+            let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(socket)).await.unwrap();
+            tokio::spawn(connection);
+            for body in std::iter::from_fn(|| bodies.borrow_mut().next()) {
+                let request = self.with_token_header(Request::put(path).header("host", self.address()));
+                sender.ready().await.unwrap();
+                let (head, body) = sender.send_request(request.body(body).unwrap()).await.unwrap().into_parts();
+                let body = body.collect().await.unwrap().to_bytes();
+                assert_eq!(head.status, 200, "{path}: {body:?}");
+            }
+        };
+        // On this thread alone, which spares the cores that the cluster needs.
+        let runtime = Builder::new_current_thread().enable_all().build().unwrap();
+        runtime.block_on(join_all(std::iter::repeat_with(caller).take(callers)));
     }
 
     /// For gRPC clients, whose calls go through [`Api::block_on`].

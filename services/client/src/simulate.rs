@@ -1,17 +1,18 @@
 //! Nodes that speak the real protocol, through the real lifecycle, and run nothing.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use anyhow::Result;
 use drover_link::StateLink;
-use drover_model::{DriverHealth, NodeId, NodeInfo, Resources, Role};
+use drover_model::{DriverHealth, NodeId, NodeInfo, Resources, Role, Span, Timestamp};
 use drover_serve::now;
 use futures_util::FutureExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
 use uuid::Uuid;
 
-use crate::lifecycle::{Effect, End, Entry, Event, Exit, Node, Observation, Start, Status};
+use crate::lifecycle::{AttemptId, Effect, End, Entry, Event, Exit, Node, Observation, Start, Status};
 use crate::uplink::{Heard, Uplink, sleep_until};
 
 const NODES_PER_CONNECTION: u32 = 1000;
@@ -40,6 +41,10 @@ pub struct Fleet {
     /// Only stay alive, and leave the work that is placed pending
     #[arg(long)]
     pub idle: bool,
+
+    /// Have every task exit with 0 this long after it starts [default: they run until they are stopped]
+    #[arg(long, value_name = "DURATION", conflicts_with = "idle")]
+    pub finish_after: Option<humantime::Duration>,
 }
 
 /// Runs until it is dropped. It fails only if the state service can't be reached at first.
@@ -61,7 +66,9 @@ pub async fn run(state_addresses: Vec<String>, fleet: Fleet) -> Result<()> {
 struct Phantom {
     node: Node,
     uplink: Uplink,
-    idle: bool,
+    fleet: Fleet,
+    /// The tasks that are to exit by themselves, with their starts, oldest first.
+    finishing: VecDeque<(Timestamp, AttemptId)>,
     /// Given up once it has registered.
     turn: Option<OwnedSemaphorePermit>,
 }
@@ -70,15 +77,16 @@ impl Phantom {
     fn new(link: &StateLink, fleet: Fleet, number: u32, turn: OwnedSemaphorePermit) -> Self {
         let start = Start { now: now(), seed: fastrand::u64(..), rebooted: false, keep_finished: 0 };
         let uplink = Uplink::new(link, Arc::new(node_info(fleet, number)));
-        Self { node: Node::resume([], start), uplink, idle: fleet.idle, turn: Some(turn) }
+        Self { node: Node::resume([], start), uplink, fleet, finishing: VecDeque::new(), turn: Some(turn) }
     }
 
     async fn run(mut self) {
         loop {
             self.advance();
+            let wake = self.node.next_wake().into_iter().chain(self.next_exit()).min();
             let mut heard = tokio::select! {
                 heard = self.uplink.next() => Some(heard),
-                () = sleep_until(self.node.next_wake()) => None,
+                () = sleep_until(wake) => None,
             };
             // It has no logs, so a summons goes unanswered.
             while let Some(Heard::Event(event)) = heard {
@@ -88,9 +96,23 @@ impl Phantom {
         }
     }
 
+    fn next_exit(&self) -> Option<Timestamp> {
+        Some(self.finishing.front()?.0 + Span::from(*self.fleet.finish_after?))
+    }
+
+    fn exit(&mut self, attempt: AttemptId, started_at: Timestamp, signalled_at: Option<Timestamp>) {
+        let exit = Exit { started_at, signalled_at, exited_at: now(), status: Status::Code(0), out_of_memory: false };
+        self.node.handle(Event::Observed(attempt, Observation::Ended(End::Exited(exit))), now());
+    }
+
     /// Its tasks start and stop at once, which calls for further decisions.
     fn advance(&mut self) {
         loop {
+            while self.next_exit().is_some_and(|due| due <= now())
+                && let Some((started_at, attempt)) = self.finishing.pop_front()
+            {
+                self.exit(attempt, started_at, None);
+            }
             let ready = self.node.ready(now());
             // Nothing is stored, but compacting is also what lets go of specifications.
             if ready.entries.iter().any(|entry| matches!(entry, Entry::Forgotten(_))) {
@@ -106,18 +128,17 @@ impl Phantom {
     fn perform(&mut self, effect: Effect) {
         let now = now();
         match effect {
-            Effect::Run(launch) => self.node.handle(Event::Observed(launch.attempt, Observation::Started(now)), now),
-            Effect::Stop(attempt, _) => {
-                let (status, signalled_at) = (Status::Code(0), Some(now));
-                let exit = Exit { started_at: now, signalled_at, exited_at: now, status, out_of_memory: false };
-                self.node.handle(Event::Observed(attempt, Observation::Ended(End::Exited(exit))), now);
+            Effect::Run(launch) => {
+                self.finishing.extend(self.fleet.finish_after.map(|_| (now, launch.attempt)));
+                self.node.handle(Event::Observed(launch.attempt, Observation::Started(now)), now);
             }
+            Effect::Stop(attempt, _) => self.exit(attempt, now, Some(now)),
             Effect::Register(message) => self.uplink.register(message),
             Effect::Report(message) => self.uplink.report(message),
             Effect::Attend => {
                 self.turn = None;
                 self.uplink.stay_alive();
-                if !self.idle {
+                if !self.fleet.idle {
                     self.uplink.attend();
                 }
             }
