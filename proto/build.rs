@@ -12,7 +12,14 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let mut compiler = protox::Compiler::new(["."])?;
     compiler.include_source_info(true).include_imports(true).open_files(&files)?;
-    fs::write(Path::new(&env::var("OUT_DIR")?).join("descriptors.bin"), compiler.encode_file_descriptor_set())?;
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    fs::write(out.join("descriptors.bin"), compiler.encode_file_descriptor_set())?;
+    let mut methods = Vec::new();
+    for service in compiler.descriptor_pool().services() {
+        methods.extend(service.methods().map(|method| format!("/{}/{}", service.full_name(), method.name())));
+    }
+    methods.sort();
+    fs::write(out.join("methods.rs"), format!("&{methods:?}"))?;
     tonic_prost_build::configure().bytes(".").compile_fds(compiler.file_descriptor_set())?;
     Ok(())
 }

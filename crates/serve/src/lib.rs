@@ -13,6 +13,7 @@ mod common;
 mod data_dir;
 mod layers;
 mod listener;
+mod reflection;
 mod scrape;
 mod secret;
 mod service;

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use axum::Router;
 use axum::extract::State;
 use axum::response::IntoResponse;
@@ -29,7 +29,7 @@ use tracing_subscriber::prelude::*;
 
 use crate::scrape::{Exposition, Probe};
 use crate::tls::{Holder, Tls};
-use crate::{Common, layers, listener};
+use crate::{Common, layers, listener, reflection};
 
 /// A service that has its port and is about to serve.
 pub struct Service {
@@ -162,7 +162,7 @@ impl Service {
 
     /// For a service that must go on answering while it winds down.
     pub async fn serve_until(self, router: Router, stop: impl Future<Output = ()>) -> Result<()> {
-        let router = with_reflection(router, &self.listed).context("can't describe the gRPC interfaces")?;
+        let router = reflection::add(router, self.listed.clone());
         let guarded = layers::wrap(router, &self.registry, self.max_requests);
         // These two stay outside the limits: they matter most when the service is overloaded.
         let health = HealthServer::new(HealthService::from_health_reporter(self.health.clone()));
@@ -185,22 +185,6 @@ impl Service {
         };
         Ok(listener::serve(self.listener, self.tls, router, stop).await?)
     }
-}
-
-fn with_reflection(router: Router, listed: &[&str]) -> Result<Router> {
-    let everywhere = [
-        tonic_health::pb::health_server::SERVICE_NAME,
-        tonic_reflection::pb::v1::server_reflection_server::SERVICE_NAME,
-    ];
-    let describe = || {
-        let names = listed.iter().chain(&everywhere);
-        names
-            .fold(tonic_reflection::server::Builder::configure(), |builder, &name| builder.with_service_name(name))
-            .register_encoded_file_descriptor_set(drover_proto::DESCRIPTORS)
-            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
-    };
-    let routes = Routes::from(router).add_service(describe().build_v1()?).add_service(describe().build_v1alpha()?);
-    Ok(routes.prepare().into_axum_router())
 }
 
 async fn render(State(exposition): State<Arc<Exposition>>) -> Result<impl IntoResponse, StatusCode> {

@@ -1,15 +1,11 @@
 //! Counts and times requests. No label holds text that a caller chose.
 
-use std::collections::HashSet;
-use std::sync::Arc;
 use std::time::Instant;
 
 use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::Response;
 use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, Opts, Registry};
-use prost::Message;
-use prost_types::FileDescriptorSet;
 use tonic::{Code, Status};
 
 use super::Protocol;
@@ -23,7 +19,6 @@ pub struct RouteLabel(pub &'static str);
 pub struct Metrics {
     answered: IntCounterVec,
     seconds: HistogramVec,
-    methods: Arc<HashSet<String>>,
 }
 
 impl Metrics {
@@ -33,21 +28,8 @@ impl Metrics {
         Self {
             answered: register(registry, IntCounterVec::new(answered, &["route", "code"])),
             seconds: register(registry, HistogramVec::new(seconds.buckets(LATENCY_BUCKETS.into()), &["route"])),
-            methods: Arc::new(method_paths()),
         }
     }
-}
-
-fn method_paths() -> HashSet<String> {
-    let descriptors = FileDescriptorSet::decode(drover_proto::DESCRIPTORS).expect("the build wrote valid descriptors");
-    let mut paths = HashSet::new();
-    for file in &descriptors.file {
-        for service in &file.service {
-            let prefix = format!("/{}.{}", file.package(), service.name());
-            paths.extend(service.method.iter().map(|method| format!("{prefix}/{}", method.name())));
-        }
-    }
-    paths
 }
 
 pub async fn measure(State(metrics): State<Metrics>, request: Request, next: Next) -> Response {
@@ -57,7 +39,7 @@ pub async fn measure(State(metrics): State<Metrics>, request: Request, next: Nex
         Protocol::Grpc => {
             let code = response.headers().get(Status::GRPC_STATUS);
             let code = code.map_or(Code::Ok, |code| Code::from_bytes(code.as_ref()));
-            let known = metrics.methods.contains(uri.path());
+            let known = drover_proto::METHODS.binary_search(&uri.path()).is_ok();
             (if known { uri.path() } else { "other" }, format!("{code:?}"))
         }
         Protocol::Http => {
