@@ -87,6 +87,16 @@ pub enum Feed {
 }
 
 impl Feed {
+    /// What this feed has of a change. Planning does without what tasks have reported, which is most of an allocation.
+    pub fn share_of(self, change: &Change) -> Option<Change> {
+        self.carries(change).then(|| match change {
+            Change::Put(Record::Alloc(alloc)) if self == Self::Planning && !alloc.tasks.is_empty() => {
+                Change::Put(Record::Alloc(Arc::new(Allocation { tasks: Vec::new(), ..Allocation::clone(alloc) })))
+            }
+            _ => change.clone(),
+        })
+    }
+
     pub fn carries(self, change: &Change) -> bool {
         let (Change::Put(record) | Change::Remove(record)) = change else { return self == Self::Queue };
         match record {

@@ -80,7 +80,12 @@ impl World {
     pub fn kill_a_scheduler(&mut self) {
         self.checker.disturbed_until(self.now + LEASE_TIME);
         let mut cache = Ledger::mirroring(self.state.ledger.cursor());
-        self.state.ledger.freeze().records().filter(|c| Feed::Planning.carries(c)).for_each(|c| cache.restore(&c));
+        self.state
+            .ledger
+            .freeze()
+            .records()
+            .filter_map(|c| Feed::Planning.share_of(&c))
+            .for_each(|c| cache.restore(&c));
         let victim = self.rng.usize(..self.scheduling.schedulers.len());
         self.scheduling.schedulers[victim] = Scheduler { cache, ..Scheduler::default() };
         self.dispatch();
@@ -145,7 +150,7 @@ impl World {
         let least = if self.one_in(5) { has } else { has.max(needed.0 as usize) };
         let end = if self.weather.stale { self.rng.usize(least..=all) } else { all };
         for Commit { index, changes } in &self.state.log[has..end] {
-            let changes = changes.iter().filter(|change| Feed::Planning.carries(change)).cloned().collect();
+            let changes = changes.iter().filter_map(|change| Feed::Planning.share_of(change)).collect();
             self.scheduling.schedulers[scheduler].cache.replay(&Commit { index: *index, changes });
         }
     }

@@ -97,8 +97,8 @@ impl Subscriber {
         let cursor = ledger.header().cursor;
         self.replica.metrics.resets.inc();
         self.send(Item::Reset(cursor_to_proto(cursor))).await?;
-        for mut records in chunks(ledger.records().chain(rooms)) {
-            records.retain(|record| feed.carries(record));
+        for records in chunks(ledger.records().chain(rooms)) {
+            let records = Vec::from_iter(records.iter().filter_map(|record| feed.share_of(record)));
             if !records.is_empty() {
                 self.send(Item::Records(records.encode())).await?;
             }

@@ -130,7 +130,7 @@ impl Run {
     fn encode(&self, feed: Feed, seen: Index) -> Bytes {
         let carried = |commit: &Commit| Commit {
             index: commit.index,
-            changes: commit.changes.iter().filter(|change| feed.carries(change)).cloned().collect(),
+            changes: commit.changes.iter().filter_map(|change| feed.share_of(change)).collect(),
         };
         let unseen = self.commits.iter().filter(|commit| commit.index > seen);
         unseen.map(carried).filter(|commit| !commit.changes.is_empty()).collect::<Vec<_>>().encode()
