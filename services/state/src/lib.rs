@@ -44,6 +44,18 @@ async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) 
     tokio::task::spawn_blocking(work).await.expect("blocking work does not panic")
 }
 
+/// Runs `work` on a thread that gives way to the others, and so lengthens no write by much.
+async fn in_background<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    /// On a busy core it still gets a tenth.
+    const NICENESS: i32 = 10;
+    let yielding = move || {
+        // It lasts for the life of the thread, which is why that is not one of the pool's.
+        let _ = rustix::process::nice(NICENESS);
+        work()
+    };
+    blocking(move || std::thread::spawn(yielding).join().expect("background work does not panic")).await
+}
+
 fn too_new(what: &str, format: u32, known: u32) -> io::Error {
     io::Error::other(format!("{what} has format {format}, and this Drover reads up to {known}: upgrade this replica"))
 }

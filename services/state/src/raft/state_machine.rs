@@ -12,9 +12,9 @@ use openraft::{EntryPayload, RaftSnapshotBuilder, StoredMembership};
 use prometheus::Histogram;
 
 use super::{LogId, Snapshot, SnapshotMeta, Snapshots, Types};
-use crate::blocking;
 use crate::machine::{Committed, Keeper};
 use crate::metrics::Metrics;
+use crate::{blocking, in_background};
 
 /// Reads get a turn with the keeper after this many.
 const MAX_ENTRIES_AT_ONCE: usize = 32;
@@ -111,6 +111,6 @@ impl RaftSnapshotBuilder<Types> for SnapshotBuilder {
     async fn build_snapshot(&mut self) -> io::Result<Snapshot> {
         let _timer = self.seconds.start_timer();
         let (snapshots, meta, ledger) = (self.snapshots.clone(), self.meta.clone(), self.ledger.clone());
-        blocking(move || snapshots.build(meta, &ledger)).await
+        in_background(move || snapshots.build(meta, &ledger)).await
     }
 }

@@ -20,11 +20,11 @@ use tokio_util::io::ReaderStream;
 use tonic::{Status, Streaming};
 use uuid::Uuid;
 
-use crate::blocking;
 use crate::leader::not_leader;
 use crate::machine::BATCH_FORMAT;
 use crate::raft::{EncodedBatch, Replies, snapshots};
 use crate::replica::Replica;
+use crate::{blocking, in_background};
 
 /// What a snapshot file holds.
 pub struct Inventory {
@@ -60,7 +60,7 @@ pub async fn save(replica: &Replica, stale: bool) -> Result<BoxStream<'static, R
     }
     let (ledger, file) =
         (replica.keeper.with(|machine| machine.ledger.freeze()).await, replica.snapshots.scratch_file());
-    let written = blocking(move || write(file?, &ledger)).await;
+    let written = in_background(move || write(file?, &ledger)).await;
     let (file, first) = written.map_err(|error| Status::failed_precondition(format!("can't write it: {error}")))?;
     let pieces = ReaderStream::with_capacity(tokio::fs::File::from_std(file), SNAPSHOT_PIECE_BYTES);
     let rest = pieces.map_ok(|piece| SaveResponse { piece, ..SaveResponse::default() }).map_err(Status::from);
