@@ -72,8 +72,9 @@ impl Subscriber {
             None if self.feed == Feed::Recent => self.start_near(after).await?,
             None => self.reset().await?,
         };
+        let reader = changes.reader(self.feed);
         loop {
-            let (commits, through) = changes.next(self.feed, seen).await?;
+            let (commits, through) = changes.next(&reader, seen).await?;
             self.send(Item::Commits(Commits { commits, through: through.0 })).await?;
             seen = through;
         }

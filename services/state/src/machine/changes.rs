@@ -1,6 +1,6 @@
 //! The latest commits, which subscribers read at their own pace. Writing never waits for them.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -20,6 +20,14 @@ pub struct ChangeLog {
     ring: Mutex<Ring>,
     capacity: u64,
     tip: watch::Sender<Cursor>,
+    audiences: Mutex<HashMap<Feed, Arc<()>>>,
+}
+
+/// One subscriber to a feed.
+pub struct Reader {
+    feed: Feed,
+    /// Shared with the log and the feed's other readers, to count them.
+    audience: Arc<()>,
 }
 
 #[derive(Default)]
@@ -36,7 +44,7 @@ struct Run {
     through: Index,
     commits: Vec<Commit>,
     weight: u64,
-    /// Filled when a subscriber first asks. `None` once the run is old.
+    /// Filled when the first of several subscribers asks. `None` once the run is old.
     encodings: Mutex<Option<Vec<(Feed, Bytes)>>>,
 }
 
@@ -45,7 +53,12 @@ pub struct FellBehind;
 
 impl ChangeLog {
     pub fn new(tip: Cursor, capacity: u64) -> Self {
-        Self { ring: Mutex::new(Ring { start: tip.index, ..Ring::default() }), capacity, tip: watch::Sender::new(tip) }
+        let ring = Mutex::new(Ring { start: tip.index, ..Ring::default() });
+        Self { ring, capacity, tip: watch::Sender::new(tip), audiences: Mutex::default() }
+    }
+
+    pub fn reader(&self, feed: Feed) -> Reader {
+        Reader { feed, audience: self.audiences.lock().entry(feed).or_default().clone() }
     }
 
     /// The newest run always stays, however heavy it is.
@@ -95,32 +108,29 @@ impl ChangeLog {
         Cursor { index: index.max(self.ring.lock().start).min(tip.index), ..tip }
     }
 
-    /// Waits for commits after `seen`. Returns what they have for `feed`, encoded, and the index that they reach.
-    pub async fn next(&self, feed: Feed, seen: Index) -> Result<(Bytes, Index), FellBehind> {
+    /// Waits for commits after `seen`. Returns what they have for the reader, encoded, and the index that they reach.
+    pub async fn next(&self, reader: &Reader, seen: Index) -> Result<(Bytes, Index), FellBehind> {
         let _ = self.tip().wait_for(|tip| tip.index > seen).await;
         let run = {
             let ring = self.ring.lock();
             let run = ring.runs.get(ring.runs.partition_point(|run| run.through <= seen));
             run.filter(|run| run.after <= seen).ok_or(FellBehind)?.clone()
         };
-        let through = run.through;
-        let encoded = match run.weight {
-            ..=MAX_INLINE_WEIGHT => run.encoded(feed, seen),
-            _ => blocking(move || run.encoded(feed, seen)).await,
-        };
+        let (feed, through) = (reader.feed, run.through);
+        let is_shared = seen == run.after && Arc::strong_count(&reader.audience) > 2;
+        let is_light = run.weight <= MAX_INLINE_WEIGHT;
+        let encode = move || if is_shared { run.encoded(feed) } else { run.encode(feed, seen) };
+        let encoded = if is_light { encode() } else { blocking(encode).await };
         Ok((encoded, through))
     }
 }
 
 impl Run {
-    fn encoded(&self, feed: Feed, seen: Index) -> Bytes {
-        if seen != self.after {
-            return self.encode(feed, seen);
-        }
+    fn encoded(&self, feed: Feed) -> Bytes {
         if let Some((_, encoded)) = self.encodings.lock().iter().flatten().find(|(known, _)| *known == feed) {
             return encoded.clone();
         }
-        let encoded = self.encode(feed, seen);
+        let encoded = self.encode(feed, self.after);
         if let Some(encodings) = &mut *self.encodings.lock() {
             encodings.push((feed, encoded.clone()));
         }
@@ -159,7 +169,7 @@ mod tests {
     }
 
     async fn next(log: &ChangeLog, feed: Feed, seen: u64) -> Result<(Vec<u64>, u64), FellBehind> {
-        let (encoded, through) = log.next(feed, Index(seen)).await?;
+        let (encoded, through) = log.next(&log.reader(feed), Index(seen)).await?;
         Ok((Vec::<Commit>::decode(&encoded).unwrap().iter().map(|commit| commit.index.0).collect(), through.0))
     }
 
@@ -176,10 +186,14 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn subscribers_share_an_encoding() {
+    async fn an_encoding_is_kept_only_for_subscribers_to_share() {
         let log = log_through(3);
-        let (first, second) = (log.next(Feed::Queue, Index(0)).await, log.next(Feed::Queue, Index(0)).await);
-        assert_eq!(first.unwrap().0.as_ptr(), second.unwrap().0.as_ptr());
+        let first = log.reader(Feed::Queue);
+        let alone = log.next(&first, Index(0)).await.unwrap().0;
+        let second = log.reader(Feed::Queue);
+        let shared = log.next(&first, Index(0)).await.unwrap().0;
+        assert_ne!(alone.as_ptr(), shared.as_ptr());
+        assert_eq!(log.next(&second, Index(0)).await.unwrap().0.as_ptr(), shared.as_ptr());
     }
 
     #[tokio::test]
