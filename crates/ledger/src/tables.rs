@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use drover_model::{
     AllocId, Allocation, Chronicle, Deployment, DeploymentId, EvalId, Evaluation, Incarnation, Index, JobRecord, Name,
-    Namespace, Node, NodeId, Receipt, Record, RequestId, Slot, SlotKey, Spec, SpecId, Variable, VariableKey,
+    Namespace, Node, NodeId, Receipt, Record, RequestId, SharedAccount, Slot, SlotKey, Spec, SpecId, Variable,
+    VariableKey,
 };
 use imbl::OrdMap;
 
@@ -27,6 +28,7 @@ pub(crate) struct Tables {
     pub evals: OrdMap<EvalId, Arc<Evaluation>>,
     pub deployments: OrdMap<DeploymentId, Arc<Deployment>>,
     pub receipts: OrdMap<RequestId, Arc<Receipt>>,
+    account: SharedAccount,
 }
 
 impl Tables {
@@ -45,7 +47,7 @@ impl Tables {
             Record::Slot(new) => self.slots.insert(new.key.clone(), new).map(Record::Slot),
             Record::Alloc(new) => self.allocs.insert(new.id, new).map(Record::Alloc),
             Record::Chronicle(new) => self.chronicles.insert(new.cursor.index, new).map(Record::Chronicle),
-            Record::Eval(new) => self.evals.insert(new.id, new).map(Record::Eval),
+            Record::Eval(new) => self.evals.insert(new.id, self.account.share(new)).map(Record::Eval),
             Record::Deployment(new) => self.deployments.insert(new.id, new).map(Record::Deployment),
             Record::Receipt(new) => self.receipts.insert(new.request, new).map(Record::Receipt),
         }
@@ -90,6 +92,7 @@ impl Tables {
             evals,
             deployments,
             receipts,
+            account: _,
         } = self;
         (namespaces.values().cloned().map(Record::Namespace))
             .chain(access.records().map(Record::Access))

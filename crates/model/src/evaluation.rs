@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -28,7 +29,7 @@ pub struct Evaluation {
     pub previous: Option<EvalId>,
     /// The blocked evaluation that took over what this one could not place.
     pub blocked: Option<EvalId>,
-    pub unplaced: Vec<Unplaced>,
+    pub unplaced: Arc<[Unplaced]>,
     /// The index that its latest planner had seen. Room that appeared later has not been tried.
     pub planned: Index,
     pub stamp: Stamp,
@@ -37,6 +38,25 @@ pub struct Evaluation {
 impl Evaluation {
     pub fn claims(&self) -> impl Iterator<Item = Claim> {
         self.unplaced.iter().filter_map(|unplaced| unplaced.claim).filter(|_| self.status == EvalStatus::Blocked)
+    }
+}
+
+/// Lets a run of evaluations that say the same hold one copy of it. A parent's children can wait by the million, and the
+/// account of why is the larger part of each.
+#[derive(Clone, Default)]
+pub struct SharedAccount(Arc<[Unplaced]>);
+
+impl SharedAccount {
+    /// An equal evaluation.
+    pub fn share(&mut self, eval: Arc<Evaluation>) -> Arc<Evaluation> {
+        if eval.unplaced.is_empty() {
+            eval
+        } else if eval.unplaced == self.0 {
+            Arc::new(Evaluation { unplaced: self.0.clone(), ..Arc::unwrap_or_clone(eval) })
+        } else {
+            self.0 = eval.unplaced.clone();
+            eval
+        }
     }
 }
 

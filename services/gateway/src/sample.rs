@@ -126,7 +126,7 @@ pub fn blocked_eval() -> Evaluation {
         previous: None,
         blocked: None,
         deployment: None,
-        unplaced: vec![unplaced],
+        unplaced: [unplaced].into(),
         planned: Index(5),
         request: RequestId::MIN,
         stamp: Stamp::new(Index(6), Timestamp(2)),

@@ -89,7 +89,7 @@ impl Census {
         let oldest = self.oldest.entry(wait).or_default();
         *oldest = now.since(since).max(*oldest);
         if eval.status == EvalStatus::Blocked {
-            for unplaced in &eval.unplaced {
+            for unplaced in eval.unplaced.iter() {
                 self.count_unplaced(unplaced);
             }
         }

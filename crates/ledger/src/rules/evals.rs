@@ -82,7 +82,8 @@ impl Tx<'_> {
     pub(crate) fn end_evals(&mut self, id: Incarnation, seen: Index, unplaced: &[Unplaced], due: Option<Timestamp>) {
         let open = self.open_evals(id);
         let previous = open.pending.or(open.delayed);
-        let explain = |eval: &mut Evaluation| (eval.unplaced, eval.planned) = (unplaced.to_vec(), seen);
+        let unplaced = Arc::<[Unplaced]>::from(unplaced);
+        let explain = |eval: &mut Evaluation| (eval.unplaced, eval.planned) = (unplaced.clone(), seen);
 
         let blocked = match (open.blocked, unplaced.is_empty()) {
             (None, true) => None,
@@ -148,7 +149,7 @@ impl Tx<'_> {
             deployment: self.active_deployment(job),
             previous: None,
             blocked: None,
-            unplaced: Vec::new(),
+            unplaced: Arc::default(),
             planned: Index::default(),
             stamp: self.stamp(),
         };

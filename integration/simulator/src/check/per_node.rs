@@ -104,7 +104,8 @@ pub(super) fn check_at_rest(facts: &Facts, id: Incarnation, group: &Group) -> Re
     }
     let is_homeless = group.count > 0 && !facts.slots.keys().any(|key| key.job == id);
     let waiting = due_nodes(facts, id, group).len() + usize::from(is_homeless);
-    let accounts = facts.blocked(id).into_iter().flat_map(|eval| &eval.unplaced).filter(|it| it.group == group.name);
+    let accounts =
+        facts.blocked(id).into_iter().flat_map(|eval| eval.unplaced.iter()).filter(|it| it.group == group.name);
     let said: usize = accounts.map(|unplaced| unplaced.count as usize).sum();
     // What waits for its turn in a deployment does not wait for room.
     let least = if facts.rollout(id, &group.name).is_some() { waiting } else { waiting + outdated };

@@ -80,7 +80,8 @@ fn check_group(facts: &Facts, job: &JobRecord, group: &Group) -> Result<()> {
         members.iter().filter(|slot| slot.state == SlotState::Filled).map(|slot| facts.allocs.get(&slot.current));
     ensure!(filled.clone().all(|alloc| alloc.is_some_and(|alloc| alloc.is_wanted())), "{name} has a dead slot");
     let outdated = filled.flatten().filter(|alloc| alloc.version != job.version.number).count();
-    let accounts = facts.blocked(id).into_iter().flat_map(|eval| &eval.unplaced).filter(|it| it.group == group.name);
+    let accounts =
+        facts.blocked(id).into_iter().flat_map(|eval| eval.unplaced.iter()).filter(|it| it.group == group.name);
     let said: usize = accounts.map(|unplaced| unplaced.count as usize).sum();
     // What waits for its turn in a deployment does not wait for room, though a canary may.
     let true_counts = match facts.rollout(id, &group.name) {

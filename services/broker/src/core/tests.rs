@@ -48,7 +48,7 @@ impl Broker {
             deployment: None,
             previous: None,
             blocked: None,
-            unplaced: Vec::new(),
+            unplaced: Arc::default(),
             planned: self.index,
             stamp: Stamp { created: Index(job), modified: self.index.next(), ..Stamp::default() },
         };
@@ -62,7 +62,7 @@ impl Broker {
 
     fn block(&mut self, job: u64, shape: u64, need: u64) {
         let unplaced = Unplaced { count: 1, need: cpu(need), wakes_on: cpu(need), shape, ..Unplaced::default() };
-        self.eval(job, EvalStatus::Blocked, |eval| eval.unplaced.push(unplaced));
+        self.eval(job, EvalStatus::Blocked, |eval| eval.unplaced = [unplaced].into());
     }
 
     fn room(&mut self, free: u64, growth: Growth) {
@@ -177,7 +177,7 @@ fn work_that_was_planned_before_the_room_appeared_is_woken_at_once() {
     broker.room(100, Growth::Freed);
     assert_eq!(broker.lease(), NONE);
     let unplaced = Unplaced { count: 1, wakes_on: cpu(100), ..Unplaced::default() };
-    broker.eval(1, EvalStatus::Blocked, |eval| (eval.unplaced, eval.planned) = (vec![unplaced], Index(0)));
+    broker.eval(1, EvalStatus::Blocked, |eval| (eval.unplaced, eval.planned) = ([unplaced].into(), Index(0)));
     assert_eq!(broker.lease(), [1]);
 }
 
@@ -194,7 +194,7 @@ fn work_that_a_scheduler_wrongly_called_blocked_is_tried_again() {
 fn room_on_a_node_that_its_constraints_rule_out_wakes_nothing_unless_the_node_changed() {
     let mut broker = Broker::new();
     let unplaced = Unplaced { count: 1, only_on: Some(vec![NodeId::MAX]), ..Unplaced::default() };
-    broker.eval(1, EvalStatus::Blocked, |eval| eval.unplaced.push(unplaced));
+    broker.eval(1, EvalStatus::Blocked, |eval| eval.unplaced = [unplaced].into());
     broker.room(100, Growth::Freed);
     assert_eq!(broker.lease(), NONE);
     broker.room(100, Growth::Opened);
@@ -205,11 +205,11 @@ fn room_on_a_node_that_its_constraints_rule_out_wakes_nothing_unless_the_node_ch
 fn a_large_job_is_asked_to_claim_before_small_ones_get_the_room_and_not_again_if_it_cannot() {
     let mut broker = Broker::new();
     let large = Unplaced { count: 1, need: cpu(900), wakes_on: cpu(900), largest: cpu(1000), ..Unplaced::default() };
-    broker.eval(1, EvalStatus::Blocked, |eval| eval.unplaced.push(large.clone()));
+    broker.eval(1, EvalStatus::Blocked, |eval| eval.unplaced = [large.clone()].into());
     (2..=3).for_each(|job| broker.block(job, 7, 100));
     broker.room(100, Growth::Freed);
     assert_eq!(broker.lease(), [1]);
-    broker.eval(1, EvalStatus::Blocked, |eval| eval.unplaced.push(large.clone()));
+    broker.eval(1, EvalStatus::Blocked, |eval| eval.unplaced = [large.clone()].into());
     broker.release_all(None);
     assert_eq!(broker.lease(), [2]);
     broker.room(0, Growth::None);
@@ -230,9 +230,9 @@ fn a_job_that_gave_way_to_a_claim_answers_only_for_those_behind_it() {
     };
     (1..=1000).for_each(|job| broker.block(job, 7, 100));
     broker.room(100, Growth::Freed);
-    broker.eval(1001, EvalStatus::Blocked, |eval| eval.unplaced.push(yielded.clone()));
+    broker.eval(1001, EvalStatus::Blocked, |eval| eval.unplaced = [yielded.clone()].into());
     assert_eq!(broker.lease(), [1]);
-    broker.eval(1, EvalStatus::Blocked, |eval| eval.unplaced.push(yielded.clone()));
+    broker.eval(1, EvalStatus::Blocked, |eval| eval.unplaced = [yielded.clone()].into());
     assert_eq!(broker.lease(), NONE);
 }
 
@@ -241,11 +241,11 @@ fn jobs_that_wait_for_a_device_are_tried_one_after_another() {
     let mut broker = Broker::new();
     let exhausted = [(Lack::Device { name: "gpu".into(), count: 1 }, 1)].into();
     let unplaced = Unplaced { count: 1, wakes_on: cpu(1), exhausted, ..Unplaced::default() };
-    (1..=100).for_each(|job| broker.eval(job, EvalStatus::Blocked, |eval| eval.unplaced.push(unplaced.clone())));
+    (1..=100).for_each(|job| broker.eval(job, EvalStatus::Blocked, |eval| eval.unplaced = [unplaced.clone()].into()));
     broker.room(1000, Growth::Freed);
     assert_eq!(broker.lease(), [1]);
     broker.set(1, EvalStatus::Complete);
     assert_eq!(broker.lease(), [2]);
-    broker.eval(2, EvalStatus::Blocked, |eval| eval.unplaced.push(unplaced.clone()));
+    broker.eval(2, EvalStatus::Blocked, |eval| eval.unplaced = [unplaced.clone()].into());
     assert_eq!(broker.lease(), NONE);
 }

@@ -5,7 +5,7 @@ use std::mem::take;
 use std::sync::Arc;
 
 use drover_model::{
-    Change, EvalId, EvalStatus, Evaluation, Incarnation, Index, Record, SchedulerConfig, Span, Timestamp,
+    Change, EvalId, EvalStatus, Evaluation, Incarnation, Index, Record, SchedulerConfig, SharedAccount, Span, Timestamp,
 };
 
 use super::waitlist::Waitlist;
@@ -19,6 +19,7 @@ pub struct Tracker {
     index: Index,
     config: SchedulerConfig,
     open: BTreeMap<(Incarnation, EvalId), Arc<Evaluation>>,
+    account: SharedAccount,
     /// Those that are not due yet.
     delayed: BTreeSet<(Timestamp, Incarnation)>,
     waitlist: Waitlist,
@@ -62,7 +63,11 @@ impl Tracker {
 
     fn observe_eval(&mut self, eval: &Arc<Evaluation>) {
         let (job, key) = (eval.job, (eval.job, eval.id));
-        let old = if eval.status.is_open() { self.open.insert(key, eval.clone()) } else { self.open.remove(&key) };
+        let old = if eval.status.is_open() {
+            self.open.insert(key, self.account.share(eval.clone()))
+        } else {
+            self.open.remove(&key)
+        };
         match old.map(|old| old.status) {
             Some(EvalStatus::Delayed(due)) => {
                 self.delayed.remove(&(due, job));

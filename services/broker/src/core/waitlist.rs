@@ -74,7 +74,7 @@ impl Waitlist {
             old.is_some_and(|old| old.woken.is_some_and(|it| it.errand == Errand::Claim) && old.lacks == lacks);
 
         let rank = (Reverse(eval.priority), eval.stamp.created, job);
-        for unplaced in &eval.unplaced {
+        for unplaced in eval.unplaced.iter() {
             let line = self.lines.entry((namespace.clone(), unplaced.shape)).or_default();
             line.learn(rank, eval.planned, unplaced);
             line.asleep.insert(rank);

@@ -63,7 +63,7 @@ fn record(excerpt: &mut Excerpt) -> &mut JobRecord {
 fn blocked(around: Circumstances, edit: impl FnOnce(&mut Unplaced)) -> Finding {
     let mut excerpt = sample::job_excerpt(sample::job(3), GroupSummary { queued: 3, ..GroupSummary::default() });
     let mut eval = sample::blocked_eval();
-    edit(&mut eval.unplaced[0]);
+    edit(&mut Arc::make_mut(&mut eval.unplaced)[0]);
     record(&mut excerpt).evals.blocked = Some(eval.id);
     (excerpt.evals, excerpt.circumstances) = (vec![Arc::new(eval)], Some(Box::new(around)));
     only(&excerpt)
