@@ -53,11 +53,6 @@ impl Ledger {
         self.tables.evals.get(&id)
     }
 
-    /// The evaluations of every job that are pending, delayed or blocked.
-    pub fn unended_evals(&self) -> impl Iterator<Item = &Arc<Evaluation>> {
-        self.indexes.open_evals.iter().filter_map(|&id| self.eval(id))
-    }
-
     /// The blocked evaluations that claim a node. They are few.
     pub fn claimants(&self) -> impl Iterator<Item = &Arc<Evaluation>> {
         self.indexes.claimants.iter().filter_map(|&id| self.eval(id))

@@ -1,6 +1,6 @@
 //! A ledger as a header and a sequence of records: for snapshots, and for subscribers that start afresh.
 
-use drover_model::{Change, Cursor, Epoch, Index, Timestamp};
+use drover_model::{Change, Cursor, Epoch, Evaluation, Index, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::Ledger;
@@ -48,6 +48,10 @@ pub struct Frozen {
 impl Frozen {
     pub fn header(&self) -> Header {
         self.header
+    }
+
+    pub fn evals(&self) -> impl Iterator<Item = &Evaluation> {
+        self.tables.evals.values().map(AsRef::as_ref)
     }
 
     pub fn records(&self) -> impl Iterator<Item = Change> {

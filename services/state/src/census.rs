@@ -10,6 +10,7 @@ use drover_model::{
 use drover_serve::{now, register};
 use prometheus::{GaugeVec, Opts, Registry};
 
+use crate::blocking;
 use crate::machine::Keeper;
 
 /// Operators name the classes, so only this many, of this length, become labels.
@@ -38,22 +39,25 @@ struct Census {
 
 /// A follower shows nothing: it would only repeat the leader, or be out of date.
 pub async fn show(keeper: Keeper, registry: Registry) {
-    let census = keeper.with(|machine| machine.fleet.is_some().then(|| Census::take(&machine.ledger, now()))).await;
-    if let Some(census) = census {
-        census.show(&registry);
-    }
+    let taken = keeper
+        .with(|machine| machine.fleet.is_some().then(|| (Census::of_fleet(&machine.ledger), machine.ledger.freeze())));
+    let Some((mut census, ledger)) = taken.await else { return };
+    // There can be a million, and writes must not wait for them.
+    let counted = blocking(move || {
+        let now = now();
+        ledger.evals().filter(|eval| eval.status.is_open()).for_each(|eval| census.count_eval(eval, now));
+        census
+    });
+    counted.await.show(&registry);
 }
 
 impl Census {
-    fn take(ledger: &Ledger, now: Timestamp) -> Self {
+    fn of_fleet(ledger: &Ledger) -> Self {
         let classes: BTreeSet<&Name> = ledger.nodes().map(|node| &node.info.class).collect();
         let short = classes.into_iter().filter(|class| class.len() <= MAX_CLASS_BYTES);
         let mut census = Self { classes: short.take(MAX_CLASSES).cloned().collect(), ..Self::default() };
         for node in ledger.nodes() {
             census.count_node(node, ledger.usage(node.id()).resources);
-        }
-        for eval in ledger.unended_evals() {
-            census.count_eval(eval, now);
         }
         census
     }
