@@ -73,7 +73,9 @@ impl<'a> Tx<'a> {
         }
     }
 
-    pub fn into_changes(self) -> Vec<Change> {
+    pub fn into_changes(mut self) -> Vec<Change> {
+        // The change log keeps them for a long while.
+        self.changes.shrink_to_fit();
         self.changes
     }
 

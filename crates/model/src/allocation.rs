@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use thin_vec::ThinVec;
 
 use crate::job::{Group, HealthCheck, JobKind};
 use crate::{
@@ -12,6 +13,8 @@ use crate::{
 };
 
 /// "Asked to stop" (`stop`), "how it ended" (`outcome`) and "still holds resources" (`tenancy`) are three facts.
+///
+/// A ledger can hold millions, so what most of them lack is kept behind one pointer.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Allocation {
     pub id: AllocId,
@@ -28,7 +31,7 @@ pub struct Allocation {
     pub previous: Option<AllocId>,
     pub next: Option<AllocId>,
     /// The slot's retry record when this was placed.
-    pub retries: Vec<Retry>,
+    pub retries: ThinVec<Retry>,
     pub stop: Option<StopReason>,
     /// An operator has said that its stop is not to wait.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -51,8 +54,8 @@ pub struct Allocation {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub passing_since: Option<Timestamp>,
     /// The instances that an operator took out of the catalogue. Each stays out until its node withdraws it.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub delisted: Vec<String>,
+    #[serde(default, skip_serializing_if = "ThinVec::is_empty")]
+    pub delisted: ThinVec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub preemption: Option<Box<crate::Preemption>>,
     pub stamp: Stamp,

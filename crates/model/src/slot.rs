@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
+use thin_vec::ThinVec;
 
 use crate::{AllocId, Incarnation, Name, NodeId, Span, Timestamp};
 
@@ -45,12 +46,12 @@ pub struct Slot {
     /// A predecessor that may still run beside `current`: it is cut off, or being drained with `start_first`.
     pub overlap: Option<AllocId>,
     /// The replacements that still count against the reschedule policy, oldest first.
-    pub retries: Vec<Retry>,
+    pub retries: ThinVec<Retry>,
 }
 
 impl Slot {
     pub fn filled(key: SlotKey, first: AllocId) -> Self {
-        Self { key, state: SlotState::Filled, canary: false, current: first, overlap: None, retries: Vec::new() }
+        Self { key, state: SlotState::Filled, canary: false, current: first, overlap: None, retries: ThinVec::new() }
     }
 
     /// For a node that waits for its first allocation.

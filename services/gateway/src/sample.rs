@@ -68,7 +68,7 @@ pub fn slot(index: u32) -> Slot {
         state: SlotState::Filled,
         current: AllocId(id(index)),
         overlap: None,
-        retries: Vec::new(),
+        retries: Default::default(),
     }
 }
 
@@ -85,7 +85,7 @@ pub fn add_alloc(excerpt: &mut Excerpt, index: u32, outcome: Option<Outcome>) {
         hardware: None,
         previous: None,
         next: None,
-        retries: Vec::new(),
+        retries: Default::default(),
         stop: None,
         no_shutdown_delay: false,
         outcome,
@@ -97,7 +97,7 @@ pub fn add_alloc(excerpt: &mut Excerpt, index: u32, outcome: Option<Outcome>) {
         tasks: Vec::new(),
         services: None,
         passing_since: None,
-        delisted: Vec::new(),
+        delisted: Default::default(),
         preemption: None,
         stamp: Stamp::new(Index(6), Timestamp(2)),
     }));

@@ -164,7 +164,7 @@ impl Tx<'_> {
                 self.put_slot(Slot { canary: false, ..slot });
             } else if matches!(slot.state, SlotState::Retrying { .. } | SlotState::Exhausted) {
                 // It was the fallback that failed here.
-                self.put_slot(Slot { state: SlotState::Vacant, retries: Vec::new(), ..slot });
+                self.put_slot(Slot { state: SlotState::Vacant, retries: Default::default(), ..slot });
             }
         }
         self.edit_deployment(deployment.id, |it| {

@@ -156,7 +156,7 @@ impl Tx<'_> {
         let previous = before.as_ref().and_then(Slot::latest);
         let slot = match before {
             Some(slot) => {
-                let retries = self.retries_once_refilled(&slot, &group.reschedule);
+                let retries = self.retries_once_refilled(&slot, &group.reschedule).into();
                 Slot { state: SlotState::Filled, current: id, retries, ..slot }
             }
             None => Slot { canary, ..Slot::filled(key.clone(), id) },
@@ -188,7 +188,7 @@ impl Tx<'_> {
             tasks: Vec::new(),
             services: None,
             passing_since: None,
-            delisted: Vec::new(),
+            delisted: Default::default(),
             preemption,
             stamp: self.stamp(),
         });

@@ -20,7 +20,7 @@ impl Tx<'_> {
 
     /// The slot's retry record once an allocation is placed in it now.
     pub(crate) fn retries_once_refilled(&self, slot: &Slot, policy: &ReschedulePolicy) -> Vec<Retry> {
-        let mut retries = slot.retries.clone();
+        let mut retries = slot.retries.to_vec();
         if let SlotState::Retrying { node, delay, .. } = slot.state {
             retries.push(Retry { at: self.now, failed: slot.current, node, delay });
             let counting = retries.iter().filter(|retry| counts(retry, policy, self.now)).count();

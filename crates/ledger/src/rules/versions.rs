@@ -41,7 +41,7 @@ impl Tx<'_> {
             let renewal = Renewal::of(old, &new, group);
             for slot in slots.iter().filter(|slot| slot.key.group == group.name) {
                 if let Some(state) = renewal.state(slot) {
-                    self.put_slot(Slot { state, retries: Vec::new(), ..slot.clone() });
+                    self.put_slot(Slot { state, retries: Default::default(), ..slot.clone() });
                     self.drop_if_renewed_in_vain(&slot.key, state);
                 }
             }

@@ -194,7 +194,7 @@ fn failures_say_what_comes_next_and_nodes_what_became_of_them() {
         }
         _ => {
             let retry = Retry { at: NOW, failed: sample::slot(0).current, node: alloc.node, delay: Span::ZERO };
-            (alloc.retries, alloc.stamp.created_at) = (vec![retry], NOW);
+            (alloc.retries, alloc.stamp.created_at) = ([retry].into(), NOW);
         }
     });
     replaced.slots.remove(0);
