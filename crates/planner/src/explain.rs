@@ -41,7 +41,7 @@ impl Placer<'_, '_> {
         unplaced
     }
 
-    fn shape(&self, only_for: Option<Incarnation>, reach: Option<u8>) -> u64 {
+    pub fn shape(&self, only_for: Option<Incarnation>, reach: Option<u8>) -> u64 {
         let mut hasher = Xxh3Default::new();
         let ports: Vec<_> = self.ask.ports.iter().map(|port| port.fixed).collect();
         (self.pool.key, self.ask.resources, ports, only_for.map(|job| (job, &self.group.name))).hash(&mut hasher);

@@ -81,6 +81,13 @@ impl Placer<'_, '_> {
         })
     }
 
+    /// Equal for placers that rank the nodes alike. `None` if the ranking has something of this job's own in it.
+    pub fn likeness(&self) -> Option<u64> {
+        let is_plain = self.liking.is_none() && self.balance.axes.is_empty() && self.balance.quotas.is_empty();
+        let is_alone = self.residents.is_empty() && self.ask.yields_to.is_empty();
+        (is_plain && is_alone && self.ask.hardware.is_none()).then(|| self.shape(None, self.reach))
+    }
+
     /// The rule by which the job's own allocations keep the group off the node.
     pub fn excluded_by(&self, at: Position) -> Option<String> {
         if self.shares_host(at) {

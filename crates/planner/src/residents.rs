@@ -65,6 +65,10 @@ impl Residents {
         self.arrived.push((cohort.clone(), fleet.nodes[at].id));
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.holders.is_empty()
+    }
+
     pub fn at(&self, at: Position) -> impl Iterator<Item = (&Name, u32)> {
         let counts = self.holders.get(&at).into_iter().flatten();
         counts.map(|(group, &count)| (group, count)).filter(|&(_, count)| count > 0)

@@ -25,6 +25,8 @@ pub struct Round<'a> {
     /// One for each node of the fleet.
     sites: Vec<Site<'a>>,
     pub(crate) evictions: Evictions<'a>,
+    /// The last placer's, with its likeness. A stream of small jobs ranks the fleet once a round, and not once a job.
+    last_search: Option<(u64, Search)>,
     now: Timestamp,
     rng: Rng,
 }
@@ -39,7 +41,7 @@ struct Draft<'s> {
 impl<'a> Round<'a> {
     pub(crate) fn new(view: &'a Ledger, fleet: &'a mut Fleet, now: Timestamp, seed: u64) -> Self {
         let sites = fleet.nodes.iter().map(|node| Site::new(node, view.usage(node.id))).collect();
-        Self { view, fleet, sites, evictions: Evictions::default(), now, rng: Rng::with_seed(seed) }
+        Self { view, fleet, sites, evictions: Evictions::default(), last_search: None, now, rng: Rng::with_seed(seed) }
     }
 
     /// `None` if the job has no open evaluation: another scheduler got there first, or the job was stopped.
@@ -116,8 +118,12 @@ impl<'a> Round<'a> {
 
     fn fill_openings(&mut self, draft: &mut Draft, spec: &Job, group: &Group, work: &GroupWork, plan: &mut GroupPlan) {
         let (view, job, mut steps_left) = (self.view, draft.subject.job, draft.steps_left);
-        let subject = draft.subject;
+        let (subject, last_search) = (draft.subject, self.last_search.take());
         let mut placer = self.placer(draft, spec, group, plan.canaries);
+        // After one placement the chosen node is still on top, and is judged again. A second would leave a peer's penalty.
+        let is_single = work.open.len() == 1 && work.open.values().all(|it| it.node.is_none() && it.reserved.is_none());
+        let likeness = placer.likeness().filter(|_| is_single && !group.ephemeral_disk.is_handed_on());
+        placer.search = last_search.filter(|(of, _)| Some(*of) == likeness).map(|(_, it)| it).unwrap_or_default();
         let mut is_full = false;
         for (&index, opening) in &work.open {
             if steps_left == 0 {
@@ -143,6 +149,9 @@ impl<'a> Round<'a> {
         if let Some(unplaced) = plan.unplaced.as_mut().filter(|_| plan.place.is_empty()) {
             unplaced.claim = placer.stake(subject);
         }
+        // Whatever was displaced may have left room on a node that the ranking had dropped.
+        let has_displaced = plan.place.iter().any(|placement| !placement.displaces.is_empty());
+        self.last_search = likeness.filter(|_| !has_displaced).map(|likeness| (likeness, placer.search));
         draft.steps_left = steps_left;
     }
 
@@ -188,6 +197,7 @@ impl<'a> Round<'a> {
         group: &'p Group,
         canaries: bool,
     ) -> Placer<'p, 'a> {
+        self.last_search = None;
         let pool = self.fleet.pool(spec, group);
         Placer {
             balance: Balance::new(self.fleet, &pool, spec, group, canaries).counting(self.view, &draft.residents),

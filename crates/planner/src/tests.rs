@@ -88,6 +88,23 @@ fn spread(plans: &[Plan]) -> Vec<u32> {
 }
 
 #[test]
+fn a_round_packs_as_tightly_as_one_round_for_each_job() {
+    for seed in 0..50 {
+        let fullness = |jobs_in_a_round: usize| {
+            let (mut ledger, mut rng) = (cluster(6), fastrand::Rng::with_seed(seed));
+            let mut add = |_| add_job(&mut ledger, 1, [90, 90, 90, 340][rng.usize(..4)], |_| {});
+            for jobs in Vec::from_iter((0..24).map(&mut add)).chunks(jobs_in_a_round) {
+                plan(&ledger, jobs, seed).into_iter().for_each(|plan| _ = send(&mut ledger, Command::Plan(plan)));
+            }
+            let mut used = Vec::from_iter(ledger.nodes().map(|node| ledger.usage(node.id()).resources.cpu_mhz));
+            used.sort();
+            used
+        };
+        assert_eq!(fullness(24), fullness(1), "seed {seed}");
+    }
+}
+
+#[test]
 fn the_jobs_of_a_round_fill_one_node_before_the_next_and_all_fit() {
     let mut ledger = cluster(10);
     let jobs: Vec<_> = (0..10).map(|_| add_job(&mut ledger, 1, 250, |_| {})).collect();
