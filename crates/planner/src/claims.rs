@@ -10,6 +10,7 @@ use drover_model::{Allocation, Claim, Dimension, Evaluation, Lack, StopReason};
 use crate::fleet::Position;
 use crate::placer::Placer;
 use crate::site::Site;
+use crate::turf::Hold;
 
 /// Of the nodes that a group may use, one in this many can be claimed at a time, and always one.
 const NODES_FOR_EACH_CLAIM: usize = 4;
@@ -88,7 +89,7 @@ impl Placer<'_, '_> {
     /// the first to end makes room, and nothing need be kept idle.
     fn could_gather(&self, at: Position) -> bool {
         let (view, node) = (self.view, &self.fleet.nodes[at]);
-        let mut site = Site::new(node, view.usage(node.id));
+        let mut site = Site::new(node, view.usage(node.id), Hold::Own);
         let lack = site.lack_of_room(node, &self.ask);
         if self.is_excluded(at) || matches!(lack, Some(Lack::StaticPort { .. } | Lack::DynamicPorts)) {
             return false;

@@ -21,6 +21,7 @@ mod site;
 mod spread;
 #[cfg(test)]
 mod tests;
+mod turf;
 mod victims;
 
 use drover_ledger::Ledger;
@@ -30,17 +31,24 @@ pub use preview::preview;
 pub use round::Round;
 
 use fleet::Fleet;
+use turf::Turf;
 
-/// Holds only what can be worked out again: which nodes each shape of work may use.
+/// Holds only what it can do without: which nodes each shape of work may use, and which it has lately used.
 #[derive(Default)]
 pub struct Planner {
     fleet: Fleet,
+    turf: Turf,
 }
 
 impl Planner {
     /// Starts a batch of plans, each of which leaves alone the room that those before it take.
     pub fn round<'a>(&'a mut self, view: &'a Ledger, now: Timestamp, seed: u64) -> Round<'a> {
         self.fleet.refresh(view);
-        Round::new(view, &mut self.fleet, now, seed)
+        Round::new(view, &mut self.fleet, &mut self.turf, now, seed)
+    }
+
+    /// Another scheduler has placed work while a round of this one was on its way.
+    pub fn note_rival(&mut self, now: Timestamp) {
+        self.turf.note_rival(now);
     }
 }

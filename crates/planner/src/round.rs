@@ -18,10 +18,12 @@ use crate::fleet::Fleet;
 use crate::placer::{Placer, Search};
 use crate::residents::Residents;
 use crate::site::{Ask, Site};
+use crate::turf::Turf;
 
 pub struct Round<'a> {
     view: &'a Ledger,
     fleet: &'a mut Fleet,
+    turf: &'a mut Turf,
     /// One for each node of the fleet.
     sites: Vec<Site<'a>>,
     pub(crate) evictions: Evictions<'a>,
@@ -39,9 +41,19 @@ struct Draft<'s> {
 }
 
 impl<'a> Round<'a> {
-    pub(crate) fn new(view: &'a Ledger, fleet: &'a mut Fleet, now: Timestamp, seed: u64) -> Self {
-        let sites = fleet.nodes.iter().map(|node| Site::new(node, view.usage(node.id))).collect();
-        Self { view, fleet, sites, evictions: Evictions::default(), last_search: None, now, rng: Rng::with_seed(seed) }
+    pub(crate) fn new(view: &'a Ledger, fleet: &'a mut Fleet, turf: &'a mut Turf, now: Timestamp, seed: u64) -> Self {
+        let hold = turf.survey(view, now);
+        let sites = fleet.nodes.iter().map(move |node| Site::new(node, view.usage(node.id), hold(node.id))).collect();
+        Self {
+            view,
+            fleet,
+            turf,
+            sites,
+            evictions: Evictions::default(),
+            last_search: None,
+            now,
+            rng: Rng::with_seed(seed),
+        }
     }
 
     /// `None` if the job has no open evaluation: another scheduler got there first, or the job was stopped.
@@ -52,6 +64,7 @@ impl<'a> Round<'a> {
         self.now = self.now.max(record.stamp.modified_at);
         let residents = Residents::for_plan(self.view, self.fleet, subject);
         let groups = self.draft(Draft { subject, residents, steps_left: Plan::MAX_STEPS }, &self.reconcile(subject));
+        self.turf.note_use(groups.iter().flat_map(|group| &group.place).map(|placement| placement.node));
         Some(Plan { eval, job, revision: record.revision, seen: self.view.index(), groups })
     }
 

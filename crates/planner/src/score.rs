@@ -3,6 +3,10 @@
 use drover_model::{Algorithm, Dimension, Resources};
 
 use crate::site::Site;
+use crate::turf::Hold;
+
+/// Only a tie-break.
+const RIVALS_NODE: f32 = -0.001;
 
 /// What scorers know of one node, for one group.
 pub(crate) struct Candidate<'a> {
@@ -26,9 +30,12 @@ pub(crate) fn score(candidate: &Candidate) -> i32 {
 fn packing(&Candidate { site, need, algorithm, .. }: &Candidate) -> f32 {
     let share = |d| (site.used + need).get(d) as f32 / site.capacity.get(d).max(1) as f32;
     let fullness = (share(Dimension::Cpu) + share(Dimension::Memory)) / 2.0;
-    match algorithm {
-        Algorithm::Binpack => fullness,
-        Algorithm::Spread => 1.0 - fullness,
+    match (algorithm, site.hold) {
+        (Algorithm::Binpack, Hold::Own) => fullness,
+        // All equal, so that each scheduler takes a different one.
+        (Algorithm::Binpack, Hold::Nobody) => 0.0,
+        (Algorithm::Binpack, Hold::Rival) => RIVALS_NODE,
+        (Algorithm::Spread, _) => 1.0 - fullness,
     }
 }
 

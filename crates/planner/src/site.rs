@@ -7,6 +7,8 @@ use drover_model::job::{Group, Port};
 use drover_model::{Allocation, Claim, Lack, NodeInfo, Pick, Placement, Resources, Size, Wants};
 use fastrand::Rng;
 
+use crate::turf::Hold;
+
 /// What one allocation of a group needs.
 pub(crate) struct Ask<'a> {
     /// Without the CPU of its cores, which differs from node to node.
@@ -39,13 +41,14 @@ impl<'a> Ask<'a> {
 pub(crate) struct Site<'a> {
     pub capacity: Resources,
     pub used: Resources,
+    pub hold: Hold,
     /// Only its ports, cores and devices are kept up to date.
     usage: Cow<'a, Usage>,
 }
 
 impl<'a> Site<'a> {
-    pub fn new(node: &NodeInfo, usage: &'a Usage) -> Self {
-        Self { capacity: node.capacity(), used: usage.resources, usage: Cow::Borrowed(usage) }
+    pub fn new(node: &NodeInfo, usage: &'a Usage, hold: Hold) -> Self {
+        Self { capacity: node.capacity(), used: usage.resources, hold, usage: Cow::Borrowed(usage) }
     }
 
     pub fn free(&self) -> Resources {
@@ -103,7 +106,7 @@ impl<'a> Site<'a> {
             hardware: pick.map(|pick| Box::new(pick.hardware)),
             displaces: Vec::new(),
         };
-        self.used = self.used + ask.resources_on(node);
+        (self.used, self.hold) = (self.used + ask.resources_on(node), Hold::Own);
         if !placement.ports.is_empty() || placement.hardware.is_some() {
             self.usage.to_mut().take(Resources::default(), &placement);
         }

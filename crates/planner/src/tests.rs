@@ -105,6 +105,29 @@ fn a_round_packs_as_tightly_as_one_round_for_each_job() {
 }
 
 #[test]
+fn schedulers_that_know_of_each_other_seldom_collide_and_still_fill_their_nodes() {
+    let contend = |are_wary: bool| {
+        let (mut ledger, mut planners, mut refused) = (cluster(200), <[Planner; 4]>::default(), 0);
+        for turn in 0..50 {
+            let jobs = [(); 4].map(|()| add_job(&mut ledger, 1, 100, |_| {}));
+            let plans = planners.iter_mut().zip(jobs).map(|(planner, job)| {
+                if are_wary {
+                    planner.note_rival(NOW);
+                }
+                planner.round(&ledger, NOW, job.0 + turn).plan(job).unwrap()
+            });
+            for plan in Vec::from_iter(plans) {
+                refused += usize::from(send(&mut ledger, Command::Plan(plan)) != Effect::Plan(PlanResult::Settled));
+            }
+        }
+        (refused, ledger.nodes().filter(|node| ledger.usage(node.id()).resources.cpu_mhz > 0).count())
+    };
+    let ((heedless, _), (wary, nodes)) = (contend(false), contend(true));
+    assert!(heedless > 20 && wary < 10, "of 200 plans, {heedless} were refused, and {wary} with care");
+    assert!(nodes <= 24, "{nodes} nodes hold what 20 could");
+}
+
+#[test]
 fn the_jobs_of_a_round_fill_one_node_before_the_next_and_all_fit() {
     let mut ledger = cluster(10);
     let jobs: Vec<_> = (0..10).map(|_| add_job(&mut ledger, 1, 250, |_| {})).collect();

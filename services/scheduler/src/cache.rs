@@ -2,7 +2,7 @@
 
 use drover_ledger::Ledger;
 use drover_link::{FeedItem, StateLink};
-use drover_model::{Feed, Index};
+use drover_model::{Change, Commit, Feed, Index, Record};
 use futures_util::StreamExt;
 use futures_util::stream::{BoxStream, Fuse};
 
@@ -10,15 +10,21 @@ pub struct Cache {
     feed: Fuse<BoxStream<'static, FeedItem>>,
     ledger: Ledger,
     is_whole: bool,
+    placings: usize,
 }
 
 impl Cache {
     pub fn new(link: &StateLink) -> Self {
-        Self { feed: link.follow(Feed::Planning, None).fuse(), ledger: Ledger::default(), is_whole: false }
+        Self { feed: link.follow(Feed::Planning, None).fuse(), ledger: Ledger::default(), is_whole: false, placings: 0 }
     }
 
     pub fn ledger(&self) -> &Ledger {
         &self.ledger
+    }
+
+    /// How many plans it has seen place anything since it was last asked.
+    pub fn take_placings(&mut self) -> usize {
+        std::mem::take(&mut self.placings)
     }
 
     pub async fn reach(&mut self, index: Index) {
@@ -48,8 +54,13 @@ impl Cache {
             }
             FeedItem::Commits { commits, through } => {
                 commits.iter().for_each(|commit| self.ledger.replay(commit));
+                self.placings += commits.iter().filter(|commit| places_work(commit)).count();
                 self.ledger.advance(through);
             }
         }
     }
+}
+
+fn places_work(Commit { index, changes }: &Commit) -> bool {
+    changes.iter().any(|change| matches!(change, Change::Put(Record::Alloc(alloc)) if alloc.stamp.created == *index))
 }

@@ -58,10 +58,19 @@ impl Worker {
         let mut needed = Index(leases.iter().map(|lease| lease.index).max().unwrap_or_default());
         let mut waiting: VecDeque<_> = leases.into_iter().map(|lease| Attempt { lease, plans: 0 }).collect();
         let mut releases = Vec::new();
+        let mut own_placings = None;
         // Each submission must be in the cache before the next plan, of this batch or another, or its room looks free.
-        while self.catch_up(needed).await && !waiting.is_empty() {
+        while self.catch_up(needed).await {
+            let placings = self.cache.take_placings();
+            if own_placings.is_some_and(|own| placings > own) {
+                self.planner.note_rival(now());
+            }
+            if waiting.is_empty() {
+                break;
+            }
             let seen = self.cache.ledger().index();
             let (attempts, plans) = self.plan_some(&mut waiting, &mut releases);
+            own_placings = Some(plans.iter().filter(|plan| plan.groups.iter().any(|it| !it.place.is_empty())).count());
             let commands = plans.into_iter().map(Command::Plan).collect();
             let replies = match self.cache.follow_during(self.link.propose_all(commands)).await {
                 Ok(replies) => replies,
