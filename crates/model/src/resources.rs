@@ -40,6 +40,7 @@ impl Dimension {
 }
 
 impl Resources {
+    #[inline]
     pub fn get(self, dimension: Dimension) -> u64 {
         match dimension {
             Dimension::Cpu => self.cpu_mhz,
@@ -49,10 +50,12 @@ impl Resources {
     }
 
     /// The first resource of which there is less here than `need`.
+    #[inline]
     pub fn short_of(self, need: Self) -> Option<Dimension> {
         Dimension::ALL.into_iter().find(|&dimension| self.get(dimension) < need.get(dimension))
     }
 
+    #[inline]
     pub fn covers(self, need: Self) -> bool {
         self.short_of(need).is_none()
     }
@@ -74,6 +77,7 @@ impl Resources {
         self.zip(other, u64::max)
     }
 
+    #[inline]
     fn zip(self, other: Self, combine: impl Fn(u64, u64) -> u64) -> Self {
         Self {
             cpu_mhz: combine(self.cpu_mhz, other.cpu_mhz),
@@ -86,6 +90,7 @@ impl Resources {
 impl Add for Resources {
     type Output = Self;
 
+    #[inline]
     fn add(self, other: Self) -> Self {
         self.zip(other, u64::saturating_add)
     }
@@ -94,6 +99,7 @@ impl Add for Resources {
 impl Sub for Resources {
     type Output = Self;
 
+    #[inline]
     fn sub(self, other: Self) -> Self {
         self.zip(other, u64::saturating_sub)
     }
