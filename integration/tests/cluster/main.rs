@@ -28,6 +28,7 @@ mod promises;
 mod regions;
 mod rollouts;
 mod rough_edges;
+mod scale;
 mod services;
 mod survive;
 mod system_jobs;
