@@ -107,12 +107,17 @@ impl Processes {
         let new = || History { node: node.id, launch: launch.clone(), runs: BTreeMap::new(), asked: BTreeMap::new() };
         let history = self.histories.entry(alloc).or_insert_with(new);
         let policy = history.group().tasks[task].restart;
+        let ends = history.runs.values().flat_map(BTreeMap::values).filter_map(|run| Some(run.ended.as_ref()?.0));
+        // A group that starts over waits for the last of its tasks to stop.
+        let follows_the_group = ends.max() == Some(now);
         let runs = history.runs.entry(task).or_default();
         ensure!(runs.keys().all(|&earlier| earlier < number), "attempt {} ran twice", launch.attempt);
         // Each turn allows each task one start that is prompt and spends nothing.
         let (turns, asked) = (self.turns.get(&alloc).map_or(0, BTreeSet::len), history.asked.entry(task).or_default());
         let is_prompt = |last: &Run| last.ended.as_ref().is_some_and(|(at, _)| now.since(*at) < policy.delay);
-        if *asked < turns && runs.values().next_back().is_some_and(|last| is_prompt(last) || last.succeeded()) {
+        if *asked < turns
+            && runs.values().next_back().is_some_and(|last| follows_the_group || is_prompt(last) || last.succeeded())
+        {
             *asked += 1;
         } else if let Some(last) = runs.values().next_back() {
             let gap = last.ended.as_ref().map(|(at, _)| now.since(*at));
