@@ -59,7 +59,7 @@ pub(super) struct Line {
     /// One of its jobs lately found no node to claim.
     pub cannot_claim: bool,
     pub asleep: BTreeSet<Rank>,
-    /// Asleep or woken, and how many of those claim a node.
+    /// Its jobs, asleep or woken, and how many claims they hold.
     pub members: usize,
     pub claimants: usize,
 }

@@ -77,8 +77,7 @@ impl Waitlist {
         for unplaced in eval.unplaced.iter() {
             let line = self.lines.entry((namespace.clone(), unplaced.shape)).or_default();
             line.learn(rank, eval.planned, unplaced);
-            line.asleep.insert(rank);
-            line.members += 1;
+            line.members += usize::from(line.asleep.insert(rank));
             line.claimants += usize::from(unplaced.claim.is_some());
             line.cannot_claim |= was_in_vain;
             self.claims.extend(unplaced.claim.map(|claim| (claim.node, job)));
@@ -95,11 +94,12 @@ impl Waitlist {
     /// `next` is what it will wait for instead.
     fn take_out(&mut self, job: Incarnation, next: &[Lacking]) -> Option<Waiter> {
         let waiter = self.jobs.remove(&job)?;
-        for &Lacking { shape, claim, .. } in &waiter.lacks {
+        for (at, &Lacking { shape, claim, .. }) in waiter.lacks.iter().enumerate() {
             let key = (waiter.namespace.clone(), shape);
             let Some(line) = self.lines.get_mut(&key) else { continue };
             line.asleep.remove(&waiter.rank);
-            line.members -= 1;
+            // A job is in a line once, however many of its groups have that shape.
+            line.members -= usize::from(waiter.lacks[at + 1..].iter().all(|it| it.shape != shape));
             line.claimants -= usize::from(claim.is_some());
             // The next of the line has not been told of any room that appeared while this one was awake.
             if line.preempts && waiter.woken.is_some() && next.is_empty() && !line.asleep.is_empty() {
