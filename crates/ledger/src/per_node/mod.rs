@@ -10,7 +10,8 @@ use std::sync::Arc;
 
 use drover_model::job::Group;
 use drover_model::{
-    Allocation, Index, Name, Node, NodeId, Slot, SlotKey, SlotState, Tenancy, Timestamp, missing_driver, missing_volume,
+    AllocId, Allocation, Index, Name, Node, NodeId, Slot, SlotKey, SlotState, Tenancy, Timestamp, missing_driver,
+    missing_volume,
 };
 
 pub(crate) use index::PerNodeIndex;
@@ -53,11 +54,14 @@ impl Ledger {
             subject.spec.groups.iter().map(|g| (&g.name, Vec::new())).collect();
         focus.seats.iter().for_each(|seat| groups.entry(&seat.slot.key.group).or_default().push(*seat));
 
+        let is_on = |alloc: &&Allocation| subject.spec.group(&alloc.slot.group).is_some_and(|group| group.count > 0);
+        let misfits = self.misfits(subject, focus.seats.iter().filter_map(|seat| seat.wanted).filter(is_on), allows);
+
         let mut cohorts = BTreeMap::new();
         for (name, seats) in groups {
             let (mut work, group) = (GroupWork::default(), subject.spec.group(name));
             if let Some(group) = group.filter(|group| group.count > 0) {
-                self.review_seats(subject, group, &seats, &|node| allows(name, node), &mut work);
+                self.review_seats(subject, group, &seats, &|node| allows(name, node), &misfits, &mut work);
                 let seated: BTreeSet<_> = seats.iter().map(|seat| seat.slot.key.index).collect();
                 let unseated = focus.nodes.iter().filter(|node| !seated.contains(&node.slot_index()));
                 for node in unseated.filter(|node| can_host(node, group) && allows(name, node.id())) {
@@ -122,6 +126,7 @@ impl Ledger {
         group: &Group,
         seats: &[Seat],
         allows: &dyn Fn(NodeId) -> bool,
+        misfits: &BTreeSet<AllocId>,
         work: &mut GroupWork,
     ) {
         // A version that is only previewed has not had its effect on the slots yet.
@@ -136,6 +141,11 @@ impl Ledger {
             let index = slot.key.index;
             let is_owed = subject.spec.kind.runs_to_completion() && slot.latest().is_some() && renewed.is_none();
             match (self.node_of_slot(index).filter(|node| allows(node.id())), outdated) {
+                // It has nowhere to move to. Its node waits for a place under the limit, as it would for a new job.
+                (Some(node), Some(alloc)) if misfits.contains(&alloc.id) => {
+                    work.retire.insert(index, RetireCause::NodeNotAllowed);
+                    work.held_up.extend(can_host(node, group).then_some((index, Holdup::PredecessorStopping)));
+                }
                 (Some(node), Some(alloc)) if !self.is_left_unequipped(node, alloc, group) => {}
                 (Some(node), None) if can_host(node, group) => {
                     self.open_on(subject, group, node, self.opening(slot), work)

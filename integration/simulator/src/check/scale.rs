@@ -98,7 +98,10 @@ fn check_removal(step: &Step, gone: &Slot) -> Result<()> {
     let (name, spec) = (before.name(&gone.key), after.spec(gone.key.job));
     let Some(group) = spec.group(&gone.key.group) else { return Ok(()) };
     if spec.kind.is_per_node() {
-        return super::per_node::check_removal(step, gone, group);
+        let version = after.jobs[&gone.key.job].version.number;
+        let outdated = before.allocs.get(&gone.current).filter(|alloc| alloc.is_wanted() && alloc.version != version);
+        let is_surplus = outdated.is_some_and(|alloc| is_crowded(before, spec, alloc));
+        return if is_surplus { Ok(()) } else { super::per_node::check_removal(step, gone, group) };
     }
     if group.dense_indexes {
         ensure!(gone.key.index >= group.count, "{name} was removed from below the count of a dense group");
