@@ -57,10 +57,11 @@ impl Gateway {
     /// What is doubtful in a valid job, given the nodes that there are.
     pub async fn fleet_warnings(&self, job: &Job) -> Result<Vec<String>> {
         self.require(&Need::Any([SubmitJob, ReadJob].map(|it| Need::within(Some(&job.namespace), it)).into()))?;
-        Ok(missing_drivers(
-            job,
-            &self.read_unchecked(Query::Nodes { prefix: Name::default() }, at_once(true)).await?.nodes,
-        ))
+        let nodes = self.read_unchecked(Query::Nodes { prefix: Name::default() }, at_once(true)).await?.nodes;
+        let pools = self.read_unchecked(Query::NodePools { prefix: job.pool().into() }, at_once(true)).await?;
+        let mut warnings = missing_drivers(job, &nodes);
+        warnings.extend(crate::view::only_pool(&pools, job.pool()).err().map(|missing| missing.message));
+        Ok(warnings)
     }
 
     /// `group` may be empty if the job has only one.
