@@ -2,7 +2,7 @@ use drover_model::{
     AllocId, AllocStatus, DeploymentId, EvalId, Index, NodeId, Outcome, Retry, Span, StopReason, Timestamp,
 };
 use serde::Serialize;
-use serde_json::{Map, Value};
+use serde_json::{Value, json};
 
 use super::resources::{self, Flat};
 use super::task::task_states;
@@ -70,8 +70,8 @@ struct Whole<'a, Stub, ByTask> {
     job: &'a Value,
     resources: Flat<'a>,
     task_resources: ByTask,
-    /// The scores of a placement are not kept, but Nomad's CLI needs an object here.
-    metrics: Map<String, Value>,
+    /// The scores of a placement are not kept. With no node counted, Nomad's CLI would say that none was eligible.
+    metrics: Value,
     alloc_modify_index: Index,
 }
 
@@ -109,7 +109,7 @@ pub fn allocation<'a>(view: AllocView<'a>, job: &'a Value) -> impl Serialize + '
         job,
         resources: resources::flat_total(view),
         task_resources: resources::flat_by_task(view),
-        metrics: Map::new(),
+        metrics: json!({ "NodesEvaluated": 1 }),
         alloc_modify_index: view.alloc.stamp.modified,
     }
 }
