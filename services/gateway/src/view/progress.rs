@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use drover_model::job::Group;
-use drover_model::{Failure, GroupSummary, JobStatus, Outcome, SlotState};
+use drover_model::{Failure, GroupSummary, JobStatus, Outcome, SlotState, Unplaced};
 
 use super::JobView;
 
@@ -85,7 +85,9 @@ impl JobView<'_> {
 
     /// A clause for each state that some of the work is in.
     fn breakdown(&self) -> String {
-        let cause = self.unplaced().iter().flat_map(|unplaced| unplaced.reasons()).next();
+        // Where some nodes are allowed, what they lack is the cause, and not the rules that keep it off the others.
+        let rules = |unplaced: &Unplaced| if unplaced.exhausted.is_empty() { 0 } else { unplaced.filtered.len() };
+        let cause = self.unplaced().iter().find_map(|unplaced| unplaced.reasons().into_iter().nth(rules(unplaced)));
         let queued = match cause {
             Some(cause) => format!("waiting for a node: {cause}"),
             None if self.record.evals.blocked.is_some() => "waiting for a node".to_owned(),
@@ -157,7 +159,9 @@ mod tests {
         assert_eq!(progress(1, queued, unplanned).1, "waiting for a scheduler");
         assert_eq!(progress(1, queued, |_| ()).1, "waiting for a predecessor to exit");
         let blocked = progress(1, queued, |excerpt| {
-            excerpt.evals.push(Arc::new(sample::blocked_eval()));
+            let mut eval = sample::blocked_eval();
+            Arc::make_mut(&mut eval.unplaced)[0].filtered.insert("a constraint".into(), 1);
+            excerpt.evals.push(Arc::new(eval));
             Arc::make_mut(&mut excerpt.jobs[0]).evals.blocked = Some(excerpt.evals[0].id);
         });
         assert_eq!(blocked.1, "waiting for a node: needs 9000 MiB of memory; the largest node has 4096 MiB");
