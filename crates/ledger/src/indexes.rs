@@ -12,6 +12,7 @@ use drover_model::{
 use crate::Usage;
 use crate::backlog::BacklogIndex;
 use crate::catalogue::Catalogue;
+use crate::changed::Changed;
 use crate::per_node::PerNodeIndex;
 
 /// A node that stays down this long is purged, which frees what its lost allocations hold.
@@ -126,26 +127,6 @@ pub(crate) enum Finished {
     Eval(EvalId),
 }
 
-/// When each part of the ledger last changed, for blocking queries. `apply` never reads this: after a restore it is
-/// only an upper bound, and differs between replicas.
-#[derive(Default)]
-pub(crate) struct Changed {
-    pub namespaces: Index,
-    pub access: Index,
-    pub regions: Index,
-    pub variables: Index,
-    pub pools: Index,
-    pub nodes: Index,
-    pub jobs: Index,
-    pub allocs: Index,
-    pub evals: Index,
-    pub deployments: Index,
-    /// Anything of the job: its record, slots, allocations or evaluations.
-    pub job: BTreeMap<Incarnation, Index>,
-    /// The node's record or its allocations.
-    pub node: BTreeMap<NodeId, Index>,
-}
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Edit {
     Add,
@@ -170,12 +151,7 @@ impl Edit {
 
 impl Indexes {
     pub fn starting_at(at: Index) -> Self {
-        let changed = Changed { namespaces: at, nodes: at, jobs: at, allocs: at, evals: at, ..Changed::default() };
-        Self {
-            changed: Changed { access: at, regions: at, pools: at, variables: at, deployments: at, ..changed },
-            catalogue: Catalogue::starting_at(at),
-            ..Self::default()
-        }
+        Self { changed: Changed::starting_at(at), catalogue: Catalogue::starting_at(at), ..Self::default() }
     }
 
     pub fn update(&mut self, old: Option<&Record>, new: Option<&Record>, at: Index) {
@@ -362,44 +338,4 @@ fn is_indexed_alike(old: &Allocation, new: &Allocation) -> bool {
 
 fn verdict_due(alloc: &Allocation) -> Option<Timestamp> {
     alloc.trial.as_ref()?.due().filter(|_| alloc.is_wanted())
-}
-
-impl Changed {
-    fn note(&mut self, record: &Record, edit: Edit, at: Index) {
-        match record {
-            Record::Spec(_) | Record::Receipt(_) | Record::SchedulerConfig(_) => {}
-            Record::Namespace(_) => self.namespaces = at,
-            Record::Access(_) => self.access = at,
-            Record::Region(_) => self.regions = at,
-            Record::Variable(_) => self.variables = at,
-            Record::NodePool(_) => self.pools = at,
-            Record::Node(node) => {
-                self.nodes = at;
-                edit.map(&mut self.node, node.id(), at);
-            }
-            Record::Job(job) => {
-                self.jobs = at;
-                edit.map(&mut self.job, job.incarnation, at);
-            }
-            Record::Chronicle(_) => {}
-            Record::Slot(slot) => self.note_within(slot.key.job, at),
-            Record::Alloc(alloc) => {
-                self.allocs = at;
-                self.note_within(alloc.slot.job, at);
-                self.node.entry(alloc.node).and_modify(|changed| *changed = at);
-            }
-            Record::Deployment(deployment) => {
-                self.deployments = at;
-                self.note_within(deployment.job, at);
-            }
-            Record::Eval(eval) => {
-                self.evals = at;
-                self.note_within(eval.job, at);
-            }
-        }
-    }
-
-    fn note_within(&mut self, job: Incarnation, at: Index) {
-        self.job.entry(job).and_modify(|changed| *changed = at);
-    }
 }

@@ -10,6 +10,7 @@ mod access;
 mod apply;
 mod backlog;
 mod catalogue;
+mod changed;
 mod circumstances;
 mod disks;
 mod duties;
