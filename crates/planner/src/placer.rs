@@ -177,7 +177,7 @@ impl Placer<'_, '_> {
             need: self.ask.resources_on(&self.fleet.nodes[at]),
             device_affinity: self.sites[at].device_affinity(&self.fleet.nodes[at], &self.ask),
             algorithm: self.algorithm,
-            liking: self.liking.as_ref().map_or(0.0, |liking| liking[at]),
+            liking: self.liking.as_ref().map(|liking| liking[at]),
             peers,
             group_count: self.group.count,
         });

@@ -7,14 +7,17 @@ use crate::turf::Hold;
 
 /// Only a tie-break.
 const RIVALS_NODE: f32 = -0.001;
+/// How much more a change in a node's lopsidedness counts than one in its fullness, and the most that it can come to.
+const EVENNESS_WEIGHT: f32 = 8.0;
+const MAX_EVENNESS: f32 = 0.5;
 
 /// What scorers know of one node, for one group.
 pub(crate) struct Candidate<'a> {
     pub site: &'a Site<'a>,
     pub need: Resources,
     pub algorithm: Algorithm,
-    /// From -1 to 1: what the group's affinities make of it.
-    pub liking: f32,
+    /// From -1 to 1: what the group's affinities make of it, if it has any.
+    pub liking: Option<f32>,
     pub device_affinity: f32,
     /// The group's allocations that are there already.
     pub peers: u32,
@@ -23,13 +26,20 @@ pub(crate) struct Candidate<'a> {
 
 /// In millionths, so that scores order exactly and ties are real ties.
 pub(crate) fn score(candidate: &Candidate) -> i32 {
-    ((packing(candidate) + candidate.liking + candidate.device_affinity + anti_affinity(candidate)) * 1e6) as i32
+    // What a job asks for is not to be outvoted by what suits the fleet.
+    let preference = candidate.liking.unwrap_or_else(|| evenness(candidate));
+    ((packing(candidate) + preference + candidate.device_affinity + anti_affinity(candidate)) * 1e6) as i32
+}
+
+/// The shares of the node's CPU and of its memory that `used` comes to.
+fn shares(site: &Site, used: Resources) -> [f32; 2] {
+    [Dimension::Cpu, Dimension::Memory].map(|d| used.get(d) as f32 / site.capacity.get(d).max(1) as f32)
 }
 
 /// From 0 to 1: how full the node would be, or how empty. Filling nodes keeps whole ones free for large work.
 fn packing(&Candidate { site, need, algorithm, .. }: &Candidate) -> f32 {
-    let share = |d| (site.used + need).get(d) as f32 / site.capacity.get(d).max(1) as f32;
-    let fullness = (share(Dimension::Cpu) + share(Dimension::Memory)) / 2.0;
+    let [cpu, memory] = shares(site, site.used + need);
+    let fullness = (cpu + memory) / 2.0;
     match (algorithm, site.hold) {
         (Algorithm::Binpack, Hold::Own) => fullness,
         // All equal, so that each scheduler takes a different one.
@@ -37,6 +47,24 @@ fn packing(&Candidate { site, need, algorithm, .. }: &Candidate) -> f32 {
         (Algorithm::Binpack, Hold::Rival) => RIVALS_NODE,
         (Algorithm::Spread, _) => 1.0 - fullness,
     }
+}
+
+/// Whether the node's CPU and memory would be used more evenly, or less. When one runs out, the rest of the other is lost.
+fn evenness(candidate @ &Candidate { site, need, algorithm, .. }: &Candidate) -> f32 {
+    if algorithm != Algorithm::Binpack {
+        return 0.0;
+    }
+    // It is never a reason to keep half of a group on one node.
+    if anti_affinity(candidate) <= -0.5 {
+        return -MAX_EVENNESS;
+    }
+    let lopsidedness = |used| {
+        let [cpu, memory] = shares(site, used);
+        (cpu - memory).abs()
+    };
+    // Otherwise rival schedulers would all be drawn to the same node.
+    let used = if site.hold == Hold::Own { site.used } else { Resources::default() };
+    (EVENNESS_WEIGHT * (lopsidedness(used) - lopsidedness(used + need))).clamp(-MAX_EVENNESS, MAX_EVENNESS)
 }
 
 /// From -1 to 0: the share of the group that would go down with the node, if it is more than one allocation.

@@ -128,6 +128,25 @@ fn schedulers_that_know_of_each_other_seldom_collide_and_still_fill_their_nodes(
 }
 
 #[test]
+fn work_goes_to_the_nodes_that_are_shaped_like_it_so_that_all_of_it_fits() {
+    let shapes = [(2000, 500), (500, 2000)];
+    for seed in 0..10 {
+        let mut ledger = cluster(0);
+        for (cpu, memory) in shapes.repeat(2) {
+            add_node(&mut ledger, |node| (node.total.cpu_mhz, node.total.memory_mb) = (cpu, memory));
+        }
+        let mut add = |(cpu, memory): (u64, u64)| {
+            add_job(&mut ledger, 1, 10, |job| {
+                let asked = &mut job.groups[0].tasks[0].resources;
+                (asked.cpu_mhz, asked.memory_mb) = (cpu / 10, memory / 10);
+            })
+        };
+        let jobs = Vec::from_iter(shapes.repeat(20).into_iter().map(&mut add));
+        assert_eq!(spread(&plan(&ledger, &jobs, seed)), [10; 4], "seed {seed}");
+    }
+}
+
+#[test]
 fn the_jobs_of_a_round_fill_one_node_before_the_next_and_all_fit() {
     let mut ledger = cluster(10);
     let jobs: Vec<_> = (0..10).map(|_| add_job(&mut ledger, 1, 250, |_| {})).collect();
