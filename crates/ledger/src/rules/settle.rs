@@ -12,11 +12,12 @@ impl Tx<'_> {
         while let Some(deployment) = self.unsettled.deployments.pop_first() {
             self.review(deployment);
         }
+        let restarts: Vec<_> = self.unsettled.jobs.iter().copied().filter(|&job| self.is_restarting(job)).collect();
+        restarts.into_iter().for_each(|job| self.advance_restart(job));
+        // After restarts, so that a drain counts what they have just taken down.
         let mut migrations = take(&mut self.unsettled.migrations);
         migrations.extend(self.unsettled.jobs.iter().filter(|&&job| self.is_migrating(job)));
         migrations.into_iter().for_each(|job| self.migrate(job));
-        let restarts: Vec<_> = self.unsettled.jobs.iter().copied().filter(|&job| self.is_restarting(job)).collect();
-        restarts.into_iter().for_each(|job| self.advance_restart(job));
         self.unsettled.nodes.keys().copied().collect::<Vec<_>>().into_iter().for_each(|node| self.settle_node(node));
 
         // A child's end may let another start, whose status then needs settling in turn.
