@@ -57,7 +57,12 @@ impl Tx<'_> {
         for steps in &plan.groups {
             let Some(work) = work.get_mut(&cohort_of(steps)) else { continue };
             let Some(context) = self.context(plan, steps, work, findings) else { continue };
+            let open = work.open.len();
             taken += self.take_steps(&context, steps, work);
+            // Where it has landed, a fallback may need no more than an update in place.
+            if placing != current && work.open.len() < open {
+                self.trigger(plan.job, Trigger::DeploymentMoved);
+            }
         }
         if job.kind.is_per_node() {
             self.record_survey(plan.job, &work, findings.at);
