@@ -98,6 +98,11 @@ impl Processes {
         self.histories.get(&alloc)
     }
 
+    /// Whether a rolling restart has asked for its work to be done over.
+    pub fn has_had_a_turn(&self, alloc: AllocId) -> bool {
+        self.turns.contains_key(&alloc)
+    }
+
     pub fn running(&self) -> impl Iterator<Item = (AllocId, &History)> {
         self.histories.iter().filter(|(_, history)| history.is_running()).map(|(&id, history)| (id, history))
     }
@@ -107,25 +112,22 @@ impl Processes {
         let new = || History { node: node.id, launch: launch.clone(), runs: BTreeMap::new(), asked: BTreeMap::new() };
         let history = self.histories.entry(alloc).or_insert_with(new);
         let policy = history.group().tasks[task].restart;
-        let ends = history.runs.values().flat_map(BTreeMap::values).filter_map(|run| Some(run.ended.as_ref()?.0));
-        // A group that starts over waits for the last of its tasks to stop.
-        let follows_the_group = ends.max() == Some(now);
         let runs = history.runs.entry(task).or_default();
         ensure!(runs.keys().all(|&earlier| earlier < number), "attempt {} ran twice", launch.attempt);
-        // Each turn allows each task one start that is prompt and spends nothing.
+        // Each turn allows each task one start that its policy does not explain.
         let (turns, asked) = (self.turns.get(&alloc).map_or(0, BTreeSet::len), history.asked.entry(task).or_default());
-        let is_prompt = |last: &Run| last.ended.as_ref().is_some_and(|(at, _)| now.since(*at) < policy.delay);
-        if *asked < turns
-            && runs.values().next_back().is_some_and(|last| follows_the_group || is_prompt(last) || last.succeeded())
-        {
-            *asked += 1;
-        } else if let Some(last) = runs.values().next_back() {
+        let by_policy = |last: &Run| {
             let gap = last.ended.as_ref().map(|(at, _)| now.since(*at));
             ensure!(gap >= Some(policy.delay), "{alloc:?} restarted after {gap:?}, with a delay of {}", policy.delay);
             let pause = if policy.mode == RestartMode::Delay { policy.interval } else { Span::ZERO };
             let latest = pause + policy.delay + Span(policy.delay.0 / 4) + Span::millis(10);
             ensure!(self.are_timers_upset || gap <= Some(latest), "{alloc:?} restarted only after {gap:?}");
             ensure!(!(last.succeeded() && launch.spec.job.kind.runs_to_completion()), "{alloc:?} had succeeded");
+            Ok(())
+        };
+        match runs.values().next_back().map_or(Ok(()), by_policy) {
+            Err(_) if *asked < turns => *asked += 1,
+            verdict => verdict?,
         }
         // Any stretch as long as an interval touches at most two of them.
         let recent = runs.values().filter(|run| now.since(run.started) < policy.interval).count() as u32;

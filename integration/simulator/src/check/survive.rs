@@ -7,7 +7,7 @@ use drover_client::lifecycle::Launch;
 use drover_ledger::{Applied, Order};
 use drover_model::job::Port;
 use drover_model::{
-    AllocId, Allocation, Change, Command, NodeInfo, NodeStatus, OperatorCommand, Outcome, Record, Reply, RequestId,
+    AllocId, Allocation, Change, Command, Failure, NodeInfo, NodeStatus, OperatorCommand, Outcome, Record, Reply, RequestId,
     SlotKey, Tenancy,
 };
 
@@ -44,7 +44,9 @@ impl Survive {
             let is_true = match alloc.outcome {
                 Some(Outcome::Succeeded) => is_batch && history.is_some_and(|history| history.may_have_succeeded()),
                 Some(Outcome::Failed(failure)) => {
-                    !succeeded && history.is_none_or(|history| history.shows(failure, truth.now))
+                    // Time can run out before a task that was to start over has done so.
+                    let is_void = failure == Failure::Timeout && truth.has_had_a_turn(alloc.id);
+                    (!succeeded || is_void) && history.is_none_or(|history| history.shows(failure, truth.now))
                 }
                 Some(Outcome::Lost) => {
                     step.before.nodes[&alloc.node].status != NodeStatus::Ready || !is_ready(step, alloc)
@@ -153,8 +155,14 @@ fn check_placement(step: &Step, alloc: &Allocation) -> Result<()> {
 
     // That nothing starts before what it displaces has exited is checked on the processes.
     let staying = staying(step, alloc.node);
-    let holders = staying.iter().map(|holder| facts.group(holder));
-    ensure!(has_room(&node.info, holders), "{name} overcommits {}", node.info.name);
+    // An earlier preemptor that still waits never runs beside what it waits for, so either side may be left out.
+    let awaited = BTreeSet::from_iter(staying.iter().flat_map(|holder| holder.awaits()));
+    let now = |holder: &Allocation| !step.before.allocs.contains_key(&holder.id) || holder.awaits().is_empty();
+    let later = |holder: &Allocation| !awaited.contains(&holder.id);
+    for runs in [&now as &dyn Fn(&Allocation) -> bool, &later] {
+        let holders = staying.iter().filter(|holder| runs(holder)).map(|holder| facts.group(holder));
+        ensure!(has_room(&node.info, holders), "{name} overcommits {}", node.info.name);
+    }
     // Two of the others may share something, if one waits for the other to exit.
     let others = || staying.iter().filter(|other| other.id != alloc.id);
     let ports = BTreeSet::from_iter(others().flat_map(|other| &other.ports));
