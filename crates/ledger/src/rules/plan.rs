@@ -60,7 +60,7 @@ impl Tx<'_> {
             let open = work.open.len();
             taken += self.take_steps(&context, steps, work);
             // Where it has landed, a fallback may need no more than an update in place.
-            if placing != current && work.open.len() < open {
+            if context.placing != context.current && work.open.len() < open {
                 self.trigger(plan.job, Trigger::DeploymentMoved);
             }
         }

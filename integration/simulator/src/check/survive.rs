@@ -7,8 +7,8 @@ use drover_client::lifecycle::Launch;
 use drover_ledger::{Applied, Order};
 use drover_model::job::Port;
 use drover_model::{
-    AllocId, Allocation, Change, Command, Failure, NodeInfo, NodeStatus, OperatorCommand, Outcome, Record, Reply, RequestId,
-    SlotKey, Tenancy,
+    AllocId, Allocation, Change, Command, Failure, NodeInfo, NodeStatus, OperatorCommand, Outcome, Record, Reply,
+    RequestId, SlotKey, Tenancy,
 };
 
 use super::Step;
