@@ -25,7 +25,7 @@ mod turf;
 mod victims;
 
 use drover_ledger::Ledger;
-use drover_model::Timestamp;
+use drover_model::{NodeId, Timestamp};
 
 pub use preview::preview;
 pub use round::Round;
@@ -50,5 +50,10 @@ impl Planner {
     /// Another scheduler has placed work while a round of this one was on its way.
     pub fn note_rival(&mut self, now: Timestamp) {
         self.turf.note_rival(now);
+    }
+
+    /// Another scheduler has placed work on this node.
+    pub fn cede(&mut self, node: NodeId) {
+        self.turf.cede(node);
     }
 }

@@ -1,6 +1,6 @@
 //! How much a node suits one more allocation. Each scorer is a small function, and the score is their sum.
 
-use drover_model::{Algorithm, Dimension, Resources};
+use drover_model::{Algorithm, Resources};
 
 use crate::site::Site;
 use crate::turf::Hold;
@@ -31,20 +31,18 @@ pub(crate) fn score(candidate: &Candidate) -> i32 {
     ((packing(candidate) + preference + candidate.device_affinity + anti_affinity(candidate)) * 1e6) as i32
 }
 
-/// The shares of the node's CPU and of its memory that `used` comes to.
-fn shares(site: &Site, used: Resources) -> [f32; 2] {
-    [Dimension::Cpu, Dimension::Memory].map(|d| used.get(d) as f32 / site.capacity.get(d).max(1) as f32)
-}
-
 /// From 0 to 1: how full the node would be, or how empty. Filling nodes keeps whole ones free for large work.
 fn packing(&Candidate { site, need, algorithm, .. }: &Candidate) -> f32 {
-    let [cpu, memory] = shares(site, site.used + need);
+    let [cpu, memory] = site.shares(site.used + need);
     let fullness = (cpu + memory) / 2.0;
     match (algorithm, site.hold) {
         (Algorithm::Binpack, Hold::Own) => fullness,
+        (Algorithm::Binpack, Hold::Begun { up_to_percent }) if site.percent(site.used + need) <= up_to_percent => {
+            fullness
+        }
         // All equal, so that each scheduler takes a different one.
         (Algorithm::Binpack, Hold::Nobody) => 0.0,
-        (Algorithm::Binpack, Hold::Rival) => RIVALS_NODE,
+        (Algorithm::Binpack, Hold::Rival | Hold::Begun { .. }) => RIVALS_NODE,
         (Algorithm::Spread, _) => 1.0 - fullness,
     }
 }
@@ -59,11 +57,11 @@ fn evenness(candidate @ &Candidate { site, need, algorithm, .. }: &Candidate) ->
         return -MAX_EVENNESS;
     }
     let lopsidedness = |used| {
-        let [cpu, memory] = shares(site, used);
+        let [cpu, memory] = site.shares(used);
         (cpu - memory).abs()
     };
     // Otherwise rival schedulers would all be drawn to the same node.
-    let used = if site.hold == Hold::Own { site.used } else { Resources::default() };
+    let used = if matches!(site.hold, Hold::Own | Hold::Begun { .. }) { site.used } else { Resources::default() };
     (EVENNESS_WEIGHT * (lopsidedness(used) - lopsidedness(used + need))).clamp(-MAX_EVENNESS, MAX_EVENNESS)
 }
 

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use drover_ledger::Usage;
 use drover_model::job::{Group, Port};
-use drover_model::{Allocation, Claim, Lack, NodeInfo, Pick, Placement, Resources, Size, Wants};
+use drover_model::{Allocation, Claim, Dimension, Lack, NodeInfo, Pick, Placement, Resources, Size, Wants};
 use fastrand::Rng;
 
 use crate::turf::Hold;
@@ -53,6 +53,17 @@ impl<'a> Site<'a> {
 
     pub fn free(&self) -> Resources {
         self.capacity - self.used
+    }
+
+    /// The shares of the node's CPU and of its memory that `used` comes to.
+    pub fn shares(&self, used: Resources) -> [f32; 2] {
+        [Dimension::Cpu, Dimension::Memory].map(|d| used.get(d) as f32 / self.capacity.get(d).max(1) as f32)
+    }
+
+    /// The larger of those.
+    pub fn percent(&self, used: Resources) -> u8 {
+        let [cpu, memory] = self.shares(used);
+        (100.0 * cpu.max(memory)) as u8
     }
 
     /// The first thing that `ask` needs and can't have here.
@@ -106,7 +117,8 @@ impl<'a> Site<'a> {
             hardware: pick.map(|pick| Box::new(pick.hardware)),
             displaces: Vec::new(),
         };
-        (self.used, self.hold) = (self.used + ask.resources_on(node), Hold::Own);
+        self.hold = self.hold.begun(self.percent(self.used));
+        self.used = self.used + ask.resources_on(node);
         if !placement.ports.is_empty() || placement.hardware.is_some() {
             self.usage.to_mut().take(Resources::default(), &placement);
         }

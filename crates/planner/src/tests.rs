@@ -128,6 +128,24 @@ fn schedulers_that_know_of_each_other_seldom_collide_and_still_fill_their_nodes(
 }
 
 #[test]
+fn rivals_that_begin_the_same_nodes_leave_room_for_each_other() {
+    for seed in 0..10 {
+        let mut ledger = cluster(0);
+        (0..2).for_each(|_| _ = add_node(&mut ledger, |node| node.total.cpu_mhz = 1000));
+        let batches = [(); 2].map(|()| [(); 10].map(|()| add_job(&mut ledger, 1, 100, |_| {})));
+        let plans = batches.map(|jobs| {
+            let mut planner = Planner::default();
+            planner.note_rival(NOW);
+            let mut round = planner.round(&ledger, NOW, seed + jobs[0].0);
+            jobs.map(|job| round.plan(job).unwrap())
+        });
+        for plan in plans.into_iter().flatten() {
+            assert_eq!(send(&mut ledger, Command::Plan(plan)), Effect::Plan(PlanResult::Settled), "seed {seed}");
+        }
+    }
+}
+
+#[test]
 fn work_goes_to_the_nodes_that_are_shaped_like_it_so_that_all_of_it_fits() {
     let shapes = [(2000, 500), (500, 2000)];
     for seed in 0..10 {

@@ -1,8 +1,9 @@
 //! Keeps schedulers that plan at the same moment off each other's nodes.
 //!
 //! Bin packing sends them all to the fullest node, which has room for only one of their plans. So a scheduler that has met
-//! a rival fills the nodes that it has begun, and begins another at random among those that nobody has just changed. They
-//! need not talk to each other, and a scheduler that is alone packs as ever.
+//! a rival fills the nodes that it has begun, and begins another at random among those that nobody has just changed. It
+//! takes only half of that one's room at first, in case a rival has made the same choice. They need not talk to each other,
+//! and a scheduler that is alone packs as ever.
 
 use std::collections::BTreeSet;
 
@@ -17,8 +18,22 @@ pub(crate) enum Hold {
     /// Every node, for a scheduler with no rival.
     #[default]
     Own,
+    /// Since this round, which should fill it no further than this.
+    Begun {
+        up_to_percent: u8,
+    },
     Nobody,
     Rival,
+}
+
+impl Hold {
+    /// Once the round has placed something on a node that was this full.
+    pub fn begun(self, percent: u8) -> Self {
+        match self {
+            Self::Own | Self::Begun { .. } => self,
+            Self::Nobody | Self::Rival => Self::Begun { up_to_percent: percent.midpoint(100) },
+        }
+    }
 }
 
 #[derive(Default)]
@@ -43,6 +58,11 @@ impl Turf {
 
     pub fn note_use(&mut self, nodes: impl Iterator<Item = NodeId>) {
         self.current.used.extend(nodes);
+    }
+
+    pub fn cede(&mut self, node: NodeId) {
+        self.current.used.remove(&node);
+        self.last.used.remove(&node);
     }
 
     /// Begins a round. Returns who holds each node, as far as that matters.

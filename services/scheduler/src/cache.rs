@@ -1,8 +1,10 @@
 //! A copy of the ledger, fed by the change stream.
 
+use std::collections::BTreeMap;
+
 use drover_ledger::Ledger;
 use drover_link::{FeedItem, StateLink};
-use drover_model::{Change, Commit, Feed, Index, Record};
+use drover_model::{Change, Commit, Feed, Index, NodeId, Record};
 use futures_util::StreamExt;
 use futures_util::stream::{BoxStream, Fuse};
 
@@ -10,21 +12,26 @@ pub struct Cache {
     feed: Fuse<BoxStream<'static, FeedItem>>,
     ledger: Ledger,
     is_whole: bool,
-    placings: usize,
+    placements: BTreeMap<NodeId, usize>,
 }
 
 impl Cache {
     pub fn new(link: &StateLink) -> Self {
-        Self { feed: link.follow(Feed::Planning, None).fuse(), ledger: Ledger::default(), is_whole: false, placings: 0 }
+        Self {
+            feed: link.follow(Feed::Planning, None).fuse(),
+            ledger: Ledger::default(),
+            is_whole: false,
+            placements: BTreeMap::new(),
+        }
     }
 
     pub fn ledger(&self) -> &Ledger {
         &self.ledger
     }
 
-    /// How many plans it has seen place anything since it was last asked.
-    pub fn take_placings(&mut self) -> usize {
-        std::mem::take(&mut self.placings)
+    /// How many allocations it has seen placed on each node since it was last asked.
+    pub fn take_placements(&mut self) -> BTreeMap<NodeId, usize> {
+        std::mem::take(&mut self.placements)
     }
 
     pub async fn reach(&mut self, index: Index) {
@@ -54,13 +61,16 @@ impl Cache {
             }
             FeedItem::Commits { commits, through } => {
                 commits.iter().for_each(|commit| self.ledger.replay(commit));
-                self.placings += commits.iter().filter(|commit| places_work(commit)).count();
+                commits.iter().flat_map(placed_on).for_each(|node| *self.placements.entry(node).or_default() += 1);
                 self.ledger.advance(through);
             }
         }
     }
 }
 
-fn places_work(Commit { index, changes }: &Commit) -> bool {
-    changes.iter().any(|change| matches!(change, Change::Put(Record::Alloc(alloc)) if alloc.stamp.created == *index))
+fn placed_on(Commit { index, changes }: &Commit) -> impl Iterator<Item = NodeId> {
+    changes.iter().filter_map(|change| match change {
+        Change::Put(Record::Alloc(alloc)) if alloc.stamp.created == *index => Some(alloc.node),
+        _ => None,
+    })
 }

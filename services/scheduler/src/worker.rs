@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use drover_link::StateLink;
-use drover_model::{Command, Effect, Incarnation, Index, Plan, PlanResult, Reply};
+use drover_model::{Command, Effect, Incarnation, Index, NodeId, Plan, PlanResult, Reply};
 use drover_planner::Planner;
 use drover_proto::internal::{Lease, Release};
 use drover_serve::now;
@@ -58,19 +58,17 @@ impl Worker {
         let mut needed = Index(leases.iter().map(|lease| lease.index).max().unwrap_or_default());
         let mut waiting: VecDeque<_> = leases.into_iter().map(|lease| Attempt { lease, plans: 0 }).collect();
         let mut releases = Vec::new();
-        let mut own_placings = None;
+        let mut submitted = None;
         // Each submission must be in the cache before the next plan, of this batch or another, or its room looks free.
         while self.catch_up(needed).await {
-            let placings = self.cache.take_placings();
-            if own_placings.is_some_and(|own| placings > own) {
-                self.planner.note_rival(now());
-            }
+            self.note_rivals(submitted.take());
             if waiting.is_empty() {
                 break;
             }
             let seen = self.cache.ledger().index();
             let (attempts, plans) = self.plan_some(&mut waiting, &mut releases);
-            own_placings = Some(plans.iter().filter(|plan| plan.groups.iter().any(|it| !it.place.is_empty())).count());
+            let placements = plans.iter().flat_map(|plan| &plan.groups).flat_map(|group| &group.place);
+            submitted = Some(placements.map(|placement| placement.node).collect());
             let commands = plans.into_iter().map(Command::Plan).collect();
             let replies = match self.cache.follow_during(self.link.propose_all(commands)).await {
                 Ok(replies) => replies,
@@ -91,6 +89,19 @@ impl Worker {
         }
         releases.extend(waiting.iter().map(|attempt| attempt.release(None)));
         releases
+    }
+
+    /// `submitted` has the node of each placement that this scheduler has just proposed, if it was not idle.
+    fn note_rivals(&mut self, submitted: Option<Vec<NodeId>>) {
+        let mut placements = self.cache.take_placements();
+        for &node in submitted.iter().flatten() {
+            placements.entry(node).and_modify(|count| *count = count.saturating_sub(1));
+        }
+        placements.retain(|_, count| *count > 0);
+        if submitted.is_some() && !placements.is_empty() {
+            self.planner.note_rival(now());
+        }
+        placements.into_keys().for_each(|node| self.planner.cede(node));
     }
 
     async fn catch_up(&mut self, index: Index) -> bool {
