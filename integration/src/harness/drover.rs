@@ -163,6 +163,20 @@ impl Drop for Process {
     }
 }
 
+/// For a program that is built to abort on a panic, and so drops nothing. Data and logs stay, to be looked at.
+pub fn end_processes_on_panic() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        if cfg!(panic = "abort") {
+            let threads = fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
+            let children = String::from_iter(threads.flat_map(|it| fs::read_to_string(it.path().join("children"))));
+            let pids = children.split_whitespace().filter_map(|pid| Pid::from_raw(pid.parse().ok()?));
+            pids.for_each(|pid| _ = kill_process(pid, Signal::TERM));
+        }
+    }));
+}
+
 fn contents(file: &NamedTempFile) -> String {
     String::from_utf8_lossy(&fs::read(file).unwrap()).into_owned()
 }

@@ -18,7 +18,7 @@ mod wait;
 pub use api::{Answer, Api, text};
 pub use cluster::{Cluster, Shape};
 pub use consul::Consul;
-pub use drover::{Drover, Outcome, Process};
+pub use drover::{Drover, Outcome, Process, end_processes_on_panic};
 pub use job::Job;
 pub use journal::{Journal, Run};
 pub use ports::{Port, Ports};
