@@ -5,6 +5,7 @@
 mod api;
 mod cluster;
 mod consul;
+mod detour;
 pub mod docker;
 mod drover;
 mod job;
@@ -18,6 +19,7 @@ mod wait;
 pub use api::{Answer, Api, text};
 pub use cluster::{Cluster, Shape};
 pub use consul::Consul;
+pub use detour::Detour;
 pub use drover::{Drover, Outcome, Process, end_processes_on_panic};
 pub use job::Job;
 pub use journal::{Journal, Run};

@@ -109,6 +109,10 @@ impl Postgres {
         format!("postgres://drover:{}@127.0.0.1:{}/postgres", Self::PASSWORD, self.port.number)
     }
 
+    pub fn port(&self) -> u16 {
+        self.port.number
+    }
+
     /// Returns once it takes queries.
     pub fn start(&mut self) {
         let mut probe = self.client("SELECT 1");
@@ -161,6 +165,10 @@ impl Redis {
 
     pub fn url(&self) -> String {
         format!("redis://:{}@127.0.0.1:{}", Self::PASSWORD, self.port.number)
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port.number
     }
 
     /// Returns once it takes commands.
