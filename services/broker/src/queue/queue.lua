@@ -58,32 +58,49 @@ local function next_ready(served)
 end
 
 -- Both transitions of a feeder begin with these arguments.
-local broker, step, epoch, index, tenure = unpack(ARGV, 2, 6)
+local broker, step, epoch, epoch_age, index, tenure = unpack(ARGV, 2, 7)
 
 local function renew()
-  call('HSET', feeder, 'broker', broker, 'step', step, 'epoch', epoch, 'index', index)
+  call('HSET', feeder, 'broker', broker, 'step', step, 'epoch', epoch, 'epoch_since', now() - epoch_age, 'index', index,
+    'size', call('HLEN', ranks))
   call('PEXPIRE', feeder, tenure)
   return 1
+end
+
+local function is_ahead_of(its_epoch, its_epoch_since, its_index)
+  if its_epoch == epoch then return tonumber(its_index) < tonumber(ARGV[8]) end
+  return tonumber(its_epoch_since or 0) < now() - epoch_age
+end
+
+-- A Redis that is short of memory may evict any one key.
+local function holds_are_whole()
+  return call('HLEN', tokens) == call('ZCARD', expiries)
+end
+
+local function is_whole(size)
+  return call('HLEN', ranks) == size and call('HLEN', indexes) == size and holds_are_whole()
+    and call('ZCARD', ready) + call('HLEN', tokens) >= size
 end
 
 local transitions = {}
 
 function transitions.claim()
-  local holder, last, its_epoch, its_index = unpack(call('HMGET', feeder, 'broker', 'step', 'epoch', 'index'))
+  local holder, last = unpack(call('HMGET', feeder, 'broker', 'step'))
   if holder == broker then
     if tonumber(step) <= tonumber(last) then return step == last and 1 or 0 end
-  elseif holder and not (its_epoch == epoch and tonumber(its_index) < tonumber(ARGV[7])) then
+  elseif holder and not is_ahead_of(unpack(call('HMGET', feeder, 'epoch', 'epoch_since', 'index'))) then
     return 0
   end
   call('UNLINK', ranks, indexes, rests, ready)
+  if not holds_are_whole() then call('UNLINK', tokens, expiries) end
   return renew()
 end
 
 function transitions.edit()
-  local holder, last = unpack(call('HMGET', feeder, 'broker', 'step'))
-  if holder ~= broker then return 0 end
+  local holder, last, size = unpack(call('HMGET', feeder, 'broker', 'step', 'size'))
+  if holder ~= broker or not is_whole(tonumber(size)) then return 0 end
   if tonumber(step) ~= last + 1 then return step == last and 1 or 0 end
-  for at = 7, #ARGV, 3 do
+  for at = 8, #ARGV, 3 do
     local job, rank = ARGV[at], ARGV[at + 1]
     withdraw(job)
     if rank ~= '' then
@@ -114,7 +131,7 @@ function transitions.lease()
     served = namespace
     call('ZREM', ready, rank)
     hold(job, token, time + lease_time)
-    leases[#leases + 1] = { job, call('HGET', indexes, job) }
+    leases[#leases + 1] = { job, call('HGET', indexes, job) or '0' }
   end
   if #leases > 0 then
     call('SET', turn, served)

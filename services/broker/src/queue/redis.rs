@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use drover_link::Backoff;
-use drover_model::{Cursor, Incarnation, Index, Span};
+use drover_model::{Cursor, Epoch, Incarnation, Index, Span};
 use futures_util::StreamExt;
 use parking_lot::Mutex;
 use redis::aio::{ConnectionManager, ConnectionManagerConfig};
-use redis::{Client, FromRedisValue, Script, ScriptInvocation};
+use redis::io::tcp::TcpSettings;
+use redis::{Client, FromRedisValue, IntoConnectionInfo, RedisResult, Script, ScriptInvocation};
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout};
 
@@ -25,10 +26,12 @@ const MAX_EDITS_PER_CALL: usize = 1024;
 const CALL_TIMEOUT: Duration = Duration::from_secs(2);
 /// News of work can be lost with a connection, so a broker that waits looks again after this long.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
+/// A connection that only listens would never learn that its server has gone, so it asks after this much silence.
+const LONGEST_SILENCE: Duration = Duration::from_secs(2);
 
 pub struct RedisQueue {
     client: Client,
-    connection: ConnectionManager,
+    connection: Mutex<ConnectionManager>,
     script: Script,
     prefix: String,
     lease_time: Span,
@@ -43,25 +46,27 @@ struct Feeding {
     step: u64,
     /// How far this broker had followed at two moments at least a tenure apart, and the later of those moments.
     marks: ([Cursor; 2], Instant),
+    /// Since when it has followed this epoch. Of two epochs, the one that was come upon later has replaced the other.
+    epoch: (Epoch, Instant),
 }
 
 impl RedisQueue {
     /// It connects when it is first used, and again after any failure.
     pub fn new(url: &str, prefix: &str, lease_time: Span) -> Result<Self> {
         // The library's error could show the password.
-        let client = Client::open(url).map_err(|_| anyhow!("--redis is not a URL like redis://:PASSWORD@HOST:PORT"))?;
-        let settings = ConnectionManagerConfig::new()
-            .set_number_of_retries(0)
-            .set_connection_timeout(Some(CALL_TIMEOUT))
-            .set_response_timeout(Some(CALL_TIMEOUT));
+        let bad_url = |_| anyhow!("--redis is not a URL like redis://:PASSWORD@HOST:PORT");
+        let server = url.into_connection_info().map_err(bad_url)?;
+        // Calls share a connection, and by default one would be held back until the last had been acknowledged.
+        let client = Client::open(server.set_tcp_settings(TcpSettings::default().set_nodelay(true)))?;
+        let now = Instant::now();
         Ok(Self {
-            connection: ConnectionManager::new_lazy_with_config(client.clone(), settings)?,
+            connection: Mutex::new(connection(&client)?),
             client,
             script: Script::new(include_str!("queue.lua")),
             prefix: prefix.to_owned(),
             lease_time,
             id: fastrand::u64(..),
-            feeding: Mutex::new(Feeding { step: 0, marks: (Default::default(), Instant::now()) }),
+            feeding: Mutex::new(Feeding { step: 0, marks: (Default::default(), now), epoch: (Epoch::default(), now) }),
             news: Notify::new(),
         })
     }
@@ -72,14 +77,20 @@ impl RedisQueue {
         loop {
             let subscribe = async {
                 let mut subscriber = self.client.get_async_pubsub().await?;
-                subscriber.subscribe(self.key("news")).await.map(|()| subscriber.into_on_message())
+                subscriber.subscribe(self.key("news")).await.map(|()| subscriber.split())
             };
             // The feeder's calls report whatever is wrong.
-            if let Ok(Ok(mut messages)) = timeout(CALL_TIMEOUT, subscribe).await {
+            if let Ok(Ok((mut requests, mut messages))) = timeout(CALL_TIMEOUT, subscribe).await {
                 backoff.reset();
                 self.news.notify_waiters();
-                while messages.next().await.is_some() {
-                    self.news.notify_waiters();
+                loop {
+                    match timeout(LONGEST_SILENCE, messages.next()).await {
+                        Ok(Some(_)) => self.news.notify_waiters(),
+                        Ok(None) => break,
+                        Err(_) => {
+                            let Ok(Ok(())) = timeout(CALL_TIMEOUT, requests.ping::<()>()).await else { break };
+                        }
+                    }
                 }
             }
             backoff.wait().await;
@@ -97,7 +108,14 @@ impl RedisQueue {
     }
 
     async fn send<T: FromRedisValue>(&self, call: &ScriptInvocation<'_>) -> Result<T> {
-        call.invoke_async(&mut self.connection.clone()).await.context("Redis failed")
+        let mut current = self.connection.lock().clone();
+        let answer = call.invoke_async(&mut current).await;
+        // The library replaces only a connection that was closed. It keeps one that times out or leads to a server that
+        // has become a replica, and it remembers a refused login for ever.
+        if answer.is_err() {
+            *self.connection.lock() = connection(&self.client)?;
+        }
+        answer.context("Redis failed")
     }
 
     /// For a call that does nothing more when it is made again.
@@ -115,8 +133,12 @@ impl RedisQueue {
     fn as_feeder(&self, transition: &str, seen: Cursor) -> ScriptInvocation<'_> {
         let mut feeding = self.feeding.lock();
         feeding.step += 1;
+        if feeding.epoch.0 != seen.epoch {
+            feeding.epoch = (seen.epoch, Instant::now());
+        }
         let mut call = self.call(transition);
-        call.arg(self.id).arg(feeding.step).arg(seen.epoch.to_string()).arg(seen.index.0).arg(millis(TENURE.into()));
+        call.arg(self.id).arg(feeding.step).arg(seen.epoch.to_string()).arg(millis(feeding.epoch.1.elapsed().into()));
+        call.arg(seen.index.0).arg(millis(TENURE.into()));
         call
     }
 
@@ -183,6 +205,15 @@ impl Queue for RedisQueue {
         // By then the leases have run out anyway.
         let _ = timeout(self.lease_time.into(), self.insist::<()>(&call)).await;
     }
+}
+
+/// It connects when it is first used.
+fn connection(client: &Client) -> RedisResult<ConnectionManager> {
+    let settings = ConnectionManagerConfig::new()
+        .set_number_of_retries(0)
+        .set_connection_timeout(Some(CALL_TIMEOUT))
+        .set_response_timeout(Some(CALL_TIMEOUT));
+    ConnectionManager::new_lazy_with_config(client.clone(), settings)
 }
 
 /// Sorts as the queue does, by priority, namespace and age. A space is below anything in a namespace's name.

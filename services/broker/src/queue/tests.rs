@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use drover_integration::harness::{PATIENCE, Redis};
-use drover_model::{Incarnation, Index, Timestamp};
+use drover_integration::harness::{Detour, PATIENCE, Redis, until};
+use drover_model::{Epoch, Incarnation, Index, Timestamp};
 use tokio::time::{Instant, timeout};
 
 use super::*;
@@ -238,4 +238,61 @@ async fn a_feeder_notices_that_redis_has_forgotten_all_or_only_the_latest() {
     };
     assert!(!timeout(PATIENCE, first_answer).await.unwrap());
     assert_eq!(jobs(&broker.lease_all().await), [1, 2]);
+}
+
+#[tokio::test]
+async fn a_feeder_that_missed_a_restore_is_replaced_for_good() {
+    let Some(redis) = Redis::new() else { return };
+    let (mut stale, current) = (sharing(&redis), sharing(&redis));
+    until_persistent(&redis, &mut stale).await;
+    let restored = Cursor { epoch: Epoch::MAX, index: Index(1) };
+    let takes_over = async {
+        while !current.queue.claim(restored).await.unwrap() || redis.call(&["PERSIST", "drover:feeder"]) != "1" {}
+    };
+    timeout(PATIENCE, takes_over).await.unwrap();
+    assert!(!stale.queue.claim(at(500)).await.unwrap());
+}
+
+#[tokio::test]
+async fn no_work_goes_with_a_key_that_is_evicted() {
+    let Some(redis) = Redis::new() else { return };
+    for keys in [&["ranks"][..], &["indexes"], &["ranks", "indexes"], &["ready"], &["tokens"], &["expiries"]] {
+        redis.flush();
+        let mut broker = sharing(&redis);
+        broker.edit(vec![plain(1), plain(2), plain(3)]).await;
+        broker.lease(1).await;
+        keys.iter().for_each(|key| assert_eq!(redis.call(&["DEL", &format!("drover:{key}")]), "1"));
+        assert!(!broker.queue.edit(Vec::new(), at(0)).await.unwrap(), "{keys:?}");
+        let is_lease_lost = matches!(keys, ["tokens" | "expiries"]);
+        assert_eq!(jobs(&broker.lease_all().await), [1, 2, 3][usize::from(!is_lease_lost)..], "{keys:?}");
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_broker_outlasts_a_refused_login_silence_and_a_failover() {
+    let (Some(old), Some(new)) = (Redis::new(), Redis::new()) else { return };
+    let detour = Detour::to(old.port());
+    let url = format!("redis://drover:word@127.0.0.1:{}", detour.port);
+    let queue = || RedisQueue::new(&url, "drover", LONG).unwrap();
+    let (mut broker, listener) = (Broker::on(queue()), queue());
+    tokio::spawn(async move { listener.listen().await });
+    assert!(broker.queue.claim(at(0)).await.is_err());
+    for redis in [&old, &new] {
+        // As docs/operations.md has it.
+        let line = "ACL SETUSER drover on >word ~drover:* &drover:* +@all -@dangerous";
+        assert_eq!(redis.call(&Vec::from_iter(line.split(' '))), "OK");
+    }
+    broker.edit(vec![plain(1)]).await;
+
+    let is_heard = |redis: &Redis| redis.call(&["PUBSUB", "NUMSUB", "drover:news"]) != "drover:news\n0";
+    until("the broker to listen", || is_heard(&old));
+    detour.lead_to(new.port());
+    detour.strand();
+    broker.edit(vec![plain(2)]).await;
+    until("the broker to listen again", || is_heard(&new));
+
+    detour.lead_to(old.port());
+    assert_eq!(new.call(&["REPLICAOF", "127.0.0.1", &old.port().to_string()]), "OK");
+    broker.edit(vec![plain(3)]).await;
+    assert_eq!(jobs(&broker.lease_all().await), [1, 2, 3]);
 }
