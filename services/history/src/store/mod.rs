@@ -4,6 +4,8 @@ mod read;
 mod rows;
 mod select;
 mod tables;
+#[cfg(test)]
+mod tests;
 mod value;
 mod write;
 
@@ -18,13 +20,18 @@ use sqlx::any::{AnyConnectOptions, AnyPoolOptions};
 use sqlx::migrate::{Migration, MigrationType, Migrator};
 use sqlx::{AnyPool, ConnectOptions, Connection, Executor, SqlSafeStr};
 use tokio::sync::OnceCell;
+use tokio::time::timeout;
 
 const MIGRATIONS: &[(&str, &str)] = &[("first", include_str!("../../migrations/1_first.sql"))];
 /// Writing has connections of its own, so that no crowd of readers can hold it up. The second is for pruning.
 const WRITERS: u32 = 2;
 const READERS: u32 = 4;
 const CONNECTION_WAIT: Duration = Duration::from_secs(3);
+/// For a connection that is given back to end what it was doing.
+const RELEASE_WAIT: Duration = Duration::from_secs(5);
 const IDLE_CONNECTION_KEPT: Duration = Duration::from_secs(60);
+/// sqlx has no timeout of its own for an answer, and sets no TCP keepalive.
+const ANSWER_WAIT: Duration = Duration::from_secs(60);
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -61,12 +68,15 @@ enum Dialect {
 }
 
 impl Dialect {
+    /// The ledger forgets what is acknowledged, so a commit must be on disk, whatever the server's default.
     fn session_settings(self) -> &'static str {
         match self {
-            // The ledger forgets what is acknowledged, so a commit must be on disk.
             Self::Sqlite => "PRAGMA busy_timeout = 30000; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL",
             // A service that freezes in a transaction must not keep another from taking over.
-            Self::Postgres => "SET idle_in_transaction_session_timeout = '15s'; SET statement_timeout = '60s'",
+            Self::Postgres => {
+                "SET idle_in_transaction_session_timeout = '15s'; SET statement_timeout = '60s'; \
+                 SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
+            }
         }
     }
 
@@ -112,6 +122,13 @@ impl Store {
                 .after_connect(move |connection, _| {
                     Box::pin(async move { connection.execute(dialect.session_settings()).await.map(drop) })
                 })
+                // A connection whose server has vanished would keep its place in the pool while it waits for an answer.
+                .after_release(move |connection, _| {
+                    Box::pin(async move {
+                        Ok(dialect == Dialect::Sqlite
+                            || matches!(timeout(RELEASE_WAIT, connection.ping()).await, Ok(Ok(()))))
+                    })
+                })
                 .connect_lazy_with(options.clone().disable_statement_logging())
         };
         Ok(Self { dialect, writers: pool(WRITERS), readers: pool(READERS), migrated: OnceCell::new() })
@@ -135,6 +152,11 @@ impl Store {
             migrated.map_err(|error| Error::Database(error.to_string()))?;
             Ok::<_, Error>(connection.close().await?)
         };
-        self.migrated.get_or_try_init(migrate).await.copied()
+        self.migrated.get_or_try_init(|| in_time(migrate())).await.copied()
     }
+}
+
+async fn in_time<T, E: Into<Error>>(work: impl Future<Output = Result<T, E>>) -> Result<T> {
+    let late = |_| Error::Database(format!("no answer within {ANSWER_WAIT:?}"));
+    timeout(ANSWER_WAIT, work).await.map_err(late)?.map_err(Into::into)
 }

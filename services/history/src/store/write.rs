@@ -9,7 +9,7 @@ use sqlx::{AnyConnection, Row as _};
 use super::rows::{Row, Rows, Specs};
 use super::tables::{self, Table};
 use super::value::{shown, statement};
-use super::{Result, Store};
+use super::{Result, Store, in_time};
 
 /// Rows in one statement. A few fixed sizes keep the number of prepared statements small.
 const STATEMENT_SIZES: [usize; 3] = [64, 8, 1];
@@ -26,6 +26,17 @@ impl Store {
     pub async fn record(&self, chronicles: &[Arc<Chronicle>], specs: &Specs) -> Result<BTreeMap<&'static str, u64>> {
         self.migrate().await?;
         let mut connection = self.writers.acquire().await?;
+        let written = self.record_on(&mut connection, chronicles, specs).await;
+        // After a failover it may lead to a standby, which would refuse every write for as long as it is kept.
+        written.inspect_err(|_| connection.close_on_drop())
+    }
+
+    async fn record_on(
+        &self,
+        connection: &mut AnyConnection,
+        chronicles: &[Arc<Chronicle>],
+        specs: &Specs,
+    ) -> Result<BTreeMap<&'static str, u64>> {
         let mut written = BTreeMap::new();
         for run in chronicles.chunk_by(|a, b| a.cursor.epoch == b.cursor.epoch) {
             let mut transaction = sqlx::Connection::begin(&mut *connection).await?;
@@ -79,7 +90,7 @@ impl Store {
             let oldest = format!("SELECT {age} FROM {name} WHERE {age} < $1 ORDER BY {age} LIMIT {PRUNED_AT_ONCE}");
             let sql = format!("DELETE FROM {name} WHERE {age} <= (SELECT MAX({age}) FROM ({oldest}) AS oldest)");
             loop {
-                match statement(sql.clone(), [time.into()]).execute(&self.writers).await?.rows_affected() {
+                match in_time(statement(sql.clone(), [time.into()]).execute(&self.writers)).await?.rows_affected() {
                     0 => break,
                     rows => removed += rows,
                 }

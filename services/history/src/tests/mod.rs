@@ -1,6 +1,6 @@
 //! A real ledger's outbox, stored in each database and read back.
 
-mod bench;
+pub mod bench;
 mod exactly_once;
 mod inquiries;
 
