@@ -1,6 +1,8 @@
 //! Reaching into a container that runs.
 
-use std::process::Command;
+use std::fs;
+use std::io::Write;
+use std::process::{Command, Stdio};
 
 use drover_integration::harness::docker::{Image, docker};
 use drover_integration::harness::until;
@@ -40,4 +42,27 @@ fn a_container_takes_commands_and_signals_and_tells_what_it_uses() {
     let usage = cluster.api.get(&format!("/v1/client/allocation/{id}/stats"));
     let resident = usage["Tasks"]["main"]["ResourceUsage"]["MemoryStats"]["RSS"].as_u64().unwrap();
     assert!((1..32 << 20).contains(&resident), "{usage}");
+}
+
+#[test]
+fn a_terminal_carries_any_byte_in_both_directions() {
+    let Some(image) = Image::build() else { return };
+    let cluster = cluster().start();
+    // These eight bytes could be the header of a long frame.
+    let work = Work::new(&image, r"printf '\001\000\000\000\177\000\000\000ready'; sleep 600");
+    let placed = work.config("tty = true").task("kill_timeout = \"10ms\"").submit(&cluster, "work");
+    placed.until_said("\x01\0\0\0\x7f\0\0\0ready");
+    cluster.until_statuses("work", &["running"]);
+
+    let script = "stty raw -ixon; touch /local/keys; head -c 2 >/local/keys";
+    let in_terminal = format!("'{}' alloc exec {} sh -c '{script}'", env!("CARGO_BIN_EXE_drover"), placed.id);
+    let mut terminal = Command::new("script");
+    terminal.args(["-qec", &in_terminal, "/dev/null"]).env("DROVER_ADDR", cluster.api.url());
+    let mut terminal = terminal.stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap();
+    let (keys, mut keyboard) = (placed.dir().join("main/local/keys"), terminal.stdin.take().unwrap());
+    until("the command to read", || keys.exists());
+    // Ctrl-P and Ctrl-Q, which detach from Docker's own.
+    keyboard.write_all(b"\x10\x11").unwrap();
+    until("the keys to arrive", || fs::read(&keys).unwrap() == b"\x10\x11");
+    assert!(terminal.wait().unwrap().success());
 }

@@ -1,15 +1,18 @@
 //! Talking to the engine, from a client or a supervisor. Only what API 1.41 has is used.
 
 use std::collections::HashMap;
+use std::pin::pin;
+use std::time::Duration;
 
 use bollard::errors::Error;
 use bollard::models::{ContainerCreateBody, ContainerSummary};
 use bollard::query_parameters::{CreateContainerOptions, ListContainersOptions, RemoveContainerOptions};
 use bollard::{API_DEFAULT_VERSION, Docker};
 use drover_model::NodeId;
+use futures_util::StreamExt;
 
 /// For an answer to begin. A stream may then last for ever.
-const TIMEOUT_SECONDS: u64 = 120;
+pub(super) const TIMEOUT: Duration = Duration::from_secs(120);
 const NOT_FOUND: u16 = 404;
 const CONFLICT: u16 = 409;
 
@@ -23,7 +26,7 @@ pub const KILLED: i64 = 137;
 
 /// It makes no connection yet, and keeps none between calls.
 pub fn connect(socket: &str) -> Result<Docker, Error> {
-    let docker = Docker::connect_with_unix(socket, TIMEOUT_SECONDS, API_DEFAULT_VERSION)?;
+    let docker = Docker::connect_with_unix(socket, TIMEOUT.as_secs(), API_DEFAULT_VERSION)?;
     // bollard writes plain base64 where the engine reads the kind for URLs, and takes what it can't read for no login.
     Ok(docker.with_request_modifier(|mut request| {
         if let Some(login) = request.headers_mut().get_mut("X-Registry-Auth")
@@ -101,6 +104,16 @@ pub async fn create(docker: &Docker, name: &str, body: &ContainerCreateBody) -> 
         remove(docker, name).await?;
     }
     Ok(create().await?.id)
+}
+
+/// Its exit code, or `None` if the engine was lost first.
+pub async fn wait(docker: &Docker, container: &str) -> Option<i64> {
+    match pin!(docker.wait_container(container, None)).next().await? {
+        // An engine that gives up the wait answers -1, while the container may run on.
+        Ok(exit) => Some(exit.status_code).filter(|&code| code >= 0),
+        Err(Error::DockerContainerWaitError { code, .. }) => Some(code),
+        Err(_) => None,
+    }
 }
 
 /// Kills it if it runs. Its volumes go too, unless they have names.

@@ -1,21 +1,20 @@
 //! Reaching into a container that runs: a command, and what it uses.
 
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 use bollard::Docker;
-use bollard::container::LogOutput;
 use bollard::errors::Error;
-use bollard::exec::{StartExecOptions, StartExecResults};
 use bollard::models::{ContainerStatsResponse, ExecConfig};
 use bollard::query_parameters::{ResizeExecOptions, StatsOptions};
-use futures_util::{Stream, StreamExt, TryStreamExt};
+use futures_util::{StreamExt, TryStreamExt};
 use rustix::process::{Pid, Signal, kill_process_group};
-use tokio::io::{AsyncWrite, AsyncWriteExt};
+use tokio::io::AsyncWriteExt;
 use tokio::sync::mpsc;
 
 use super::api::{self, explain};
+use super::streams::{self, Chunk, Input, Output};
 use crate::driver::{ExecInput, ExecOutput, ExecRequest, ExecSession, TaskAddress, Usage};
 
 /// Chunks on their way in each direction.
@@ -23,21 +22,23 @@ const QUEUE: usize = 8;
 /// The engine has no call that waits for a command, and may close its output a moment before it knows its status.
 const FIRST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// The engine always has keys that detach a terminal, and holds back the first until it sees the next. Its own begin
+/// with Ctrl-P, which shells use.
+const DETACH_KEYS: &str = "ctrl-@,ctrl-_,ctrl-^,ctrl-],ctrl-_,ctrl-^";
 
-pub(super) async fn exec(docker: Docker, container: &str, request: ExecRequest) -> Result<ExecSession> {
+pub(super) async fn exec(socket: &str, container: &str, request: ExecRequest) -> Result<ExecSession> {
+    let docker = api::connect(socket).map_err(refused)?;
     let config = ExecConfig {
         cmd: Some(request.command),
         tty: Some(request.terminal),
+        detach_keys: Some(DETACH_KEYS.into()),
         attach_stdin: Some(true),
         attach_stdout: Some(true),
         attach_stderr: Some(true),
         ..Default::default()
     };
     let id = docker.create_exec(container, config).await.map_err(refused)?.id;
-    let started = docker.start_exec(&id, Some(StartExecOptions { tty: request.terminal, ..Default::default() })).await;
-    let StartExecResults::Attached { output: chunks, input: stdin } = started.map_err(refused)? else {
-        bail!("Docker did not attach to the command");
-    };
+    let (chunks, stdin) = streams::start_exec(socket, &id, request.terminal).await.map_err(refused)?;
     let ((input, inputs), (outputs, output)) = (mpsc::channel(QUEUE), mpsc::channel(QUEUE));
     let command = Command { docker, id, terminal: request.terminal };
     tokio::spawn(async move {
@@ -61,15 +62,13 @@ struct Command {
 
 impl Command {
     /// `None` if the command was not seen to end.
-    async fn relay(
-        &self,
-        chunks: impl Stream<Item = Result<LogOutput, Error>>,
-        to: &mpsc::Sender<ExecOutput>,
-    ) -> Option<()> {
-        let mut chunks = pin!(chunks);
-        while let Some(Ok(chunk)) = chunks.next().await {
-            let kind = if matches!(chunk, LogOutput::StdErr { .. }) { ExecOutput::Stderr } else { ExecOutput::Stdout };
-            to.send(kind(chunk.into_bytes().into())).await.ok()?;
+    async fn relay(&self, mut chunks: Output, to: &mpsc::Sender<ExecOutput>) -> Option<()> {
+        while let Some(chunk) = chunks.next().await {
+            let output = match chunk {
+                Chunk::Stdout(bytes) => ExecOutput::Stdout(bytes),
+                Chunk::Stderr(bytes) => ExecOutput::Stderr(bytes),
+            };
+            to.send(output).await.ok()?;
         }
         let mut pause = FIRST_PAUSE;
         loop {
@@ -87,7 +86,7 @@ impl Command {
     }
 
     /// It never returns. A command may stop reading, or end, while input is still on its way, so errors mean nothing.
-    async fn feed(&self, mut inputs: mpsc::Receiver<ExecInput>, mut stdin: Pin<Box<dyn AsyncWrite + Send>>) {
+    async fn feed(&self, mut inputs: mpsc::Receiver<ExecInput>, mut stdin: Input) {
         loop {
             match inputs.recv().await {
                 Some(ExecInput::Stdin(bytes)) => drop(stdin.write_all(&bytes).await),

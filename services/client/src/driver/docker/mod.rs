@@ -14,6 +14,7 @@ mod mounts;
 mod networking;
 pub mod scratch;
 mod settings;
+pub mod streams;
 #[cfg(test)]
 mod tests;
 mod upkeep;
@@ -140,7 +141,7 @@ impl Driver for Docker {
 
     fn exec<'a>(&'a self, running: Running<'a>, request: ExecRequest) -> BoxFuture<'a, Result<ExecSession>> {
         let container = container_name(running.task, running.resident.id);
-        async move { inside::exec(self.connect().map_err(anyhow::Error::msg)?, &container, request).await }.boxed()
+        async move { inside::exec(&self.settings.docker_socket, &container, request).await }.boxed()
     }
 
     fn usage<'a>(&'a self, running: Running<'a>) -> BoxFuture<'a, Result<Usage>> {

@@ -91,3 +91,18 @@ fn every_task_has_a_container_name_of_its_own() {
         assert!(name.starts_with(|c: char| c.is_ascii_alphanumeric()) && !name.contains([' ', '?', '日']), "{name}");
     }
 }
+
+#[tokio::test]
+async fn a_wait_that_the_engine_gives_up_is_no_exit() {
+    let dir = tempfile::tempdir().unwrap();
+    let socket = dir.path().join("socket");
+    let engine = axum::Router::new().fallback(async |uri: axum::http::Uri| match uri.path().split('/').nth_back(1) {
+        Some("-1") => json!({"StatusCode": -1, "Error": {"Message": "context canceled"}}).to_string(),
+        code => format!(r#"{{"StatusCode": {}}}"#, code.unwrap()),
+    });
+    tokio::spawn(axum::serve(tokio::net::UnixListener::bind(&socket).unwrap(), engine).into_future());
+    let docker = api::connect(socket.to_str().unwrap()).unwrap();
+    for (container, code) in [("0", Some(0)), ("7", Some(7)), ("-1", None)] {
+        assert_eq!(api::wait(&docker, container).await, code);
+    }
+}

@@ -15,7 +15,7 @@ use std::time::Duration;
 use bollard::Docker;
 use bollard::errors::Error;
 use bollard::models::{ContainerCreateBody, ContainerState};
-use bollard::query_parameters::{AttachContainerOptions, EventsOptions, KillContainerOptions};
+use bollard::query_parameters::{EventsOptions, KillContainerOptions};
 use drover_model::Timestamp;
 use drover_serve::now;
 use futures_util::StreamExt;
@@ -25,12 +25,13 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::driver::docker::api::{self, explain};
 use crate::driver::docker::scratch::Scratch;
+use crate::driver::docker::streams::{self, Output};
 use crate::lifecycle::{End, Exit, StartError, Status};
 use crate::supervisor::protocol::{Order, Program};
 use crate::supervisor::record::Claim;
 use crate::supervisor::tree::Process;
 use caller::Caller;
-use output::{Logs, Output};
+use output::Logs;
 
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 /// For the engine to do something small.
@@ -149,8 +150,7 @@ impl<'a> Task<'a> {
     }
 
     async fn attach(&self) -> Result<Output, Error> {
-        let options = AttachContainerOptions { stream: true, stdout: true, stderr: true, ..Default::default() };
-        Ok(self.docker.attach_container(&self.id, Some(options)).await?.output)
+        streams::attach(&self.container.socket, &self.id, self.container.body.tty == Some(true)).await
     }
 
     /// `None` if somebody has removed it.
@@ -180,7 +180,7 @@ impl<'a> Task<'a> {
     async fn follow(&self, output: Output, logs: &mut Logs) -> (ContainerState, Timestamp) {
         let (mut output, mut gone_since) = (Some(output), None);
         loop {
-            let code = logs.pump_until(&mut output, self.wait()).await;
+            let code = logs.pump_until(&mut output, api::wait(&self.docker, &self.id)).await;
             let exited_at = now();
             match logs.pump_until(&mut output, self.state()).await {
                 Ok(Some(state)) if state.running == Some(true) => {}
@@ -201,15 +201,6 @@ impl<'a> Task<'a> {
             if output.is_none() {
                 output = self.attach().await.ok();
             }
-        }
-    }
-
-    /// Its exit code, or `None` if the engine was lost first.
-    async fn wait(&self) -> Option<i64> {
-        match pin!(self.docker.wait_container(&self.id, None)).next().await? {
-            Ok(exit) => Some(exit.status_code),
-            Err(Error::DockerContainerWaitError { code, .. }) => Some(code),
-            Err(_) => None,
         }
     }
 

@@ -1,20 +1,17 @@
 //! A container's output, on its way from the engine to the task's logs.
 
 use std::io;
-use std::pin::{Pin, pin};
+use std::pin::pin;
 use std::time::Duration;
 
-use bollard::container::LogOutput;
-use bollard::errors::Error;
 use futures_util::StreamExt;
 
+use crate::driver::docker::streams::{Chunk, Output};
 use crate::logs::{LogFiles, LogWriter, Stream};
 use crate::supervisor::Program;
 
 /// The engine closes the output of a container that has ended, unless it was attached to only afterwards.
 const SILENCE: Duration = Duration::from_secs(5);
-
-pub type Output = Pin<Box<dyn futures_util::Stream<Item = Result<LogOutput, Error>> + Send>>;
 
 /// Standard output's and standard error's, unless output is thrown away.
 pub struct Logs(Option<[LogWriter; 2]>);
@@ -34,8 +31,8 @@ impl Logs {
                 biased;
                 done = &mut done => return done,
                 chunk = open.next() => match chunk {
-                    Some(Ok(chunk)) => self.write(&chunk),
-                    _ => *output = None,
+                    Some(chunk) => self.write(&chunk),
+                    None => *output = None,
                 },
             }
             // A flood of output must not keep a stop from being heard.
@@ -46,15 +43,18 @@ impl Logs {
 
     pub async fn drain(&mut self, output: Option<Output>) {
         let Some(mut output) = output else { return };
-        while let Ok(Some(Ok(chunk))) = tokio::time::timeout(SILENCE, output.next()).await {
+        while let Ok(Some(chunk)) = tokio::time::timeout(SILENCE, output.next()).await {
             self.write(&chunk);
         }
     }
 
-    fn write(&mut self, chunk: &LogOutput) {
+    fn write(&mut self, chunk: &Chunk) {
         if let Some([stdout, stderr]) = &mut self.0 {
             // A full disk loses output, rather than stalling the task.
-            let _ = if matches!(chunk, LogOutput::StdErr { .. }) { stderr } else { stdout }.write(chunk.as_ref());
+            let _ = match chunk {
+                Chunk::Stdout(bytes) => stdout.write(bytes),
+                Chunk::Stderr(bytes) => stderr.write(bytes),
+            };
         }
     }
 }
