@@ -33,6 +33,23 @@ impl Consul {
         Some(Self { program, agent: None, api: Api::new(&format!("127.0.0.1:{port}")), files, ports })
     }
 
+    /// Has it also take TLS, from callers with a certificate. Returns that URL, and where `consul tls` wrote its files.
+    pub fn secure(&self) -> (String, PathBuf) {
+        let (dir, port) = (self.files.path(), self.ports.first() + 3);
+        for line in ["ca create", "ca create -domain other", "cert create -server", "cert create -cli"] {
+            let made = Command::new(&self.program).arg("tls").args(line.split(' ')).current_dir(dir).output().unwrap();
+            assert!(made.status.success(), "{made:?}");
+        }
+        let mut config: Value = serde_json::from_slice(&std::fs::read(dir.join("agent.json")).unwrap()).unwrap();
+        config["ports"]["https"] = json!(port);
+        config["verify_incoming_https"] = json!(true);
+        config["ca_file"] = json!(dir.join("consul-agent-ca.pem"));
+        config["cert_file"] = json!(dir.join("dc1-server-consul-0.pem"));
+        config["key_file"] = json!(dir.join("dc1-server-consul-0-key.pem"));
+        std::fs::write(dir.join("agent.json"), config.to_string()).unwrap();
+        (format!("https://127.0.0.1:{port}"), dir.to_owned())
+    }
+
     /// Has every node of the cluster use it.
     pub fn serve(&self, shape: Shape) -> Shape {
         let shape = shape.env("DROVER_CONSUL_ADDRESS", format!("127.0.0.1:{}", self.ports.first()));

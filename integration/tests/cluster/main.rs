@@ -19,6 +19,7 @@ mod inside;
 mod job_files;
 mod layout;
 mod metrics;
+mod mutual_tls;
 mod nodes;
 mod nomad_api;
 mod nomad_clients;

@@ -1,10 +1,12 @@
 //! The client's way to HTTP servers. Nothing is built until a job needs it.
 
 use std::error::Error;
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
+use anyhow::Context;
 use reqwest::redirect::Policy;
-use reqwest::{Client, ClientBuilder};
+use reqwest::{Certificate, Client, ClientBuilder, Identity, Url};
 use rustls::crypto::{CryptoProvider, ring};
 
 /// It follows no redirect and has no timeout: each caller decides those.
@@ -22,6 +24,37 @@ pub fn builder() -> ClientBuilder {
     // It fails only if a provider is there already.
     let _ = CryptoProvider::install_default(Arc::unwrap_or_clone(crypto()));
     Client::builder().user_agent(concat!("drover/", env!("CARGO_PKG_VERSION"))).redirect(Policy::none())
+}
+
+/// For Consul or Vault at `address`, with the operator's files of PEM. `identity` is a certificate and its key.
+pub fn builder_for(
+    address: &Url,
+    ca: Option<&Path>,
+    identity: Option<(&Path, &Path)>,
+) -> anyhow::Result<ClientBuilder> {
+    let mut http = builder().no_proxy();
+    if address.scheme() == "http" {
+        if let Some(path) = ca.or(identity.map(|(cert, _)| cert)) {
+            tracing::warn!("{} is not used, since the address that it is for is not https://", path.display());
+        }
+        // The system's authorities take memory, and need not exist.
+        http = http.tls_certs_only([]);
+    }
+    if let Some(path) = ca {
+        let authorities = Certificate::from_pem_bundle(read(path)?.as_bytes()).ok().filter(|all| !all.is_empty());
+        http = http.tls_certs_only(authorities.with_context(|| format!("{} holds no certificate", path.display()))?);
+    }
+    if let Some((cert, key)) = identity {
+        let identity = Identity::from_pem(format!("{}\n{}", read(cert)?, read(key)?).as_bytes());
+        http = http.identity(identity.with_context(|| format!("can't use {} with {}", cert.display(), key.display()))?);
+    }
+    Ok(http)
+}
+
+/// A file of the operator's, without any byte order mark.
+pub fn read(path: &Path) -> anyhow::Result<String> {
+    let text = std::fs::read_to_string(path).with_context(|| format!("can't read {}", path.display()))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
 #[allow(deprecated, reason = "ring has no post-quantum key exchange, but it is a far smaller build")]
@@ -48,4 +81,13 @@ pub fn explain(error: reqwest::Error) -> String {
     let error = error.without_url();
     let causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
     causes.last().unwrap_or(&error).to_string()
+}
+
+/// A stand-in for a server, on loopback.
+#[cfg(test)]
+pub async fn serve(routes: axum::Router) -> Url {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap()).parse().unwrap();
+    tokio::spawn(axum::serve(listener, routes).into_future());
+    url
 }

@@ -4,14 +4,13 @@ mod fingerprint;
 mod registrar;
 mod registration;
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use reqwest::header::{HeaderMap, HeaderValue};
-use reqwest::{Certificate, Identity, Method, RequestBuilder, Response, StatusCode, Url};
+use reqwest::{Method, RequestBuilder, Response, StatusCode, Url};
 
 use crate::web;
 pub use registrar::{Claim, Registrar};
@@ -68,24 +67,13 @@ impl Consul {
     /// `None` unless the node has been told of an agent. It reads files, and sends nothing.
     pub fn new(args: &Args) -> Result<Option<Arc<Self>>> {
         let Some(address) = args.consul_address.clone() else { return Ok(None) };
-        let mut http = web::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).timeout(TIMEOUT);
+        let identity = args.consul_cert_file.as_deref().zip(args.consul_key_file.as_deref());
+        let mut http = web::builder_for(&address, args.consul_ca_file.as_deref(), identity)?.timeout(TIMEOUT);
         if let Some(path) = &args.consul_token_file {
-            let token = HeaderValue::from_str(read(path)?.trim());
+            let token = HeaderValue::from_str(web::read(path)?.trim());
             let mut token = token.with_context(|| format!("{} must hold one token", path.display()))?;
             token.set_sensitive(true);
             http = http.default_headers(HeaderMap::from_iter([("x-consul-token".try_into()?, token)]));
-        }
-        if let Some(path) = &args.consul_ca_file {
-            let authorities = Certificate::from_pem_bundle(read(path)?.as_bytes()).ok().filter(|all| !all.is_empty());
-            http =
-                http.tls_certs_only(authorities.with_context(|| format!("{} holds no certificate", path.display()))?);
-        } else if address.scheme() == "http" {
-            // The system's authorities take memory, and need not exist.
-            http = http.tls_certs_only([]);
-        }
-        if let Some((cert, key)) = args.consul_cert_file.as_ref().zip(args.consul_key_file.as_ref()) {
-            let identity = Identity::from_pem(format!("{}\n{}", read(cert)?, read(key)?).as_bytes());
-            http = http.identity(identity.context("can't use --consul-cert-file with --consul-key-file")?);
         }
         Ok(Some(Arc::new(Self { http: http.build().context("can't use the settings for Consul")?, address })))
     }
@@ -110,11 +98,6 @@ pub async fn send(request: RequestBuilder) -> Result<Response, ConsulError> {
     let start = response.chunk().await?.unwrap_or_default();
     let reason = String::from_utf8_lossy(&start).trim().chars().take(MAX_REASON_CHARS).collect();
     Err(ConsulError::Refused { status: status.as_u16(), reason })
-}
-
-fn read(path: &Path) -> Result<String> {
-    let text = fs::read_to_string(path).with_context(|| format!("can't read {}", path.display()))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
 /// Consul's own tools take an address without a scheme.

@@ -39,7 +39,7 @@ struct Wanted {
     /// `None` while an allocation has yet to say.
     allocs: BTreeMap<AllocId, Option<Vec<Arc<Registration>>>>,
     changed: bool,
-    /// The latest result of each script that the agent has not been told.
+    /// The scripts' results since the last step.
     results: BTreeMap<String, Value>,
 }
 
@@ -103,8 +103,13 @@ impl Registrar {
     }
 
     pub async fn keep_in_step(self: Arc<Self>) {
-        let mut keeper =
-            Keeper { registrar: &self, sent: BTreeMap::new(), refused: BTreeMap::new(), due: Instant::now() };
+        let mut keeper = Keeper {
+            registrar: &self,
+            sent: BTreeMap::new(),
+            refused: BTreeMap::new(),
+            results: BTreeMap::new(),
+            due: Instant::now(),
+        };
         loop {
             let agent = match keeper.step().await {
                 Ok(checks) => Agent { trouble: None, refused: keeper.refused.clone(), checks },
@@ -145,8 +150,15 @@ struct Keeper<'a> {
     /// What this process last gave the agent.
     sent: BTreeMap<String, Arc<Registration>>,
     refused: BTreeMap<String, ConsulError>,
+    /// The latest of each script. The next may be an hour away, and the agent may miss this one or forget it.
+    results: BTreeMap<String, ScriptResult>,
     /// When everything is next compared.
     due: Instant,
+}
+
+struct ScriptResult {
+    update: Value,
+    is_told: bool,
 }
 
 impl Keeper<'_> {
@@ -157,6 +169,7 @@ impl Keeper<'_> {
             let mut wanted = registrar.wanted.lock();
             (take(&mut wanted.changed), take(&mut wanted.results))
         };
+        self.results.extend(results.into_iter().map(|(id, update)| (id, ScriptResult { update, is_told: false })));
         let is_due = Instant::now() >= self.due;
         if is_due {
             self.due = Instant::now() + FULL_SYNC;
@@ -172,10 +185,11 @@ impl Keeper<'_> {
             self.reconcile(&checks).await?;
             checks = registrar.get("checks").await?;
         }
-        for (id, update) in results.iter().filter(|(id, _)| checks.contains_key(*id)) {
-            if let Some(refusal) = attempt(registrar.put(["check", "update", id]).json(update)).await? {
+        for (id, result) in self.results.iter_mut().filter(|(id, it)| !it.is_told && checks.contains_key(*id)) {
+            if let Some(refusal) = attempt(registrar.put(["check", "update", id]).json(&result.update)).await? {
                 tracing::warn!("can't update the check {id}: {refusal}");
             }
+            result.is_told = true;
         }
         Ok(self.sent_checks().filter_map(|id| checks.remove_entry(id)).collect())
     }
@@ -192,6 +206,9 @@ impl Keeper<'_> {
         let wanted = BTreeMap::from_iter(allocs.into_values().flatten().flatten().map(|it| (it.id.clone(), it)));
         self.sent.retain(|id, sent| wanted.get(id) == Some(sent));
         self.refused.retain(|id, _| self.sent.contains_key(id));
+        let wanted_checks = BTreeSet::from_iter(wanted.values().flat_map(|service| &service.checks));
+        self.results.retain(|id, _| wanted_checks.contains(id));
+        self.results.iter_mut().for_each(|(id, result)| result.is_told &= checks.contains_key(id));
 
         let node = registrar.facts.now().id.to_string();
         for (id, service) in &theirs {

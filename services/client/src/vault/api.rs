@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use reqwest::header::HeaderValue;
-use reqwest::{Certificate, Method, StatusCode, Url};
+use reqwest::{Method, StatusCode, Url};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -29,7 +29,7 @@ pub struct Token {
 
 #[derive(Debug, thiserror::Error)]
 pub enum VaultError {
-    /// It is away, sealed or overloaded.
+    /// It is away, sealed, overloaded or changing leaders, which says nothing of what was asked for.
     #[error("Vault is not available: {0}")]
     Unavailable(String),
     #[error("Vault answered {}: {reason}", status.as_u16())]
@@ -44,16 +44,8 @@ impl VaultError {
 
 impl Api {
     pub fn new(args: &Args, address: Url) -> Result<Self> {
-        let mut http = web::builder().no_proxy().timeout(TIMEOUT);
-        if let Some(path) = &args.vault_ca_file {
-            let pem = std::fs::read(path).with_context(|| format!("can't read {}", path.display()))?;
-            let authorities = Certificate::from_pem_bundle(pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&pem));
-            let authorities = authorities.ok().filter(|all| !all.is_empty());
-            http =
-                http.tls_certs_only(authorities.with_context(|| format!("{} holds no certificate", path.display()))?);
-        } else if address.scheme() == "http" {
-            http = http.tls_certs_only([]);
-        }
+        let identity = args.vault_cert_file.as_deref().zip(args.vault_key_file.as_deref());
+        let http = web::builder_for(&address, args.vault_ca_file.as_deref(), identity)?.timeout(TIMEOUT);
         Ok(Self { http: http.build().context("can't use the settings for Vault")?, address })
     }
 
@@ -86,21 +78,59 @@ impl Api {
         match status {
             StatusCode::NO_CONTENT => Ok(Value::Null),
             StatusCode::NOT_FOUND if body.is_none() => Ok(Value::Null),
-            _ if status.is_success() => answer.map_err(VaultError::Unavailable),
+            _ if status.is_success() => {
+                let object = |answer| Some(answer).filter(Value::is_object).ok_or("the answer is not Vault's".into());
+                answer.and_then(object).map_err(VaultError::Unavailable)
+            }
+            StatusCode::TEMPORARY_REDIRECT => {
+                Err(VaultError::Unavailable("it is a standby that does not forward requests".into()))
+            }
             _ => {
-                let reason = reason(&answer.unwrap_or_default(), body);
-                let passes = status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS;
-                Err(if passes { VaultError::Unavailable(reason) } else { VaultError::Refused { status, reason } })
+                let reason = reason(status, &answer.unwrap_or_default(), body);
+                Err(if passes(status) {
+                    VaultError::Unavailable(reason)
+                } else {
+                    VaultError::Refused { status, reason }
+                })
             }
         }
     }
 }
 
+/// 412 is from a replica that has yet to hear of a token, and those from 472 from servers that are not the active one.
+fn passes(status: StatusCode) -> bool {
+    matches!(status.as_u16(), 408 | 412 | 429 | 472..=474 | 500..)
+}
+
 /// On one line, and without the text that was sent, which may be secret.
-fn reason(answer: &Value, sent: Option<&Value>) -> String {
-    let reason = answer["errors"][0].as_str().unwrap_or("it gave no reason");
+fn reason(status: StatusCode, answer: &Value, sent: Option<&Value>) -> String {
+    let usual = if answer["sealed"] == true {
+        "it is sealed"
+    } else {
+        status.canonical_reason().unwrap_or("it gave no reason")
+    };
+    let reason = answer["errors"][0].as_str().unwrap_or(usual);
     let sent = sent.and_then(Value::as_object).into_iter().flat_map(|fields| fields.values()).filter_map(Value::as_str);
     let reason = sent.filter(|text| text.len() > 3).fold(reason.to_owned(), |reason, text| reason.replace(text, "..."));
     let words = Vec::from_iter(reason.trim_start_matches("1 error occurred:\n\t*").split_whitespace());
     words.join(" ").chars().take(MAX_REASON_CHARS).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use axum::extract::Path;
+    use axum::routing::get;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn only_a_verdict_on_the_request_is_a_refusal() {
+        let answer = async |Path(status): Path<u16>| (StatusCode::from_u16(status).unwrap(), "[]");
+        let address = web::serve(axum::Router::new().route("/v1/{status}", get(answer))).await;
+        let api = Api { http: web::builder_for(&address, None, None).unwrap().build().unwrap(), address };
+        for status in [200, 307, 400, 403, 405, 408, 412, 429, 472, 473, 500, 503] {
+            let error = api.get(&Token::default(), &status.to_string()).await.unwrap_err();
+            assert_eq!(matches!(error, VaultError::Refused { .. }), [400, 403, 405].contains(&status), "{status}");
+        }
+    }
 }

@@ -24,7 +24,15 @@ pub struct Args {
     #[arg(long, value_name = "FILE", requires = "vault_address")]
     pub(super) vault_ca_file: Option<PathBuf>,
 
-    /// The Vault namespace of that token, and of tasks that name none
+    /// The certificate to show Vault, as PEM
+    #[arg(long, value_name = "FILE", requires_all = ["vault_address", "vault_key_file"])]
+    pub(super) vault_cert_file: Option<PathBuf>,
+
+    /// That certificate's key, as PEM
+    #[arg(long, value_name = "FILE", requires = "vault_cert_file")]
+    pub(super) vault_key_file: Option<PathBuf>,
+
+    /// The Vault namespace of the node's token, and of tasks that name none
     #[arg(long, value_name = "NAME", requires = "vault_address")]
     pub(super) vault_namespace: Option<String>,
 

@@ -117,10 +117,23 @@ impl Pass {
             Err(VaultError::Refused { .. }) => return Ok(None),
             answer => answer?["data"].take(),
         };
-        let Some(root) = mount["path"].as_str().filter(|_| mount["options"]["version"] == "2") else { return Ok(None) };
-        let rest = path.strip_prefix(root).unwrap_or_default();
-        let is_whole = ["data", "metadata", "subkeys"].iter().any(|&part| rest.split('/').next() == Some(part));
-        Ok(Some(if is_whole { path.to_owned() } else { format!("{root}{part}/{rest}") }))
+        Ok(mount["path"]
+            .as_str()
+            .filter(|_| mount["options"]["version"] == "2")
+            .map(|root| with_part(path, root, part)))
+    }
+}
+
+/// `mount` ends in a slash. Vault may put the token's namespace before it, and `path` may begin with another.
+fn with_part(path: &str, mount: &str, part: &str) -> String {
+    let (bare, query) = path.split_at(path.find('?').unwrap_or(path.len()));
+    let (steps, mount) = (Vec::from_iter(bare.split('/')), Vec::from_iter(mount.split_terminator('/')));
+    let mut lengths = (1..=mount.len()).rev();
+    let within = lengths.find(|&length| steps.starts_with(&mount[mount.len() - length..]));
+    let within = within.or_else(|| (1..=steps.len()).find(|&length| steps[..length].ends_with(&mount)));
+    match within.map(|length| steps.split_at(length)) {
+        Some((_, ["data" | "metadata" | "subkeys", ..])) | None => path.to_owned(),
+        Some((root, rest)) => format!("{}/{part}/{}{query}", root.join("/"), rest.join("/")),
     }
 }
 
@@ -161,4 +174,26 @@ fn as_go_names_it(answer: &Value) -> Value {
         "Warnings": answer["warnings"],
         "Auth": auth,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_versioned_path_gets_its_part_whichever_side_names_the_namespace() {
+        for (path, mount, whole) in [
+            ("kv/app?version=2", "kv/", "kv/data/app?version=2"),
+            ("kv", "kv/", "kv/data/"),
+            ("kv/data/app", "kv/", "kv/data/app"),
+            ("kv/database", "kv/", "kv/data/database"),
+            ("a/kv/kv/app", "a/kv/", "a/kv/data/kv/app"),
+            ("kv/app", "corp/team/kv/", "kv/data/app"),
+            ("kv/data/app", "team/kv/", "kv/data/app"),
+            ("team/kv/app", "corp/team/kv/", "team/kv/data/app"),
+            ("team/kv/app", "kv/", "team/kv/data/app"),
+        ] {
+            assert_eq!(with_part(path, mount, "data"), whole);
+        }
+    }
 }

@@ -61,7 +61,12 @@ async fn ask(consul: &Consul, need: &Need, index: u64) -> Result<(Value, Option<
 async fn read(request: RequestBuilder) -> Result<(Value, Option<u64>), String> {
     let response = send(request).await.map_err(|error| error.to_string())?;
     let index = response.headers().get("x-consul-index").and_then(|index| index.to_str().ok()?.parse().ok());
-    Ok((if response.status() == StatusCode::NOT_FOUND { Value::Null } else { web::json(response).await? }, index))
+    match response.status() {
+        // It would otherwise pass for a key that has been deleted, and a task would be restarted without it.
+        StatusCode::NOT_FOUND if index.is_none() => Err("something other than Consul answered 404".to_owned()),
+        StatusCode::NOT_FOUND => Ok((Value::Null, index)),
+        _ => Ok((web::json(response).await?, index)),
+    }
 }
 
 fn answer(need: &Need, body: &Value) -> Value {
@@ -134,4 +139,20 @@ fn sorted(items: impl Iterator<Item = Value>, fields: &[&str]) -> Value {
     let mut items = Vec::from_iter(items);
     items.sort_by_cached_key(|item| Vec::from_iter(fields.iter().map(|&field| text(&item[field]).to_owned())));
     items.into()
+}
+
+#[cfg(test)]
+mod tests {
+    use axum::routing::get;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn only_consul_can_say_that_a_key_is_absent() {
+        let absent = get(async || (StatusCode::NOT_FOUND, [("x-consul-index", "7")]));
+        let url = web::serve(axum::Router::new().route("/absent", absent)).await;
+        let ask = |path| read(web::builder().no_proxy().build().unwrap().get(url.join(path).unwrap()));
+        assert_eq!(ask("absent").await, Ok((Value::Null, Some(7))));
+        assert!(ask("unrouted").await.is_err());
+    }
 }
