@@ -91,7 +91,8 @@ pub fn members(args: &Args, data: &Path) -> Vec<Member> {
 
     let mut members = Vec::from_iter(replicas.map(|(name, port)| {
         let replica = Member::new("state", name.clone(), port).with("data-dir", data.join(&name));
-        let replica = replica.with("keyring", data.join(KEYRING));
+        // A directory of `drover dev` holds all of its replicas, so an empty one is a new cluster.
+        let replica = replica.with("keyring", data.join(KEYRING)).with("founding-delay", "0s");
         replica.with("name", name).with("region", &args.region).with("peers", &peers)
     }));
     members.extend(

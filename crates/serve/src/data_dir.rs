@@ -17,8 +17,12 @@ impl DataDir {
     /// Creates the directory if there is none.
     pub fn lock(path: &Path) -> Result<Self> {
         let unusable = |error| anyhow!("can't write to the data directory {}: {error}", path.display());
+        let absolute = std::path::absolute(path).map_err(unusable)?;
+        let missing = absolute.ancestors().take_while(|directory| !directory.exists()).count();
         // Others may pass through, since tasks can run as other users, but may not list it.
         DirBuilder::new().recursive(true).mode(0o711).create(path).map_err(unusable)?;
+        // Otherwise a power cut could take the directory, with all that was synced inside it.
+        absolute.ancestors().skip(1).take(missing).try_for_each(|it| File::open(it)?.sync_all()).map_err(unusable)?;
         let lock = File::create(path.join("lock")).map_err(unusable)?;
         lock.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => anyhow!("the data directory {} is in use by another process", path.display()),

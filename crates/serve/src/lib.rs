@@ -21,6 +21,7 @@ mod settings;
 #[cfg(test)]
 mod tests;
 pub mod tls;
+mod torn;
 mod upgrade;
 pub mod wire;
 
@@ -34,6 +35,7 @@ pub use layers::{REQUEST_ID_HEADER, RouteLabel, new_request_id, request_id};
 pub use secret::Secret;
 pub use service::{Service, register, run, run_as};
 pub use settings::apply_settings;
+pub use torn::looks_torn;
 pub use upgrade::pass_upgrade;
 
 /// The wall clock. It can step in either direction.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 use drover_model::Span;
+use drover_serve::tls::authority::NodeKey;
 use drover_serve::{DataDir, now};
 use futures_util::future::join_all;
 use tokio::sync::{mpsc, watch};
@@ -33,11 +34,21 @@ pub fn halt_tasks(data_dir: &Path) -> Result<()> {
 
 async fn halt(data_dir: &Path) -> Result<()> {
     let data_dir = DataDir::lock(data_dir)?;
-    let Some((header, entries)) = Journal::read(data_dir.path())? else { return Ok(()) };
-    let node = Node::resume(entries, Start { now: now(), seed: 0, rebooted: false, keep_finished: 0 });
+    let Some(journal) = Journal::read(data_dir.path()).transpose() else { return Ok(()) };
     let supervisors = Supervisors::open(data_dir.path()).context("can't reach the tasks' supervisors")?;
-    let stopping = node.attempts().map(|(attempt, kill)| {
-        let (sender, stop) = watch::channel(Some(Stop { timeout: kill.timeout.min(MAX_GRACE), ..stop_order(kill) }));
+    let (node, attempts) = match journal {
+        Ok((header, entries)) => {
+            let node = Node::resume(entries, Start { now: now(), seed: 0, rebooted: false, keep_finished: 0 });
+            (header.node, Vec::from_iter(node.attempts().map(|(attempt, kill)| (attempt, stop_order(kill)))))
+        }
+        // This is the way back from a damaged journal. Only the tasks' own kill signals are lost with it.
+        Err(_) => {
+            let by_default = |attempt| (attempt, Stop { signal: None, timeout: MAX_GRACE });
+            (NodeKey::read(data_dir.path())?.node(), supervisors.attempts()?.into_iter().map(by_default).collect())
+        }
+    };
+    let stopping = attempts.into_iter().map(|(attempt, stop)| {
+        let (sender, stop) = watch::channel(Some(Stop { timeout: stop.timeout.min(MAX_GRACE), ..stop }));
         let orders = Orders { stop, signals: mpsc::channel(1).1 };
         let following = supervisors.clone().follow(attempt, Intent::Conclude(End::Cancelled), orders, |_| async {});
         async move { (following.await, sender) }
@@ -46,5 +57,5 @@ async fn halt(data_dir: &Path) -> Result<()> {
     crate::secrets_dir::unmount_all(&data_dir.path().join(ALLOCS_DIR));
     stopped.map_err(|_| anyhow!("some tasks of {} would not end", data_dir.path().display()))?;
     crate::network::take_down_all(data_dir.path()).await.context("can't take down the allocations' networks")?;
-    docker::remove_containers(data_dir.path(), header.node).await
+    docker::remove_containers(data_dir.path(), node).await
 }

@@ -8,8 +8,9 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use drover_model::{NodeId, codec};
+use drover_serve::looks_torn;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -18,6 +19,7 @@ use crate::lifecycle::Entry;
 const FILE: &str = "journal";
 const MAGIC: &[u8] = b"drover client journal\n";
 const FORMAT: u32 = 1;
+const FRAME_HEAD_BYTES: usize = 24;
 /// A smaller file is not worth writing anew.
 const MIN_COMPACTION_BYTES: usize = 4 << 20;
 
@@ -41,42 +43,58 @@ impl Journal {
     /// `None` if the directory has no journal.
     pub fn read(data_dir: &Path) -> Result<Option<(Header, Vec<Entry>)>> {
         let path = data_dir.join(FILE);
-        match fs::read(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-            bytes => bytes.map_err(Into::into).and_then(|bytes| parse(&bytes)).map(Some),
-        }
-        .with_context(|| format!("can't read {}", path.display()))
+        let bytes = match fs::read(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            bytes => bytes.with_context(|| format!("can't read {}", path.display()))?,
+        };
+        let way_back =
+            "To start afresh as a new node, end its tasks with `drover client --halt`, and empty the data directory";
+        parse(&bytes).map(Some).map_err(|error| anyhow!("can't read {}: {error:#}. {way_back}", path.display()))
     }
 
     /// Replaces any journal, all at once.
-    pub fn create(data_dir: &Path, header: Header, entries: &[Entry]) -> io::Result<Self> {
+    pub fn create(data_dir: &Path, header: Header, entries: &[Entry]) -> Result<Self> {
         let bytes = [MAGIC, &FORMAT.to_le_bytes(), &frame(&header), &frame(entries)].concat();
         let draft = data_dir.join(FILE).with_extension("new");
-        let mut file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
-        file.write_all(&bytes)?;
-        file.sync_all()?;
-        fs::rename(draft, data_dir.join(FILE))?;
-        File::open(data_dir)?.sync_all()?;
+        let write = || {
+            let mut file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+            file.write_all(&bytes)?;
+            file.sync_all()?;
+            fs::rename(&draft, data_dir.join(FILE))?;
+            File::open(data_dir)?.sync_all().map(|()| file)
+        };
+        let file =
+            write().inspect_err(|_| _ = fs::remove_file(&draft)).map_err(|error| unwritable(data_dir, &error))?;
         let compact_at = MIN_COMPACTION_BYTES.max(4 * bytes.len());
         Ok(Self { data_dir: data_dir.into(), header, file, length: bytes.len(), compact_at })
     }
 
     /// Durable on return. After an error, the journal must not be used again.
-    pub fn append(&mut self, entries: &[Entry]) -> io::Result<()> {
+    pub fn append(&mut self, entries: &[Entry]) -> Result<()> {
         let bytes = frame(entries);
-        self.file.write_all(&bytes)?;
         self.length += bytes.len();
-        self.file.sync_data()
+        self.file
+            .write_all(&bytes)
+            .and_then(|()| self.file.sync_data())
+            .map_err(|error| unwritable(&self.data_dir, &error))
     }
 
     pub fn wants_compaction(&self) -> bool {
         self.length >= self.compact_at
     }
 
-    pub fn replace(&mut self, entries: &[Entry]) -> io::Result<()> {
+    pub fn replace(&mut self, entries: &[Entry]) -> Result<()> {
         *self = Self::create(&self.data_dir, self.header.clone(), entries)?;
         Ok(())
     }
+}
+
+fn unwritable(data_dir: &Path, error: &io::Error) -> anyhow::Error {
+    let way_back = match error.kind() {
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => ". Tasks run on: make room, and start the client again",
+        _ => "",
+    };
+    anyhow!("can't write to {}: {error}{way_back}", data_dir.join(FILE).display())
 }
 
 /// The length, its complement, a checksum, and the value.
@@ -86,11 +104,17 @@ fn frame<T: Serialize + ?Sized>(value: &T) -> Vec<u8> {
     [&length.to_le_bytes()[..], &(!length).to_le_bytes(), &xxh3_64(&body).to_le_bytes(), &body].concat()
 }
 
+/// The length and the checksum of the frame's value.
+fn head(bytes: &[u8]) -> Option<(usize, u64)> {
+    let words = bytes.get(..FRAME_HEAD_BYTES)?.as_chunks().0;
+    let [length, complement, checksum] = std::array::from_fn(|word| u64::from_le_bytes(words[word]));
+    Some((usize::try_from(length).ok().filter(|_| length == !complement)?, checksum))
+}
+
 /// The value's bytes, and what follows the frame.
 fn unframe(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
-    let (head, rest) = bytes.split_at_checked(24)?;
-    let [length, complement, checksum] = std::array::from_fn(|word| u64::from_le_bytes(head.as_chunks().0[word]));
-    let (body, rest) = rest.split_at_checked(usize::try_from(length).ok().filter(|_| length == !complement)?)?;
+    let (length, checksum) = head(bytes)?;
+    let (body, rest) = bytes[FRAME_HEAD_BYTES..].split_at_checked(length)?;
     (xxh3_64(body) == checksum).then_some((body, rest))
 }
 
@@ -107,9 +131,12 @@ fn parse(bytes: &[u8]) -> Result<(Header, Vec<Entry>)> {
         entries.extend(codec::decode::<Vec<Entry>>(batch)?);
         rest = after;
     }
-    // A crash can tear only the last frame, and nothing was done on the strength of that one.
-    let sound_beyond = (1..rest.len()).any(|skip| unframe(&rest[skip..]).is_some());
-    ensure!(!sound_beyond, "it is damaged at byte {}", bytes.len() - rest.len());
+    // A crash can tear only the last frame, and nothing was done on the strength of that one. One that is whole and
+    // fails its check may have started a task, which would be started again if it were dropped.
+    let start = bytes.len() - rest.len();
+    let end = (start + FRAME_HEAD_BYTES).saturating_add(head(rest).map_or(0, |(length, _)| length));
+    let sound_beyond = (end..bytes.len()).any(|from| unframe(&bytes[from..]).is_some());
+    ensure!(looks_torn(bytes, start..end) && !sound_beyond, "it is damaged at byte {start}");
     Ok((codec::decode(header)?, entries))
 }
 
@@ -148,12 +175,12 @@ mod tests {
     }
 
     #[test]
-    fn damage_before_the_last_batch_or_another_format_is_refused() {
-        let (bytes, last) = written();
-        for position in 0..last {
+    fn any_flipped_bit_is_refused() {
+        let (bytes, _) = written();
+        for bit in 0..bytes.len() * 8 {
             let mut damaged = bytes.clone();
-            damaged[position] ^= 2;
-            assert!(parse(&damaged).is_err(), "{position}");
+            damaged[bit / 8] ^= 1 << (bit % 8);
+            assert!(parse(&damaged).is_err(), "{bit}");
         }
     }
 }

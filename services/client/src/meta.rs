@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use drover_model::NodeInfo;
 use drover_proto::v1::{ApplyNodeMetaRequest, NodeMeta};
 use parking_lot::Mutex;
 use tonic::Status;
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::facts::Facts;
 
@@ -29,10 +30,11 @@ impl Meta {
     pub fn open(data_dir: &Path, facts: &Facts) -> Result<Self> {
         let file = data_dir.join(FILE);
         let applied = match std::fs::read(&file) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Applied::new()),
-            read => read.and_then(|bytes| Ok(serde_json::from_slice(&bytes)?)),
+            Err(error) if error.kind() == ErrorKind::NotFound => Some(Applied::new()),
+            read => decode(&read.with_context(|| format!("can't read {}", file.display()))?),
         };
-        let applied = Mutex::new(applied.with_context(|| format!("can't read {}", file.display()))?);
+        let damaged = || anyhow!("{} is damaged. Delete it, and apply the node's meta again", file.display());
+        let applied = Mutex::new(applied.ok_or_else(damaged)?);
         let meta = Self { file, facts: facts.clone(), configured: facts.now().meta.clone(), applied };
         facts.amend(|info| info.meta = meta.effective(&meta.applied.lock()));
         Ok(meta)
@@ -56,7 +58,7 @@ impl Meta {
         if bytes > limit {
             return Err(Status::invalid_argument(format!("{bytes} bytes of node meta is above the limit of {limit}")));
         }
-        let written = drover_serve::tls::write_file(&self.file, &serde_json::json!(applied).to_string(), 0o600);
+        let written = drover_serve::tls::write_file(&self.file, &encode(&applied), 0o600);
         written.map_err(|error| Status::internal(format!("{error:#}")))?;
         self.facts.amend(|info| info.meta = effective);
         *stored = applied;
@@ -78,6 +80,20 @@ impl Meta {
     }
 }
 
+/// A line of JSON, and a line with its checksum.
+fn encode(applied: &Applied) -> String {
+    let json = serde_json::json!(applied).to_string();
+    format!("{json}\n{}", xxh3_64(json.as_bytes()))
+}
+
+/// Earlier clients wrote no checksum.
+fn decode(bytes: &[u8]) -> Option<Applied> {
+    let mut lines = str::from_utf8(bytes).ok()?.lines();
+    let json = lines.next()?;
+    let is_sound = lines.next().is_none_or(|checksum| checksum.parse() == Ok(xxh3_64(json.as_bytes())));
+    serde_json::from_str(json).ok().filter(|_| is_sound)
+}
+
 fn values(applied: &Applied) -> impl Iterator<Item = (String, String)> {
     applied.iter().filter_map(|(key, value)| Some((key.clone(), value.clone()?)))
 }
@@ -87,6 +103,18 @@ mod tests {
     use drover_model::NodeId;
 
     use super::*;
+
+    #[test]
+    fn any_flipped_bit_is_refused() {
+        let applied = Applied::from([("rack".into(), Some("r2".into()))]);
+        assert_eq!(decode(br#"{"rack":"r2"}"#).as_ref(), Some(&applied));
+        let bytes = encode(&applied).into_bytes();
+        for bit in 0..bytes.len() * 8 {
+            let mut damaged = bytes.clone();
+            damaged[bit / 8] ^= 1 << (bit % 8);
+            assert_eq!(decode(&damaged), None, "{bit}");
+        }
+    }
 
     #[test]
     fn what_is_applied_outlasts_the_client_and_what_is_refused_changes_nothing() {

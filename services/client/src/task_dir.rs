@@ -40,7 +40,10 @@ pub fn build(allocs: &Path, launch: &Launch, task: &Task, user: Option<&User>) -
         return Ok(());
     }
     match (&task.dispatch_payload_file, launch.assignment.child.as_ref().and_then(|child| child.input())) {
-        (Some(path), Some(input)) => write_payload(local, path, &input.payload),
+        (Some(path), Some(input)) => {
+            write_payload(local, path, &input.payload)?;
+            [own, root, Dir::open(allocs)?].iter().try_for_each(Dir::sync)
+        }
         _ => Ok(()),
     }
 }
@@ -50,7 +53,8 @@ fn write_payload(mut dir: Dir, path: &str, payload: &[u8]) -> io::Result<()> {
     let mut steps = path.split('/').filter(|step| !matches!(*step, "" | "."));
     let name = steps.next_back().unwrap_or_default();
     for step in steps {
-        dir = dir.make_child(step, OPEN_TO_ALL)?;
+        let child = dir.make_child(step, OPEN_TO_ALL)?;
+        std::mem::replace(&mut dir, child).sync()?;
     }
     dir.remove_file(name)?;
     let mut file = dir.file(name, OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL, 0o755)?;

@@ -12,6 +12,7 @@ use drover_serve::{Common, plain_name};
 use crate::cluster::Peer;
 
 const ELECTION_TIMEOUTS: RangeInclusive<Duration> = Duration::from_millis(50)..=Duration::from_secs(60);
+const MAX_FOUNDING_DELAY: Duration = Duration::from_secs(365 * 24 * 3600);
 const MIN_HEARTBEAT_INTERVAL: Duration = Duration::from_millis(10);
 
 #[derive(Clone, Debug, clap::Args)]
@@ -39,6 +40,11 @@ pub struct Args {
     /// Found no cluster, and wait to be added to one by `drover operator raft add-peer`
     #[arg(long)]
     pub(crate) join: bool,
+
+    /// How long a founder that starts empty listens for a cluster that it belonged to, before it founds a new one
+    /// [default: twice --election-timeout]
+    #[arg(long, value_name = "DURATION", value_parser = founding_delay)]
+    founding_delay: Option<Duration>,
 
     /// How long the leader may be silent before another replica stands for election
     #[arg(long, value_name = "DURATION", default_value = "500ms", value_parser = election_timeout)]
@@ -93,6 +99,11 @@ impl Args {
         Ok(())
     }
 
+    /// By default, long enough for a leader or a candidate to call.
+    pub(crate) fn founding_delay(&self) -> Duration {
+        self.founding_delay.unwrap_or(self.election_timeout * 2)
+    }
+
     pub(crate) fn liveness(&self) -> LivenessSettings {
         LivenessSettings {
             interval: (*self.heartbeat_interval).into(),
@@ -108,6 +119,12 @@ impl Args {
 
 fn shown(span: Span) -> humantime::Duration {
     Duration::from(span).into()
+}
+
+fn founding_delay(text: &str) -> Result<Duration> {
+    let delay = humantime::parse_duration(text)?;
+    ensure!(delay <= MAX_FOUNDING_DELAY, "it must be at most 365d");
+    Ok(delay)
 }
 
 fn election_timeout(text: &str) -> Result<Duration> {

@@ -147,18 +147,22 @@ impl Cluster {
     /// Marks a new data directory as this replica's, or checks that an old one is.
     pub fn claim(&self, directory: &Path) -> Result<()> {
         let (path, own) = (directory.join("replica"), self.identity(&self.own));
-        let text = match std::fs::read_to_string(&path) {
+        let text = match std::fs::read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 let written = write_durably(directory, &path, &format!("{DIRECTORY_FORMAT}\n{own}\n"));
                 return written.with_context(|| format!("can't write {}", path.display()));
             }
             result => result.with_context(|| format!("can't read {}", path.display()))?,
         };
+        let (text, path) = (String::from_utf8_lossy(&text), path.display());
         let mut lines = text.lines();
         let (format, owner) = (lines.next().unwrap_or_default(), lines.next().unwrap_or_default());
-        let directory = directory.display();
-        ensure!(format == DIRECTORY_FORMAT, "{directory} has {format:?}, and this Drover reads {DIRECTORY_FORMAT:?}");
-        ensure!(owner == own, "{directory} belongs to {owner}, and this is {own}");
+        let way_back = "If that file is damaged, delete it and start with the flags that this replica has always had";
+        ensure!(
+            format == DIRECTORY_FORMAT,
+            "{path} has {format:?}, and this Drover reads {DIRECTORY_FORMAT:?}. {way_back}"
+        );
+        ensure!(owner == own, "{path} says that its directory belongs to {owner}, and this is {own}. {way_back}");
         Ok(())
     }
 }
@@ -168,6 +172,5 @@ fn write_durably(directory: &Path, path: &Path, text: &str) -> io::Result<()> {
     file.write_all(text.as_bytes())?;
     file.as_file().sync_all()?;
     file.persist(path)?;
-    // The directory itself may be new.
-    directory.ancestors().take(2).try_for_each(|directory| std::fs::File::open(directory)?.sync_all())
+    std::fs::File::open(directory)?.sync_all()
 }

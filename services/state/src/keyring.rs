@@ -40,7 +40,9 @@ pub fn add_key(path: &Path) -> Result<KeyId> {
     let gap = if before.is_empty() || before.ends_with('\n') { "" } else { "\n" };
     let write = || {
         let mut file = OpenOptions::new().create(true).append(true).mode(0o600).open(path)?;
-        file.write_all(format!("{gap}{FORMAT_1}{} # {id}\n", BASE64_STANDARD.encode(secret)).as_bytes())?;
+        let line = format!("{gap}{FORMAT_1}{} # {id}\n", BASE64_STANDARD.encode(secret));
+        // Half a line, left by a full disk, would keep every key from being read.
+        file.write_all(line.as_bytes()).inspect_err(|_| _ = file.set_len(before.len() as u64))?;
         file.sync_all()?;
         fs::File::open(std::path::absolute(path)?.parent().unwrap_or(path))?.sync_all()
     };

@@ -57,5 +57,6 @@ async fn in_background<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'sta
 }
 
 fn too_new(what: &str, format: u32, known: u32) -> io::Error {
-    io::Error::other(format!("{what} has format {format}, and this Drover reads up to {known}: upgrade this replica"))
+    let message = format!("{what} has format {format}, and this Drover reads up to {known}: upgrade this replica");
+    io::Error::new(io::ErrorKind::Unsupported, message)
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use drover_ledger::LivenessSettings;
 use drover_link::Backoff;
 use drover_model::{Epoch, Retention};
@@ -92,6 +92,11 @@ pub async fn serve(args: &Args, mut service: Service, raft_runtime: &Handle) -> 
         let _stop = stopped.drop_guard_ref();
         let result = tokio::select! {
             error = replica.follow_roles() => Err(error),
+            () = franchise.disputed.cancelled() => Err(anyhow!(
+                "this replica started empty and founded a cluster alone, and replicas of an older one have now called it. \
+                 To go back to theirs, empty {} and start it again while they run. To keep this one, stop them",
+                directory.path().display()
+            )),
             never = replica.chores() => match never {},
             () = shutdown.cancelled().then(|()| replica.hand_over()) => Ok(()),
         };
@@ -114,18 +119,17 @@ impl Replica {
     ) -> Result<Self> {
         let metrics = Metrics::new(&registry);
         let keyring = Arc::new(args.keyring.as_deref().map(Keyring::read).transpose()?.unwrap_or_default());
-        let log = LogStore::open(&directory.join("log"), metrics.fsync_seconds.clone())
-            .with_context(|| format!("can't read the log in {}", directory.display()))?;
+        let log = LogStore::open(&directory, metrics.fsync_seconds.clone())?;
         let path = directory.clone();
-        let opened = blocking(move || Snapshots::open(&path)).await;
-        let (snapshots, restored) = opened.with_context(|| format!("can't read {}/snapshot", directory.display()))?;
+        let (snapshots, restored) = blocking(move || Snapshots::open(&path)).await?;
         let (applied, ledger) = restored.unwrap_or_default();
+        log.follow_on_from(applied.last_log_id, &snapshots.path())?;
 
         let machine = Machine::new(ledger, args.change_buffer, args.snapshot_after, metrics.clone());
         let (changes, snapshot_wanted) = (machine.changes.clone(), machine.snapshot_wanted.clone());
-        let (keeper, snapshots, network) = (Keeper::start(machine)?, Arc::new(snapshots), Network::new(&cluster));
-        let franchise = Franchise::open(&directory, &cluster, log.clone(), network.clone(), args.election_timeout)
-            .with_context(|| format!("can't write to {}", directory.display()))?;
+        let network = Network::new(&cluster, snapshot_wanted.clone());
+        let (keeper, snapshots) = (Keeper::start(machine)?, Arc::new(snapshots));
+        let franchise = Franchise::open(&directory, &cluster, log.clone(), network.clone(), &args)?;
         let state =
             StateMachine { keeper: keeper.clone(), snapshots: snapshots.clone(), applied, metrics: metrics.clone() };
         let raft = Raft::new(cluster.own_id, raft::config(&args)?, network.clone(), log.clone(), state).await;

@@ -77,10 +77,11 @@ impl Engine {
         let (rebooted, keep_finished) = (header.boot != boot, args.keep_finished.into());
         let mut node = Node::resume(entries, Start { now: now(), seed: fastrand::u64(..), rebooted, keep_finished });
         let mut first_effects = node.ready(now()).effects;
-        let journal = Journal::create(root, Header { boot, ..header }, &node.compact()).with_context(unusable)?;
+        // It makes the directory of allocations, which the journal's sync of the data directory must cover.
+        first_effects.extend(strays(root, &node).with_context(unusable)?.into_iter().map(Effect::Discard));
+        let journal = Journal::create(root, Header { boot, ..header }, &node.compact())?;
 
         supervisors.release_all_but(node.attempts().map(|(attempt, _)| attempt)).with_context(unusable)?;
-        first_effects.extend(strays(root, &node).with_context(unusable)?.into_iter().map(Effect::Discard));
         let info = facts.now();
         tracing::info!("node {} is {}, with {} allocations to pick up", info.name, info.id, node.live_allocations());
 
@@ -210,7 +211,7 @@ impl Engine {
                 self.journal.append(&entries).map(|()| self)
             }
         });
-        stored.await?.context("can't write to the journal in the data directory")
+        stored.await?
     }
 
     async fn perform(&mut self, effect: Effect) {

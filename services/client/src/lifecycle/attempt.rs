@@ -14,6 +14,14 @@ pub struct AttemptId {
     pub number: u64,
 }
 
+impl AttemptId {
+    pub fn parse(text: &str) -> Option<Self> {
+        let (alloc, rest) = text.split_once('.')?;
+        let (task, number) = rest.split_once('.')?;
+        Some(Self { alloc: alloc.parse().ok()?, task: task.parse().ok()?, number: number.parse().ok()? })
+    }
+}
+
 impl fmt::Display for AttemptId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}.{}", self.alloc, self.task, self.number)

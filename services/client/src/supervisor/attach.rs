@@ -152,6 +152,11 @@ impl Supervisors {
         self.dir.remove_file(&attempt.to_string())
     }
 
+    /// All that have files.
+    pub fn attempts(&self) -> io::Result<BTreeSet<AttemptId>> {
+        Ok(self.dir.names()?.iter().filter_map(|name| AttemptId::parse(name.trim_end_matches(SOCKET_SUFFIX))).collect())
+    }
+
     /// Finishes the releases that a crash cut short.
     pub fn release_all_but(&self, kept: impl Iterator<Item = AttemptId>) -> io::Result<()> {
         let kept: BTreeSet<_> = kept.map(|attempt| attempt.to_string()).collect();

@@ -6,6 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::container::Remains;
 use super::protocol::line;
@@ -16,10 +17,20 @@ const FORMAT: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
 enum Line {
-    Claimed { format: u32, boot: String },
+    Claimed {
+        format: u32,
+        boot: String,
+    },
     Created(Remains),
     Spawned(Process),
     Ended(End),
+    /// Of the next line. Earlier supervisors wrote none.
+    Checksum(u64),
+}
+
+fn checked(fact: &Line) -> Vec<u8> {
+    let text = line(fact);
+    [line(&Line::Checksum(xxh3_64(text.trim_ascii_end()))), text].concat()
 }
 
 pub(super) struct Claim {
@@ -34,22 +45,22 @@ impl Claim {
         let dir = File::open(path.parent().unwrap_or(path))?;
         let claimed = Line::Claimed { format: FORMAT, boot: crate::fingerprint::boot_id()? };
         let mut file = File::create_new(path)?;
-        file.write_all(&line(&claimed))?;
+        file.write_all(&checked(&claimed))?;
         Ok(Self { file, dir })
     }
 
     pub fn created(&mut self, container: Remains) -> io::Result<()> {
-        self.file.write_all(&line(&Line::Created(container)))
+        self.file.write_all(&checked(&Line::Created(container)))
     }
 
     pub fn spawned(&mut self, task: Process) -> io::Result<()> {
-        self.file.write_all(&line(&Line::Spawned(task)))
+        self.file.write_all(&checked(&Line::Spawned(task)))
     }
 
     /// Durable on return. It may be called again after an error.
     pub fn ended(&self, end: &End) -> io::Result<()> {
         // The newline sets it apart from whatever a failed write left.
-        let text = [b"\n".as_slice(), &line(&Line::Ended(end.clone()))].concat();
+        let text = [b"\n".as_slice(), &checked(&Line::Ended(end.clone()))].concat();
         self.file.write_all_at(&text, self.file.metadata()?.len())?;
         self.file.sync_data()?;
         self.dir.sync_all()
@@ -71,9 +82,13 @@ impl Record {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             text => text?,
         };
-        let mut record = Self::default();
-        for line in text.split(|&byte| byte == b'\n').filter_map(|line| serde_json::from_slice(line).ok()) {
+        let (mut record, mut checksum) = (Self::default(), None);
+        for text in text.split(|&byte| byte == b'\n') {
+            let is_sound = checksum.take().is_none_or(|checksum| checksum == xxh3_64(text));
+            let Ok(line) = serde_json::from_slice(text) else { continue };
             match line {
+                Line::Checksum(next) => checksum = Some(next),
+                _ if !is_sound => tracing::warn!("{} is damaged, and a line of it is ignored", path.display()),
                 Line::Claimed { format: FORMAT, boot } => record.boot = Some(boot),
                 Line::Claimed { format, .. } => {
                     return Err(io::Error::other(format!("its record has format {format}, of a newer Drover")));
@@ -107,5 +122,19 @@ mod tests {
 
         fs::write(&path, r#"{"Claimed":{"format":2,"boot":""}}"#).unwrap();
         assert!(Record::read(&path).is_err());
+    }
+
+    #[test]
+    fn a_flipped_bit_can_lose_an_end_but_not_change_it() {
+        let dir = tempfile::tempdir().unwrap();
+        let (path, end) = (dir.path().join("attempt"), End::NotStarted(crate::lifecycle::StartError::passing("why")));
+        Claim::take(&path).unwrap().ended(&end).unwrap();
+        let (bytes, file) = (fs::read(&path).unwrap(), File::options().write(true).open(&path).unwrap());
+        for bit in 0..bytes.len() * 8 {
+            let mut damaged = bytes.clone();
+            damaged[bit / 8] ^= 1 << (bit % 8);
+            file.write_all_at(&damaged, 0).unwrap();
+            assert!(Record::read(&path).unwrap().unwrap().end.is_none_or(|read| read == end), "{bit}");
+        }
     }
 }

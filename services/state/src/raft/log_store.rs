@@ -1,63 +1,92 @@
 //! The Raft log and the vote, on disk.
 
 use std::fmt::Debug;
-use std::fs::DirBuilder;
-use std::io::{self, Read, Write};
+use std::fs::{DirBuilder, File};
+use std::io;
 use std::ops::{Bound, RangeBounds};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use openraft::storage::{IOFlushed, RaftLogStorage};
-use openraft::{EntryPayload, LogIdOptionExt, LogState, RaftLogReader};
+use openraft::{LogIdOptionExt, LogState, RaftLogReader};
 use parking_lot::Mutex;
 use prometheus::Histogram;
-use prost::Message;
 use raft_log::api::raft_log_writer::RaftLogWriter;
-use raft_log::codeq::{Decode, Encode};
+use raft_log::codeq::Span;
 use raft_log::{RaftLog, chunked_wal};
 use tokio::sync::{mpsc, oneshot};
 
-use super::convert::Convert;
+use super::log_records::{READ_BUFFER_BYTES, Records, Stored, Synced, size};
+use super::log_recovery::{self, SyncMark};
+use super::trouble::{damaged, unreadable, unwritable};
 use super::{Entry, LogId, Types, Vote};
 
-/// Space is freed a file at a time, and the open file's entries all stay in memory.
+/// Space is freed a file at a time. The cache is as large as a file, since raft-log can't read the open one, and yet
+/// evicts its entries if they have replaced others of a later term.
 const FILE_BYTES: usize = 16 << 20;
-const FILE_RECORDS: usize = 32_768;
-const CACHE_BYTES: usize = 16 << 20;
-const CACHE_ENTRIES: usize = 8192;
-const READ_BUFFER_BYTES: usize = 256 << 10;
+pub(super) const FILE_RECORDS: usize = 16_384;
 /// One message to a follower takes no further entry once it holds this much.
 const MAX_APPEND_BYTES: u64 = 1 << 20;
 const MAX_WAITING_FOR_SYNC: usize = 4096;
 
 #[derive(Clone)]
 pub struct LogStore {
+    directory: Arc<Path>,
     log: Arc<Mutex<RaftLog<Records>>>,
     to_sync: mpsc::Sender<IOFlushed<Types>>,
 }
 
 impl LogStore {
-    pub fn open(directory: &Path, sync_seconds: Histogram) -> io::Result<Self> {
+    pub fn open(data_dir: &Path, sync_seconds: Histogram) -> io::Result<Self> {
+        let directory: Arc<Path> = data_dir.join("log").into();
+        let unwritable = |error| unwritable(&directory, error);
         // Jobs hold secrets.
-        DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
+        DirBuilder::new().recursive(true).mode(0o700).create(&directory).map_err(unwritable)?;
+        let (mark, synced) = SyncMark::open(data_dir)?;
+        log_recovery::cut_torn_tail(&directory, synced)?;
         let wal = chunked_wal::Config {
             dir: directory.to_str().ok_or_else(|| io::Error::other("its path is not UTF-8"))?.to_owned(),
             read_buffer_size: Some(READ_BUFFER_BYTES),
             chunk_max_records: Some(FILE_RECORDS),
             chunk_max_size: Some(FILE_BYTES),
-            truncate_incomplete_record: Some(true),
+            truncate_incomplete_record: Some(false),
             flush_batch_wait: Some(Duration::ZERO),
             ..Default::default()
         };
         let config =
-            raft_log::Config { wal, log_cache_max_items: Some(CACHE_ENTRIES), log_cache_capacity: Some(CACHE_BYTES) };
-        let log = Arc::new(Mutex::new(RaftLog::open(Arc::new(config))?));
-        let (to_sync, waiting) = mpsc::channel(MAX_WAITING_FOR_SYNC);
-        tokio::spawn(share_syncs(log.clone(), waiting, sync_seconds));
-        Ok(Self { log, to_sync })
+            raft_log::Config { wal, log_cache_max_items: Some(FILE_RECORDS), log_cache_capacity: Some(FILE_BYTES) };
+        let opened = RaftLog::open(Arc::new(config));
+        let mut log =
+            opened.map_err(|error| log_recovery::find_damage(&directory).unwrap_or_else(|| unwritable(error)))?;
+        // Raft takes what it finds for durable, and acknowledges it. A process that was killed may not have synced it.
+        log.flush(true, None).and_then(|()| log.wait_worker_idle()).map_err(unwritable)?;
+        [&directory, data_dir].into_iter().try_for_each(|it| File::open(it)?.sync_all()).map_err(unwritable)?;
+
+        let (log, (to_sync, waiting)) = (Arc::new(Mutex::new(log)), mpsc::channel(MAX_WAITING_FOR_SYNC));
+        tokio::spawn(share_syncs(directory.clone(), log.clone(), mark, waiting, sync_seconds));
+        Ok(Self { directory, log, to_sync })
+    }
+
+    /// Makes sure that the log follows on from the snapshot in `file`, which ends at `last`.
+    pub fn follow_on_from(&self, last: Option<LogId>, file: &Path) -> io::Result<()> {
+        let purged = self.log.lock().log_state().purged().map(|id| id.0);
+        if purged.index() > last.index() {
+            // Raft would go on from an empty ledger.
+            return Err(damaged(file, "it is missing, or older than the log"));
+        }
+        let id_from = |index| io::Result::Ok(self.read(index, u64::MAX, 0)?.pop().map(|entry| entry.log_id));
+        if self.last_index() > purged.index() && id_from(0)?.index() != Some(purged.next_index()) {
+            return Err(damaged(&self.directory, "its first file is missing"));
+        }
+        // A crash came between installing a leader's snapshot and dropping the entries that it replaces.
+        if let Some(last) = last.filter(|_| last != purged)
+            && id_from(last.index)? != Some(last)
+        {
+            self.write(|log| drop_uncommitted(log).and_then(|()| log.purge(Stored(last))))?;
+        }
+        Ok(())
     }
 
     /// The latest term in which this replica may have voted or accepted an entry.
@@ -73,6 +102,12 @@ impl LogStore {
         self.log.lock().on_disk_size()
     }
 
+    /// It only fills a buffer, unless that fills a file.
+    fn write<T>(&self, change: impl FnOnce(&mut RaftLog<Records>) -> io::Result<T>) -> io::Result<()> {
+        let result = change(&mut self.log.lock());
+        result.map(drop).map_err(|error| failure(&self.directory, &self.log, error))
+    }
+
     /// Has `callback` told once all that was written so far is durable.
     async fn after_sync(&self, callback: IOFlushed<Types>) -> io::Result<()> {
         self.to_sync.send(callback).await.map_err(|_| closed())
@@ -81,7 +116,7 @@ impl LogStore {
     fn read(&self, start: u64, end: u64, max_bytes: u64) -> io::Result<Vec<Entry>> {
         let (mut entries, mut bytes) = (Vec::new(), 0);
         for record in self.log.lock().read(start, end.max(start)) {
-            let (_, Stored(entry)) = record?;
+            let (_, Stored(entry)) = record.map_err(|error| unreadable(&self.directory, error))?;
             bytes += size(&entry);
             entries.push(entry);
             if bytes >= max_bytes {
@@ -96,7 +131,9 @@ impl LogStore {
 ///
 /// raft-log shares an fsync only among writes that arrive while it lingers, and lingering would delay a lone write.
 async fn share_syncs(
+    directory: Arc<Path>,
     log: Arc<Mutex<RaftLog<Records>>>,
+    mark: SyncMark,
     mut waiting: mpsc::Receiver<IOFlushed<Types>>,
     seconds: Histogram,
 ) {
@@ -104,11 +141,12 @@ async fn share_syncs(
     while waiting.recv_many(&mut callbacks, MAX_WAITING_FOR_SYNC).await > 0 {
         let timer = seconds.start_timer();
         let (done, synced) = oneshot::channel();
-        let started = log.lock().flush(true, Some(Synced(done)));
+        let started = start_sync(&mut log.lock(), Synced(done));
         let result = match started {
-            Ok(()) => synced.await.unwrap_or_else(|_| Err(closed())),
+            Ok(end) => synced.await.unwrap_or_else(|_| Err(closed())).and_then(|()| mark.advance(end)),
             Err(error) => Err(error),
         };
+        let result = result.map_err(|error| failure(&directory, &log, error));
         timer.observe_duration();
         for callback in callbacks.drain(..) {
             callback.io_completed(result.as_ref().copied().map_err(|error| io::Error::other(error.to_string())));
@@ -116,15 +154,25 @@ async fn share_syncs(
     }
 }
 
-fn closed() -> io::Error {
-    io::Error::other("the log is closed")
+/// Gives the offset that it will reach.
+fn start_sync(log: &mut RaftLog<Records>, synced: Synced) -> io::Result<u64> {
+    let end = log.append([])?.end().0;
+    log.flush(true, Some(synced)).map(|()| end)
 }
 
-fn size(entry: &Entry) -> u64 {
-    match &entry.payload {
-        EntryPayload::Normal(batch) => batch.0.len() as u64,
-        EntryPayload::Blank | EntryPayload::Membership(_) => 0,
-    }
+/// Once raft-log's writer has failed, calls only say that it is gone. It keeps the reason.
+fn failure(directory: &Path, log: &Mutex<RaftLog<Records>>, error: io::Error) -> io::Error {
+    unwritable(directory, log.lock().wait_worker_idle().err().unwrap_or(error))
+}
+
+fn drop_uncommitted(log: &mut RaftLog<Records>) -> io::Result<()> {
+    let state = log.log_state();
+    let kept = state.committed().max(state.purged()).map(|id| id.0);
+    log.truncate(kept.next_index()).map(drop)
+}
+
+fn closed() -> io::Error {
+    io::Error::other("the log is closed")
 }
 
 impl RaftLogReader<Types> for LogStore {
@@ -168,7 +216,7 @@ impl RaftLogStorage<Types> for LogStore {
     }
 
     async fn save_vote(&mut self, vote: &Vote) -> io::Result<()> {
-        self.log.lock().save_vote(Stored(*vote))?;
+        self.write(|log| log.save_vote(Stored(*vote)))?;
         let (done, synced) = <Types as openraft::type_config::TypeConfigExt>::oneshot();
         self.after_sync(IOFlushed::signal(done)).await?;
         synced.await.map_err(|_| closed())?
@@ -176,12 +224,10 @@ impl RaftLogStorage<Types> for LogStore {
 
     /// It rides on the next fsync. Losing it only leaves more for the leader to tell after a restart.
     async fn save_committed(&mut self, committed: Option<LogId>) -> io::Result<()> {
-        let mut log = self.log.lock();
         // While a snapshot is being installed, the commit runs ahead of the log.
-        if let Some(id) = committed.map(Stored).filter(|id| Some(id) <= log.log_state().last()) {
-            log.commit(id)?;
-        }
-        Ok(())
+        self.write(|log| {
+            committed.map(Stored).filter(|id| Some(id) <= log.log_state().last()).map(|id| log.commit(id)).transpose()
+        })
     }
 
     async fn read_committed(&mut self) -> io::Result<Option<LogId>> {
@@ -193,85 +239,24 @@ impl RaftLogStorage<Types> for LogStore {
         I: IntoIterator<Item = Entry> + Send,
         I::IntoIter: Send,
     {
-        self.log.lock().append(entries.into_iter().map(|entry| (Stored(entry.log_id), Stored(entry))))?;
+        self.write(|log| log.append(entries.into_iter().map(|entry| (Stored(entry.log_id), Stored(entry)))))?;
         self.after_sync(callback).await
     }
 
-    /// It becomes durable with the entries that replace these, which follow it in the same file.
+    /// It becomes durable with the entries that replace these. If a snapshot does, see [`Self::follow_on_from`].
     async fn truncate_after(&mut self, last: Option<LogId>) -> io::Result<()> {
-        let mut log = self.log.lock();
-        if last.next_index() < log.log_state().last().map(|id| id.0).next_index() {
-            log.truncate(last.next_index())?;
-        }
-        Ok(())
+        if last.index() < self.last_index() { self.write(|log| log.truncate(last.next_index())) } else { Ok(()) }
     }
 
     async fn purge(&mut self, through: LogId) -> io::Result<()> {
-        self.log.lock().purge(Stored(through))?;
+        self.write(|log| {
+            // A leader's snapshot can replace a shorter log of a later term, whose end raft-log would keep as its own.
+            if log.log_state().last().is_some_and(|last| last.0.index <= through.index && last.0 > through) {
+                drop_uncommitted(log)?;
+            }
+            log.purge(Stored(through))
+        })?;
         // Files are deleted only after an fsync.
         self.after_sync(IOFlushed::noop()).await
     }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-struct Records;
-
-impl raft_log::Types for Records {
-    type LogId = Stored<LogId>;
-    type LogPayload = Stored<Entry>;
-    type Vote = Stored<Vote>;
-    type Callback = Synced;
-    type UserData = String;
-
-    fn log_index(id: &Stored<LogId>) -> u64 {
-        id.0.index
-    }
-
-    fn payload_size(entry: &Stored<Entry>) -> u64 {
-        size(&entry.0)
-    }
-}
-
-struct Synced(oneshot::Sender<io::Result<()>>);
-
-impl raft_log::Callback for Synced {
-    fn send(self, result: io::Result<()>) {
-        // Nobody listens once the replica is shutting down.
-        let _ = self.0.send(result);
-    }
-}
-
-/// A value as the log's files hold it: a four-byte length, then its message.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Stored<T>(T);
-
-impl<T: Convert + Clone> Encode for Stored<T> {
-    fn encode<W: Write>(&self, mut writer: W) -> io::Result<usize> {
-        write_frame(&mut writer, &self.0.clone().into_proto().encode_to_vec())
-    }
-}
-
-impl<T: Convert> Decode for Stored<T> {
-    fn decode<R: Read>(mut reader: R) -> io::Result<Self> {
-        T::from_proto(T::Proto::decode(read_frame(&mut reader)?)?).map(Self)
-    }
-}
-
-pub(super) fn write_frame(writer: &mut impl Write, frame: &[u8]) -> io::Result<usize> {
-    let length = u32::try_from(frame.len()).map_err(io::Error::other)?.to_be_bytes();
-    writer.write_all(&length)?;
-    writer.write_all(frame)?;
-    Ok(length.len() + frame.len())
-}
-
-pub(super) fn read_frame(reader: &mut impl Read) -> io::Result<Bytes> {
-    let mut length = [0; 4];
-    reader.read_exact(&mut length)?;
-    let length = u32::from_be_bytes(length);
-    // The length may be damaged, so memory is taken only for what is really there.
-    let mut frame = Vec::with_capacity((length as usize).min(READ_BUFFER_BYTES));
-    if reader.take(length.into()).read_to_end(&mut frame)? < length as usize {
-        return Err(io::ErrorKind::UnexpectedEof.into());
-    }
-    Ok(frame.into())
 }

@@ -3,6 +3,8 @@
 mod config;
 mod convert;
 mod franchise;
+mod log_records;
+mod log_recovery;
 mod log_store;
 mod network;
 mod service;
@@ -10,6 +12,7 @@ pub mod snapshots;
 mod state_machine;
 #[cfg(test)]
 mod tests;
+mod trouble;
 
 use std::fmt;
 

@@ -21,14 +21,15 @@ use openraft::raft::{
 };
 use parking_lot::Mutex;
 use tokio::io::AsyncReadExt;
-use tokio::sync::mpsc;
+use tokio::sync::{Notify, mpsc};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::metadata::AsciiMetadataValue;
 use tonic::transport::Channel;
-use tonic::{Request, Status};
+use tonic::{Code, Request, Status};
 
 use super::convert::Convert;
-use super::{LogId, Snapshot, Types, Vote};
+use super::{LogId, Snapshot, Types, Vote, snapshots};
+use crate::blocking;
 use crate::cluster::{Cluster, Peer};
 
 pub(super) const ADDRESSEE_HEADER: &str = "drover-addressee";
@@ -44,6 +45,7 @@ pub struct Network {
     /// Connections belong to Raft's runtime, whoever first needs them.
     runtime: tokio::runtime::Handle,
     connections: Arc<Mutex<BTreeMap<(Lane, Peer), Connection>>>,
+    snapshot_wanted: Arc<Notify>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -59,14 +61,16 @@ pub struct Connection {
     /// An error if the address can't be dialled at all.
     client: Result<RaftServiceClient<Channel>, Status>,
     addressee: AsciiMetadataValue,
+    snapshot_wanted: Arc<Notify>,
 }
 
 impl Network {
-    pub fn new(cluster: &Cluster) -> Self {
+    pub fn new(cluster: &Cluster, snapshot_wanted: Arc<Notify>) -> Self {
         Self {
             cluster: Arc::new(cluster.clone()),
             runtime: tokio::runtime::Handle::current(),
             connections: Arc::default(),
+            snapshot_wanted,
         }
     }
 
@@ -75,6 +79,7 @@ impl Network {
         Connection {
             client: drover_serve::dial(&self.cluster.locate(peer).address, Role::State).map(RaftServiceClient::new),
             addressee: self.cluster.identity(peer).try_into().expect("names are printable ASCII"),
+            snapshot_wanted: self.snapshot_wanted.clone(),
         }
     }
 
@@ -134,7 +139,7 @@ impl Connection {
     }
 
     async fn send_snapshot(&mut self, vote: Vote, file: File) -> Result<Vote, Status> {
-        let (sender, pieces) = mpsc::channel(1);
+        let ((sender, pieces), own) = (mpsc::channel(1), file.try_clone()?);
         let request = self.request(ReceiverStream::new(pieces));
         let read = async move {
             let mut file = tokio::fs::File::from_std(file);
@@ -148,8 +153,15 @@ impl Connection {
             }
         };
         let mut client = self.client.clone()?;
-        let ((), response) = future::try_join(read.err_into(), client.install_snapshot(request)).await?;
-        Ok(Vote::required(response.into_inner().vote)?)
+        let sent = future::try_join(read.err_into(), client.install_snapshot(request)).await;
+        // Otherwise the same file would be sent, and refused, until the next snapshot is due.
+        if sent.as_ref().is_err_and(|status| status.code() == Code::DataLoss)
+            && let Err(error) = blocking(|| snapshots::verify(own)).await
+        {
+            tracing::warn!("this replica's snapshot file is damaged, and is being written anew: {error}");
+            self.snapshot_wanted.notify_one();
+        }
+        Ok(Vote::required(sent?.1.into_inner().vote)?)
     }
 }
 

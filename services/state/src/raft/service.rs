@@ -1,5 +1,6 @@
 //! Calls from the other replicas.
 
+use std::io;
 use std::sync::Arc;
 
 use drover_model::Role;
@@ -7,9 +8,11 @@ use drover_proto::internal as proto;
 use drover_proto::internal::raft_service_server::{RaftService, RaftServiceServer};
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt, future};
+use openraft::LogIdOptionExt;
+use openraft::async_runtime::WatchReceiver;
 use openraft::raft::{AppendEntriesRequest, TransferLeaderRequest, VoteRequest};
 use tokio::io::AsyncWriteExt;
-use tokio::sync::Semaphore;
+use tokio::sync::Mutex;
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status, Streaming};
 
@@ -29,8 +32,8 @@ pub struct Handlers {
     snapshots: Arc<Snapshots>,
     identity: String,
     stopped: CancellationToken,
-    /// One snapshot is received at a time.
-    receiving: Semaphore,
+    /// One snapshot is received at a time. It holds why the last could not be stored, which is logged only once.
+    receiving: Mutex<Option<io::ErrorKind>>,
 }
 
 pub fn raft_service(
@@ -41,7 +44,7 @@ pub fn raft_service(
     identity: String,
     stopped: CancellationToken,
 ) -> RaftServiceServer<Handlers> {
-    let handlers = Handlers { raft, log, franchise, snapshots, identity, stopped, receiving: Semaphore::new(1) };
+    let handlers = Handlers { raft, log, franchise, snapshots, identity, stopped, receiving: Mutex::default() };
     RaftServiceServer::new(handlers).max_decoding_message_size(MAX_MESSAGE_BYTES)
 }
 
@@ -52,6 +55,13 @@ impl Handlers {
         }
         if request.metadata().get(ADDRESSEE_HEADER).is_none_or(|addressee| *addressee != self.identity) {
             return Err(Status::failed_precondition(format!("the replica at that address is {}", self.identity)));
+        }
+        let is_as_founded =
+            || self.raft.server_metrics().borrow_watched().membership_config.log_id().index() <= Some(0);
+        if self.franchise.is_lone_voter() && is_as_founded() {
+            // It knows of no other replica. To answer would mix two logs whose entries have the same IDs.
+            self.franchise.disputed.cancel();
+            return Err(Status::failed_precondition("the replica at that address has founded a cluster of its own"));
         }
         Ok(request.into_inner())
     }
@@ -121,16 +131,25 @@ impl RaftService for Handlers {
         request: Request<Streaming<proto::InstallSnapshotRequest>>,
     ) -> Result<Response<proto::InstallSnapshotResponse>, Status> {
         let mut pieces = self.admit(request)?;
-        let _alone = self.receiving.try_acquire().map_err(|_| Status::unavailable("another snapshot is arriving"))?;
-        let (mut vote, mut file) = (None, tokio::fs::File::from_std(self.snapshots.scratch_file()?));
+        let mut failed = self.receiving.try_lock().map_err(|_| Status::unavailable("another snapshot is arriving"))?;
+        let mut unstored = |error: io::Error| {
+            if failed.replace(error.kind()) != Some(error.kind()) {
+                tracing::warn!("can't store the leader's snapshot beside {}: {error}", self.snapshots.path().display());
+            }
+            Status::from(error)
+        };
+        let (mut vote, mut file) =
+            (None, tokio::fs::File::from_std(self.snapshots.scratch_file().map_err(&mut unstored)?));
         while let Some(message) = pieces.message().await? {
             vote = message.vote;
-            file.write_all(&message.piece).await?;
+            file.write_all(&message.piece).await.map_err(&mut unstored)?;
         }
-        file.flush().await?;
+        file.flush().await.map_err(unstored)?;
+        *failed = None;
         let file = file.into_std().await;
         // A transfer that was cut short must be the sender's failure. Past this point a bad file halts the replica.
-        let snapshot = blocking(|| snapshots::verify(file)).await?;
+        let snapshot =
+            blocking(|| snapshots::verify(file)).await.map_err(|error| Status::data_loss(error.to_string()))?;
         let response = self.raft.install_full_snapshot(Vote::required(vote)?, snapshot).await.map_err(stopped)?;
         Ok(Response::new(proto::InstallSnapshotResponse { vote: Some(response.vote.into_proto()) }))
     }

@@ -17,7 +17,8 @@ use parking_lot::Mutex;
 use prost::Message;
 
 use super::convert::Convert;
-use super::log_store::{read_frame, write_frame};
+use super::log_records::{read_frame, write_frame};
+use super::trouble::{unreadable, unwritable};
 use super::{Snapshot, SnapshotMeta};
 use crate::chunks::chunks;
 
@@ -39,17 +40,24 @@ impl Snapshots {
     /// With the ledger as of the snapshot, if there is one.
     pub fn open(directory: &Path) -> io::Result<(Self, Option<(SnapshotMeta, Ledger)>)> {
         for leftover in [BEING_BUILT, BEING_INSTALLED] {
-            if_present(fs::remove_file(directory.join(leftover)))?;
+            let path = directory.join(leftover);
+            if_present(fs::remove_file(&path)).map_err(|error| unwritable(&path, error))?;
         }
-        let restored = if_present(File::open(directory.join(CURRENT)))?.as_ref().map(read).transpose()?;
+        let path = directory.join(CURRENT);
+        let restored = if_present(File::open(&path).and_then(|file| read(&file)));
+        let restored = restored.map_err(|error| unreadable(&path, error))?;
         let current = Mutex::new(restored.as_ref().map(|(meta, _)| meta.clone()));
         Ok((Self { directory: directory.to_owned(), current }, restored))
     }
 
+    pub fn path(&self) -> PathBuf {
+        self.directory.join(CURRENT)
+    }
+
     pub fn current(&self) -> io::Result<Option<Snapshot>> {
         let current = self.current.lock();
-        let open = |meta| Ok(Snapshot { meta, snapshot: File::open(self.directory.join(CURRENT))? });
-        current.clone().map(open).transpose()
+        let open = |meta| Ok(Snapshot { meta, snapshot: File::open(self.path())? });
+        current.clone().map(open).transpose().map_err(|error| unreadable(&self.path(), error))
     }
 
     /// A file with no name, on the same disk.
@@ -58,9 +66,7 @@ impl Snapshots {
     }
 
     pub fn build(&self, meta: SnapshotMeta, ledger: &Frozen) -> io::Result<Snapshot> {
-        let mut file = self.create(BEING_BUILT)?;
-        write(&file, FORMAT, &meta, ledger)?;
-        self.adopt(BEING_BUILT, &file, &meta)?;
+        let mut file = self.replace(BEING_BUILT, &meta, |file| write(file, FORMAT, &meta, ledger))?;
         file.rewind()?;
         Ok(Snapshot { meta, snapshot: file })
     }
@@ -68,15 +74,25 @@ impl Snapshots {
     /// Makes another replica's snapshot this one's.
     pub fn install(&self, mut received: &File) -> io::Result<Ledger> {
         let (meta, ledger) = read(received)?;
-        let mut file = self.create(BEING_INSTALLED)?;
         received.rewind()?;
-        io::copy(&mut received, &mut file)?;
-        self.adopt(BEING_INSTALLED, &file, &meta)?;
+        self.replace(BEING_INSTALLED, &meta, |mut file| io::copy(&mut received, &mut file).map(drop))?;
         Ok(ledger)
     }
 
-    fn create(&self, name: &str) -> io::Result<File> {
-        File::options().read(true).write(true).create(true).truncate(true).mode(0o600).open(self.directory.join(name))
+    fn replace(
+        &self,
+        draft: &str,
+        meta: &SnapshotMeta,
+        fill: impl FnOnce(&File) -> io::Result<()>,
+    ) -> io::Result<File> {
+        let path = self.directory.join(draft);
+        let file = File::options().read(true).write(true).create(true).truncate(true).mode(0o600).open(&path);
+        let written = file.and_then(|file| fill(&file).and_then(|()| self.adopt(draft, &file, meta)).map(|()| file));
+        written.map_err(|error| {
+            // It may be what fills the disk.
+            let _ = fs::remove_file(&path);
+            unwritable(&path, error)
+        })
     }
 
     fn adopt(&self, name: &str, file: &File, meta: &SnapshotMeta) -> io::Result<()> {
@@ -86,7 +102,7 @@ impl Snapshots {
         if current.as_ref().is_some_and(|current| current.last_log_id > meta.last_log_id) {
             return fs::remove_file(self.directory.join(name));
         }
-        fs::rename(self.directory.join(name), self.directory.join(CURRENT))?;
+        fs::rename(self.directory.join(name), self.path())?;
         File::open(&self.directory)?.sync_all()?;
         *current = Some(meta.clone());
         Ok(())

@@ -1,4 +1,5 @@
-use std::path::Path;
+use std::fs;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use drover_ledger::Ledger;
@@ -21,7 +22,7 @@ struct InTempDir;
 impl StoreBuilder<Types, LogStore, StateMachine, TempDir> for InTempDir {
     async fn build(&self) -> Result<(TempDir, LogStore, StateMachine), StorageError<Types>> {
         let (directory, metrics) = (tempfile::tempdir().unwrap(), Metrics::new(&Registry::new()));
-        let log = LogStore::open(&directory.path().join("log"), metrics.fsync_seconds.clone()).unwrap();
+        let log = LogStore::open(directory.path(), metrics.fsync_seconds.clone()).unwrap();
         let keeper = Keeper::start(Machine::new(Ledger::default(), 100, 100, metrics.clone())).unwrap();
         let snapshots = Arc::new(Snapshots::open(directory.path()).unwrap().0);
         Ok((directory, log, StateMachine { keeper, snapshots, applied: SnapshotMeta::default(), metrics }))
@@ -62,29 +63,104 @@ async fn appends_that_wait_together_share_one_fsync() {
     assert_eq!(state.metrics.fsync_seconds.get_sample_count(), 1);
 }
 
+/// The one file of a log that holds a vote and two entries, and its mark as it was before the second, and after.
+struct Written {
+    name: PathBuf,
+    bytes: Vec<u8>,
+    last_starts: usize,
+    marks: [Vec<u8>; 2],
+}
+
+impl Written {
+    fn new() -> Self {
+        let directory = tempfile::tempdir().unwrap();
+        let name = Path::new("log").join(raft_log::chunked_wal::Config::chunk_file_name(0.into()));
+        let read = |name: &Path| fs::read(directory.path().join(name)).unwrap();
+        let write = async |mut log: LogStore| {
+            log.save_vote(&Vote::new_committed(1, 2)).await.unwrap();
+            log.blocking_append([plain(0)]).await.unwrap();
+            let (last_starts, before) = (read(&name).len(), read("log.synced".as_ref()));
+            log.blocking_append([plain(1)]).await.unwrap();
+            Self { bytes: read(&name), name: name.clone(), last_starts, marks: [before, read("log.synced".as_ref())] }
+        };
+        with_log(directory.path(), write).unwrap()
+    }
+
+    /// The entries of a log with these bytes. One that is refused must be named, and left as it is.
+    fn open(&self, bytes: &[u8], mark: &[u8]) -> Option<Vec<Entry>> {
+        let copy = tempfile::tempdir().unwrap();
+        let file = copy.path().join(&self.name);
+        fs::create_dir(copy.path().join("log")).and_then(|()| fs::write(&file, bytes)).unwrap();
+        fs::write(copy.path().join("log.synced"), mark).unwrap();
+        let read = async |mut log: LogStore| {
+            assert_eq!(log.read_vote().await.unwrap(), Some(Vote::new_committed(1, 2)));
+            log.try_get_log_entries(..).await.unwrap()
+        };
+        let check_refusal = |error: &std::io::Error| {
+            assert!(error.to_string().starts_with(&format!("{} is damaged", file.display())), "{error}");
+            assert_eq!(fs::read(&file).unwrap(), bytes);
+        };
+        with_log(copy.path(), read).inspect_err(check_refusal).ok()
+    }
+}
+
 #[test]
 fn a_write_torn_at_any_byte_loses_only_itself() {
-    let directory = tempfile::tempdir().unwrap();
-    let file = || {
-        let mut paths = directory.path().read_dir().unwrap().map(|entry| entry.unwrap().path());
-        paths.find(|path| path.extension().is_some_and(|extension| extension == "wal")).unwrap()
-    };
-    let write = async |mut log: LogStore| {
-        log.save_vote(&Vote::new_committed(1, 2)).await.unwrap();
-        log.blocking_append([plain(0)]).await.unwrap();
-        let before = file().metadata().unwrap().len() as usize;
-        log.blocking_append([plain(1)]).await.unwrap();
-        before
-    };
-    let before = with_log(directory.path(), write).unwrap();
-    let whole = std::fs::read(file()).unwrap();
-    for length in before..=whole.len() {
-        let copy = tempfile::tempdir().unwrap();
-        std::fs::write(copy.path().join(file().file_name().unwrap()), &whole[..length]).unwrap();
-        let read =
-            async |mut log: LogStore| (log.read_vote().await.unwrap(), log.try_get_log_entries(..).await.unwrap());
-        let kept = if length == whole.len() { vec![plain(0), plain(1)] } else { vec![plain(0)] };
-        assert_eq!(with_log(copy.path(), read).unwrap(), (Some(Vote::new_committed(1, 2)), kept), "at {length}");
+    let log = Written::new();
+    for length in log.last_starts..log.bytes.len() {
+        for zeros in [0, 1000] {
+            let torn = [&log.bytes[..length], &vec![0; zeros]].concat();
+            if !torn.starts_with(&log.bytes) {
+                assert_eq!(log.open(&torn, &log.marks[0]), Some(vec![plain(0)]), "at {length}, with {zeros} zeros");
+            }
+        }
+    }
+}
+
+#[test]
+fn any_flipped_bit_or_missing_byte_of_what_was_synced_is_refused() {
+    let log = Written::new();
+    assert_eq!(log.open(&log.bytes, &log.marks[1]), Some(vec![plain(0), plain(1)]));
+    for bit in 0..log.bytes.len() * 8 {
+        let mut damaged = log.bytes.clone();
+        damaged[bit / 8] ^= 1 << (bit % 8);
+        assert_eq!(log.open(&damaged, &log.marks[1]), None, "bit {bit}");
+    }
+    for length in 0..log.bytes.len() {
+        assert_eq!(log.open(&log.bytes[..length], &log.marks[1]), None, "at {length}");
+    }
+}
+
+fn blank(term: u64, index: u64) -> Entry {
+    Entry { log_id: LogId::new(term.into(), index), payload: EntryPayload::Blank }
+}
+
+#[tokio::test]
+async fn entries_that_replace_those_of_a_later_term_in_a_closed_file_stay_readable() {
+    let (_directory, mut log, _) = InTempDir.build().await.unwrap();
+    let file = log_store::FILE_RECORDS as u64;
+    log.blocking_append((0..file).map(|index| blank(5, index))).await.unwrap();
+    log.truncate_after(None).await.unwrap();
+    let replacements = Vec::from_iter((0..file - 10).map(|index| blank(3, index)));
+    log.blocking_append(replacements.clone()).await.unwrap();
+    assert!(log.try_get_log_entries(..).await.unwrap() == replacements);
+}
+
+#[test]
+fn a_snapshot_replaces_a_log_that_it_contradicts_whether_or_not_a_crash_comes_between() {
+    let snapshot = blank(3, 5).log_id;
+    // A shorter log of a later term, and a longer one of an earlier term.
+    for (term, length, crashed) in [(4, 3, false), (4, 3, true), (2, 9, true)] {
+        let directory = tempfile::tempdir().unwrap();
+        let replace = async |mut log: LogStore| {
+            log.blocking_append((0..length).map(|index| blank(term, index))).await.unwrap();
+            if crashed { log.follow_on_from(Some(snapshot), "snapshot".as_ref()) } else { log.purge(snapshot).await }
+                .unwrap();
+            log.blocking_append([blank(3, 6)]).await.unwrap();
+        };
+        with_log(directory.path(), replace).unwrap();
+        let read = async |mut log: LogStore| log.try_get_log_entries(..).await.unwrap();
+        assert_eq!(with_log(directory.path(), read).unwrap(), [blank(3, 6)]);
     }
 }
 

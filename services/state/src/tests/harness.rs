@@ -67,6 +67,7 @@ impl TestCluster {
             format!("--name=state-{n}"),
             format!("--listen={}", self.addresses[n]),
             format!("--data-dir={}/{n}", self.directory.path().display()),
+            "--founding-delay=0s".to_owned(),
         ];
         let args =
             Program::parse_from(["state".into()].into_iter().chain(own).chain(peers).chain(self.flags.clone())).args;

@@ -53,6 +53,21 @@ async fn a_replica_that_restarts_while_catching_up_votes_only_once_it_has() {
 }
 
 #[tokio::test]
+async fn an_emptied_replica_waits_for_what_was_committed_before_the_leader_knew_of_the_loss() {
+    let mut cluster = TestCluster::new(3, &[]);
+    cluster.launch(0);
+    let id = |index| Some(LogId { term: 2, index });
+    let vote = Some(Vote { term: 2, replica: 2, committed: true });
+    let unaware = AppendRequest { vote, previous: id(2), entries: Vec::new(), committed: id(1) };
+    let answers = replica(&cluster).append(from_peer(futures_util::stream::iter([unaware]))).await;
+    assert!(answers.unwrap().into_inner().message().await.unwrap().unwrap().refusal.is_some());
+    for (terms, caught_up) in [(&[0, 2][..], false), (&[0, 2, 2], true)] {
+        append(&cluster, terms, id(2)).await;
+        assert_eq!(would_vote(&cluster).await, caught_up);
+    }
+}
+
+#[tokio::test]
 async fn a_bare_majority_founds_a_cluster_and_can_restart_at_once() {
     let mut cluster = TestCluster::new(5, &[]);
     (2..5).for_each(|n| cluster.launch(n));
@@ -60,6 +75,25 @@ async fn a_bare_majority_founds_a_cluster_and_can_restart_at_once() {
     cluster.kill(leader);
     cluster.launch(leader);
     write(&cluster.link(Role::Gateway), put_namespace(0)).await;
+}
+
+#[tokio::test]
+async fn emptied_replicas_found_no_cluster_beside_one_that_has_a_history() {
+    let mut cluster = TestCluster::start(3, &[]);
+    write(&cluster.link(Role::Gateway), put_namespace(0)).await;
+    eventually(async || cluster.read_at(0, true).await.ok()?.namespaces.pop()).await;
+    for n in 1..3 {
+        cluster.kill(n);
+        cluster.wipe(n);
+    }
+    // So that it is no leader, which would simply fill them again.
+    cluster.kill(0);
+    cluster.launch(0);
+    (1..3).for_each(|n| cluster.launch(n));
+
+    // What must not happen can only be waited out.
+    let hasty = cluster.link(Role::Gateway).with_patience(Duration::from_secs(2));
+    assert!(matches!(hasty.propose(new_request_id(), put_namespace(1)).await, Err(LinkError::Unavailable(_))));
 }
 
 fn replica(cluster: &TestCluster) -> RaftServiceClient<tonic::transport::Channel> {

@@ -1,6 +1,7 @@
 //! Real replicas, each with its own runtime, reached through the real link.
 
 mod calls;
+mod damage;
 mod harness;
 mod lost_disk;
 mod nodes;

@@ -165,12 +165,12 @@ async fn a_data_directory_of_another_cluster_or_a_newer_format_is_refused() {
     cluster.launch(0);
     let error = cluster.outcome(0).unwrap_err().to_string();
     let expected = "belongs to state-0 of state-0 in region global, and this is state-0 of state-0 in region west";
-    assert!(error.ends_with(expected), "{error}");
+    assert!(error.contains(expected), "{error}");
 
     std::fs::write(cluster.directory.path().join("0/replica"), "format 2\n").unwrap();
     cluster.launch(0);
     let error = cluster.outcome(0).unwrap_err().to_string();
-    assert!(error.ends_with(r#"has "format 2", and this Drover reads "format 1""#), "{error}");
+    assert!(error.contains(r#"has "format 2", and this Drover reads "format 1""#), "{error}");
 }
 
 #[tokio::test]
