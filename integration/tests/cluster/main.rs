@@ -31,6 +31,7 @@ mod rollouts;
 mod rough_edges;
 mod scale;
 mod services;
+mod storage;
 mod survive;
 mod system_jobs;
 mod systemd;

@@ -1,0 +1,11 @@
+//! What is on disk: power cuts, damaged files, a full disk, and the data of earlier versions.
+
+mod client;
+mod cuts;
+mod disk;
+mod earlier;
+mod follower;
+mod founder;
+mod replica;
+mod rig;
+mod trace;
