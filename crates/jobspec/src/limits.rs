@@ -29,6 +29,8 @@ pub const MAX_SPREADS: usize = 8;
 pub const MAX_DEVICE_BLOCKS: usize = 16;
 /// In a whole job: each is slow to compile.
 pub const MAX_REGEXPS: usize = 256;
+/// What those of constraints compile to, each counted for every group that it applies to.
+pub const MAX_COMPILED_REGEXP_BYTES: usize = 256 << 20;
 pub const MAX_CRONS: usize = 64;
 /// The ID of a job, the name of a namespace, group or task, or the label of a port.
 pub const MAX_NAME_BYTES: usize = 128;

@@ -262,12 +262,16 @@ impl Ledger {
                 AllocStatus::Lost => &mut group.lost,
             } += 1;
         }
-        let children = self.indexes.children.get(&job.key).map(|children| ChildrenSummary {
+        JobSummary { groups, children: self.children_summary(&job.key) }
+    }
+
+    pub(crate) fn children_summary(&self, parent: &JobKey) -> ChildrenSummary {
+        let children = self.indexes.children.get(parent).map(|children| ChildrenSummary {
             pending: (children.held.len() + children.pending.len()) as u64,
             running: children.running.len() as u64,
             dead: children.dead.len() as u64,
         });
-        JobSummary { groups, children: children.unwrap_or_default() }
+        children.unwrap_or_default()
     }
 
     /// How many slots the group should have. A job that no node allows lacks one for each group.

@@ -43,6 +43,8 @@ pub struct Service {
     pub exempt: Routes,
     /// The full names of the gRPC services that reflection lists, beside health and itself.
     pub listed: Vec<&'static str>,
+    /// The paths whose bodies are too large to share the room that bodies have, and so need a limit of their own.
+    pub unmetered: &'static [&'static str],
     /// With the real port, if port 0 was asked for.
     pub address: SocketAddr,
     probe: Option<Probe>,
@@ -58,6 +60,7 @@ pub fn run(
     default_port: u16,
     body: impl AsyncFnOnce(Service) -> Result<()>,
 ) -> Result<()> {
+    listener::raise_file_limit()?;
     run_as(name, Holder::Service(name.to_owned()), common, default_port, body)
 }
 
@@ -138,6 +141,7 @@ impl Service {
             health: HealthReporter::new(),
             exempt: Routes::default(),
             listed: Vec::new(),
+            unmetered: &[],
             address: listener.local_addr().map_err(failed)?,
             probe: None,
             listener,
@@ -163,7 +167,7 @@ impl Service {
     /// For a service that must go on answering while it winds down.
     pub async fn serve_until(self, router: Router, stop: impl Future<Output = ()>) -> Result<()> {
         let router = reflection::add(router, self.listed.clone());
-        let guarded = layers::wrap(router, &self.registry, self.max_requests);
+        let guarded = layers::wrap(router, &self.registry, self.max_requests, self.unmetered);
         // These two stay outside the limits: they matter most when the service is overloaded.
         let health = HealthServer::new(HealthService::from_health_reporter(self.health.clone()));
         let reloading = self.tls.clone().map(|tls| tls.keep_fresh(&self.registry));

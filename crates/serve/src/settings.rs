@@ -181,6 +181,12 @@ mod tests {
     }
 
     #[test]
+    fn no_mangled_file_causes_a_panic() {
+        let file = "name = 'a'\nthreads = 3\nlisten = 'a:1'\nstate = ['a:1', '[::1]:2']\nallow_insecure = true\n[meta]\nb = 7\n";
+        drover_fuzz::texts(&[file], 300, |text| parse(text, &[], &[]).is_ok());
+    }
+
+    #[test]
     fn a_file_saved_on_windows_reads_the_same() {
         assert_eq!(parse("\u{feff}name = 'a'\r\n\tthreads = 2\r\n", &[], &[]).unwrap().name, "a");
     }

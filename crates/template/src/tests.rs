@@ -136,6 +136,7 @@ fn work_and_output_are_bounded() {
         (format!("{big}{{{{ printf (sprig_repeat 9999 `%[1]s`) $s }}}}"), "more work"),
         ("{{ $l := 1 }}{{ range 999 }}{{ $l = sprig_list $l }}{{ end }}".into(), "nested more"),
         ("{{ loop 9000000000000000000 }}".into(), "more work"),
+        (format!("{{{{ regexMatch `a{}` `a` }}}}", "+".repeat(240)), "regexMatch: "),
         ("{{ range 9000000000 }}{{ end }}".into(), "loops have taken"),
         (r#"{{ define "a" }}{{ template "a" }}{{ end }}{{ template "a" }}"#.into(), "recursion limit"),
     ] {

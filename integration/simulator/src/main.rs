@@ -4,6 +4,8 @@
 //! logic with the ledger tests every promise against what the fake processes really did.
 
 mod check;
+#[cfg(test)]
+mod hostile;
 mod narrate;
 mod random;
 mod recipe;

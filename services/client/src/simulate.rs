@@ -15,7 +15,6 @@ use uuid::Uuid;
 use crate::lifecycle::{AttemptId, Effect, End, Entry, Event, Exit, Node, Observation, Start, Status};
 use crate::uplink::{Heard, Uplink, sleep_until};
 
-const NODES_PER_CONNECTION: u32 = 1000;
 /// So that a large fleet does not arrive as one burst.
 const MAX_JOINING: u32 = 256;
 const DISK_MB: u64 = 1 << 20;
@@ -38,6 +37,10 @@ pub struct Fleet {
     #[arg(long, value_name = "R", default_value = "1", value_parser = clap::value_parser!(u32).range(1..))]
     pub racks: u32,
 
+    /// How many nodes share their connections to the replicas. Real ones share none
+    #[arg(long, value_name = "N", default_value = "1000", value_parser = clap::value_parser!(u16).range(1..))]
+    pub sharing: u16,
+
     /// Only stay alive, and leave the work that is placed pending
     #[arg(long)]
     pub idle: bool,
@@ -51,10 +54,10 @@ pub struct Fleet {
 pub async fn run(state_addresses: Vec<String>, fleet: Fleet) -> Result<()> {
     let joining = Arc::new(Semaphore::new(MAX_JOINING as usize));
     let mut nodes = JoinSet::new();
-    for first in (0..fleet.count).step_by(NODES_PER_CONNECTION as usize) {
+    for first in (0..fleet.count).step_by(fleet.sharing.into()) {
         let link = StateLink::new(&state_addresses, Role::Node(NodeId::MIN));
         link.members().await?;
-        for number in first..fleet.count.min(first + NODES_PER_CONNECTION) {
+        for number in first..fleet.count.min(first + u32::from(fleet.sharing)) {
             let turn = joining.clone().acquire_owned().await?;
             nodes.spawn(Phantom::new(&link, fleet, number, turn).run());
         }

@@ -13,6 +13,7 @@ mod ops;
 mod regions;
 #[cfg(test)]
 mod sample;
+mod unsent;
 mod view;
 
 use std::sync::Arc;
@@ -25,7 +26,7 @@ use drover_serve::{Common, StateAddresses, host_and_port, port};
 use futures_util::future::OptionFuture;
 
 use crate::access::Bearers;
-pub use crate::nomad::routes;
+pub use crate::nomad::{route_parameters, routes};
 use crate::ops::{Archives, Gateway};
 pub use crate::regions::Settings as Federation;
 
@@ -68,18 +69,28 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             service.address
         );
         let advertise = advertise.unwrap_or_else(|| service.address.to_string());
-        let link = StateLink::new(addresses.state, Role::Gateway);
+        let [link, stream_link] = [(); 2].map(|()| StateLink::new(&addresses.state, Role::Gateway));
+        let (max_requests, archives) = (common.max_requests.get() as usize, Archives::new(history));
         let bearers = access.acl.then(|| Arc::new(Bearers::new(link.clone())));
         let hosts = access.hosts(&common, &advertise);
-        let mut gateway =
-            Gateway::new(link, Archives::new(history), region, advertise.clone(), service.shutdown.clone());
+        let mut gateway = Gateway::new(
+            link,
+            stream_link,
+            max_requests,
+            archives,
+            region,
+            advertise.clone(),
+            service.shutdown.clone(),
+        );
         (gateway.bearers, gateway.acl_reset) = (bearers.clone(), access.acl_reset.map(drover_model::Index));
         gateway.metrics = service.registry.clone();
         let gateway = Arc::new(gateway);
 
         service.listed = grpc::PUBLIC_SERVICES.to_vec();
+        service.unmetered = &["/v1/operator/snapshot", "/drover.v1.OperatorService/RestoreSnapshot"];
         let router = grpc::add_services(nomad::router(gateway.clone()), &gateway);
         let router = access::guard(router, &gateway, hosts);
+        let router = router.layer(middleware::from_fn_with_state(Arc::<unsent::Unsent>::default(), unsent::bound));
         tokio::select! {
             Some(never) = OptionFuture::from(bearers.as_deref().map(Bearers::follow_changes)) => match never {},
             served = service.serve(router.layer(middleware::from_fn(cross_site::refuse))) => served,

@@ -40,7 +40,7 @@ struct Census {
 /// A follower shows nothing: it would only repeat the leader, or be out of date.
 pub async fn show(keeper: Keeper, registry: Registry) {
     let taken = keeper
-        .with(|machine| machine.fleet.is_some().then(|| (Census::of_fleet(&machine.ledger), machine.ledger.freeze())));
+        .read(|machine| machine.fleet.is_some().then(|| (Census::of_fleet(&machine.ledger), machine.ledger.freeze())));
     let Some((mut census, ledger)) = taken.await else { return };
     // There can be a million, and writes must not wait for them.
     let counted = blocking(move || {

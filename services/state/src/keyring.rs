@@ -159,6 +159,12 @@ mod tests {
     }
 
     #[test]
+    fn no_mangled_keyring_causes_a_panic() {
+        let sample = format!("# ours\r\n{FORMAT_1}{} # new\n", BASE64_STANDARD.encode([7; 32]));
+        drover_fuzz::texts(&[sample], 2000, |text| Keyring::parse(text).is_ok());
+    }
+
+    #[test]
     fn only_a_resend_seals_alike() {
         let (key, variable) = (Key::derive(&[1; KEY_BYTES]), VariableKey::new("default", "db"));
         let sealed = key.seal(b"first", &variable, &items());

@@ -22,6 +22,7 @@ use tokio::sync::{Mutex, Notify, watch};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
+use tonic::service::interceptor::InterceptedService;
 use tonic::{Code, Status};
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
@@ -71,6 +72,7 @@ pub struct View {
 pub async fn serve(args: &Args, mut service: Service, raft_runtime: &Handle) -> Result<()> {
     args.check()?;
     let cluster = Cluster::new(args, service.address)?;
+    let max_requests = args.common.max_requests.get() as usize;
     let directory = DataDir::lock(&args.data_dir)?;
     cluster.claim(directory.path())?;
     let (args, path) = (args.clone(), directory.path().to_owned());
@@ -82,9 +84,10 @@ pub async fn serve(args: &Args, mut service: Service, raft_runtime: &Handle) -> 
     let peers =
         raft::raft_service(raft.clone(), log.clone(), franchise.clone(), snapshots.clone(), identity, stopped.clone());
     // Otherwise a flood of callers could crowd out the leader's heartbeats.
-    service.exempt = Routes::new(peers);
+    service.exempt = Routes::new(InterceptedService::new(peers, api::from_replica));
+    service.unmetered = &["/drover.internal.v1.StateService/Restore"];
     service.listed = vec![state_service_server::SERVICE_NAME, raft_service_server::SERVICE_NAME];
-    let router = Routes::new(api::service(replica.clone())).into_axum_router();
+    let router = Routes::new(api::service(replica.clone(), max_requests)).into_axum_router();
     let keeper = replica.keeper.clone();
     service.on_scrape(move |registry| crate::census::show(keeper.clone(), registry));
     let shutdown = service.shutdown.clone();

@@ -13,7 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::job::{Job, JobKind, Parameterized, Periodic, Schedule};
 
-use crate::limits::{MAX_CRONS, MAX_GROUPS, MAX_NAME_BYTES, MAX_REGEXPS};
+use crate::limits::{MAX_COMPILED_REGEXP_BYTES, MAX_CRONS, MAX_GROUPS, MAX_NAME_BYTES, MAX_REGEXPS};
 use crate::place::Place;
 use crate::problem::{Problem, quoted};
 use crate::setting::Setting;
@@ -21,6 +21,12 @@ use crate::setting::Setting;
 pub(crate) fn job(job: &Job, place: &Place) {
     if place.block().map_or(0, placement::count_regexps) > MAX_REGEXPS {
         return place.reject(format!("the job has more than the limit of {MAX_REGEXPS} regular expressions"));
+    }
+    if !placement::regexps_are_affordable(job) {
+        let limit = MAX_COMPILED_REGEXP_BYTES >> 20;
+        return place.reject(format!(
+            "the regular expressions of all the groups compile to more than the limit of {limit} MiB"
+        ));
     }
     name(place, "id", &job.id);
     place.require(!job.id.contains(char::is_whitespace), "id", "id can't contain a space");

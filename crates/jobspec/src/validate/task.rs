@@ -51,6 +51,8 @@ pub(super) fn task(group: &Group, task: &Task, place: &Place) {
     place.each("action").for_each(|place| required(&place, &["name", "command"]));
     distinct(place, "action", "name");
     distinct(place, "identity", "name");
+    let unnamed = task.identities.iter().filter(|identity| identity.name.as_ref().is_none_or(|name| name.is_empty()));
+    place.require(unnamed.count() <= 1, "identity", "only one identity can be without a name");
     service::services(group, Some(task), place);
     files(group, task, place);
 }

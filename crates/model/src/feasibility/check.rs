@@ -43,6 +43,9 @@ enum Pattern {
 }
 
 impl Check {
+    /// Compiling recurses, and in a debug build the library's own limit overflows a thread's stack.
+    pub const MAX_REGEX_NESTING: u32 = 64;
+
     pub fn compile(constraint: &Constraint) -> Result<Self, String> {
         Self::about(&Topic { noun: "node", prefixes: &["attr.", "meta."], references: &NODE_REFERENCES }, constraint)
     }
@@ -130,7 +133,10 @@ impl Pattern {
     fn parse(operator: Operator, text: &str) -> Result<Option<Self>, String> {
         Ok(Some(match operator {
             Operator::Regexp => {
-                let regex = RegexBuilder::new(text).size_limit(MAX_COMPILED_REGEX_BYTES).build();
+                let regex = RegexBuilder::new(text)
+                    .size_limit(MAX_COMPILED_REGEX_BYTES)
+                    .nest_limit(Check::MAX_REGEX_NESTING)
+                    .build();
                 Self::Regex(regex.map_err(|error| {
                     // The library draws the expression over several lines, and ends with the cause.
                     let error = error.to_string();

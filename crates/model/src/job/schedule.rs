@@ -12,6 +12,8 @@ use super::Periodic;
 use crate::Timestamp;
 
 const ONE_SECOND: SignedDuration = SignedDuration::from_secs(1);
+/// No two offsets are further apart than this.
+const MARGIN: SignedDuration = SignedDuration::from_hours(72);
 const MONTHS: &str = "january february march april may june july august september october november december";
 const WEEKDAYS: &str = "sunday monday tuesday wednesday thursday friday saturday";
 
@@ -46,6 +48,10 @@ impl Schedule {
             let offset = self.zone.to_offset(from);
             let tick = offset.to_timestamp(cron.find_next_occurrence(&offset.to_datetime(from), true).ok()?).ok()?;
             match self.zone.following(from).next() {
+                // No clock change between can bring a distant tick much nearer, and searching after each would take long.
+                Some(change) if from.checked_add(MARGIN).ok()? < change.timestamp() && change.timestamp() <= tick => {
+                    from = change.timestamp().max(tick.checked_sub(MARGIN).ok()?);
+                }
                 Some(change) if change.timestamp() <= tick => from = change.timestamp(),
                 _ => return Some(tick),
             }
@@ -58,6 +64,9 @@ impl Schedule {
             let found = cron.find_previous_occurrence(&offset.to_datetime(until), true).ok()?;
             let tick = offset.to_timestamp(found).ok()?;
             match self.zone.preceding(until.checked_add(ONE_SECOND).ok()?).next() {
+                Some(change) if until.checked_sub(MARGIN).ok()? > change.timestamp() && change.timestamp() > tick => {
+                    until = change.timestamp().checked_sub(ONE_SECOND).ok()?.min(tick.checked_add(MARGIN).ok()?);
+                }
                 Some(change) if change.timestamp() > tick => until = change.timestamp().checked_sub(ONE_SECOND).ok()?,
                 _ => return Some(tick),
             }
@@ -159,6 +168,12 @@ mod tests {
         for cron in ["0 0 * January Saturday,SUNDAY", "0 0 * * 6-0", "0 0 * * sat-sun", "0 0 0 * * 6,7 * extra"] {
             check(&[cron], "UTC", "2026-01-01T00:00:00Z", &weekend);
         }
+    }
+
+    #[test]
+    fn a_distant_tick_is_found_across_the_clock_changes_between() {
+        let ticks = ["2026-11-01T05:30:00Z", "2026-11-01T06:30:00Z", "2499-11-01T05:30:00Z", "2499-11-01T06:30:00Z"];
+        check(&["30 1 1 11 * 2026,2499"], "America/New_York", "2026-01-01T00:00:00Z", &ticks);
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! What happens around every request.
 
 mod deadline;
+mod intake;
 mod limit;
 mod metrics;
 mod request_id;
@@ -24,11 +25,13 @@ pub fn wrap(
     router: Router,
     registry: &Registry,
     max_requests: usize,
+    unmetered: &'static [&'static str],
 ) -> BoxCloneSyncService<Request, Response, Infallible> {
     let stack = ServiceBuilder::new()
         .layer(from_fn(request_id::identify))
         .layer(from_fn_with_state(limit::Limit::new(registry, max_requests), limit::admit))
         .layer(from_fn_with_state(metrics::Metrics::new(registry), metrics::measure))
+        .layer(from_fn_with_state(intake::Intake::new(unmetered), intake::meter))
         .layer(from_fn(deadline::enforce));
     BoxCloneSyncService::new(stack.service(router))
 }

@@ -11,6 +11,8 @@ use crate::value::{self, list, text};
 
 /// How large a compiled pattern may be, and what compiling one costs.
 const REGEX_BYTES: usize = 1 << 20;
+/// Compiling recurses.
+const REGEX_NESTING: u32 = 64;
 
 pub(super) const ALL: &[Function] = &[
     function("toLower", 1..=1, lower),
@@ -148,7 +150,7 @@ fn regex(call: &mut Call) -> Outcome<Regex> {
     let pattern = call.text(0)?;
     if !call.run.regexes.contains_key(pattern) {
         call.run.spend(REGEX_BYTES / 4)?;
-        let built = RegexBuilder::new(pattern).size_limit(REGEX_BYTES).build();
+        let built = RegexBuilder::new(pattern).size_limit(REGEX_BYTES).nest_limit(REGEX_NESTING).build();
         call.run.regexes.insert(pattern.to_owned(), built.map_err(|_| "the pattern is malformed or too large")?);
     }
     Ok(call.run.regexes[pattern].clone())

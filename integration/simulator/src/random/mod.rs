@@ -99,6 +99,15 @@ pub fn replay(seed: u64) -> (String, Result<()>) {
     (narrator.take_story(), result)
 }
 
+/// The commands of one seed, each with its time.
+#[cfg(test)]
+pub fn history(seed: u64) -> Vec<(drover_ledger::Order, Timestamp)> {
+    let mut world = World::new(seed, BEGINNING, 1, Narrator::new(Detail::Silent, BEGINNING));
+    // Whether it keeps the promises is for another test to say.
+    let _ = play(&mut world);
+    world.state.history
+}
+
 fn run(seed: u64, detail: Detail) -> (Narrator, Result<()>) {
     let mut world = World::new(seed, BEGINNING, 1 + (seed % 3) as usize, Narrator::new(detail, BEGINNING));
     name_seed_on_panic(seed);

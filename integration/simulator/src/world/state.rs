@@ -21,6 +21,9 @@ const OPERATOR_TRIES: u32 = 5;
 pub struct State {
     pub ledger: Ledger,
     pub retention: Retention,
+    /// Every command that was applied, for the fuzzer to start from.
+    #[cfg(test)]
+    pub history: Vec<(Order, Timestamp)>,
     /// Every commit, the first at position zero.
     pub(super) log: Vec<Commit>,
     pub(super) is_up: bool,
@@ -53,6 +56,8 @@ impl State {
         Self {
             ledger: Ledger::default(),
             retention: Retention::default(),
+            #[cfg(test)]
+            history: Vec::new(),
             log: Vec::new(),
             is_up: true,
             twin: None,
@@ -136,6 +141,8 @@ impl World {
     }
 
     fn apply(&mut self, order: Order, time: Timestamp) -> Reply {
+        #[cfg(test)]
+        self.state.history.push((order.clone(), time));
         let applied = self.state.ledger.apply(order.clone(), time);
         if let Some(twin) = self.state.twin.as_mut().map(|twin| twin.apply(order.clone(), time)) {
             let is_alike = twin.commit == applied.commit && twin.reply == applied.reply;

@@ -277,3 +277,19 @@ fn a_bad_source_is_refused_without_being_repeated() {
         assert!(parse(source, &[]).is_err_and(|said| !said.contains("secret")), "{source}");
     }
 }
+
+#[test]
+fn no_mangled_source_or_checksum_causes_a_panic() {
+    let sources = [
+        &format!("https://u:p@example.com:8/a%20b.tar.gz//bin?checksum=md5:{MD5_OF_ABC}&archive=zip&x=1"),
+        "http://example.com/a?checksum=file:http://example.com/sums&filename=b",
+        "git::ssh://git@example.com/a.git//b?ref=v1&depth=1&sshkey=YQ==",
+        "git@example.com:a/b.git",
+        "github.com/a/b/c",
+    ];
+    drover_fuzz::texts(&sources, 5000, |source| {
+        Source::parse(&Artifact { source: source.into(), ..Artifact::default() }).is_ok()
+    });
+    let list = format!("\u{feff}{MD5_OF_ABC}  *dist/other\r\nmd5:{MD5_OF_ABC} a\n");
+    drover_fuzz::texts(&[list], 3000, |list| Checksum::listed(list, "a").is_ok());
+}

@@ -86,3 +86,20 @@ fn a_name_picks_healthy_instances_by_tag_namespace_and_datacenter() {
         assert_eq!(ask(name, kind), wanted, "{kind} {name}");
     }
 }
+
+#[test]
+fn no_mangled_name_causes_a_panic() {
+    let names = ["_web._v1.service.team.ns.dc1.dc.drover", "a.b.web.service.dc1.consul", "7f000001.addr.drover"];
+    drover_fuzz::texts(&names, 5000, |name| {
+        Name::from_labels(name.split('.').map(str::as_bytes)).is_ok_and(|name| Question::parse(&name).is_some())
+    });
+}
+
+#[test]
+fn an_answer_has_at_most_two_hundred_instances() {
+    let all = Vec::from_iter(
+        (0..250).map(|n| listing("default", "dc1", &format!("10.0.0.{n}"), 80, "", CheckStatus::Passing)),
+    );
+    let query = Query::query(Name::from_ascii("web.service.drover.").unwrap(), RecordType::A);
+    assert_eq!(Answer::of_service(&query, Zone::Drover, all.iter()).records.len(), 200);
+}

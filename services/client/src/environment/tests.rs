@@ -119,3 +119,10 @@ fn the_clients_credentials_and_settings_are_not_inherited() {
     let own = map(&[("PATH", ""), ("VAULT_TOKEN", ""), ("NOMAD_TOKEN", ""), ("DROVER_NAME", ""), ("NOMAD_ADDR", "")]);
     assert_eq!(inheritable(own.into_iter()), map(&[("PATH", ""), ("NOMAD_ADDR", "")]));
 }
+
+#[test]
+fn no_mangled_reference_causes_a_panic() {
+    let samples =
+        ["${Y} ${env[\"Y\"]} ${node.region} ${NOMAD_PORT_http-alt}", "$${Y} $$ ${meta.rack} ${NOMAD_X:-${Y}} ${"];
+    drover_fuzz::texts(&samples, 1000, |text| argument(text).is_ok());
+}

@@ -78,6 +78,12 @@ mod tests {
     }
 
     #[test]
+    fn no_mangled_resolv_conf_causes_a_panic() {
+        let sample = "# a note\nnameserver fd00::1 ; ours\nsearch a b\noptions ndots:2";
+        drover_fuzz::texts(&[sample], 3000, |text| check(None, Some(&parse(text))).is_ok());
+    }
+
+    #[test]
     fn a_jobs_text_can_not_add_lines() {
         assert!(check(Some("web-1.example"), Some(&parse("nameserver fd00::1\nsearch a"))).is_ok());
         assert!(check(Some("a\n10.0.0.1 b"), None).is_err() && check(Some(""), None).is_err());

@@ -4,7 +4,7 @@ use std::cell::{Cell, OnceCell};
 
 use serde_json::Value;
 
-use super::{Binding, Expression, MAX_STEPS, Selector, Test};
+use super::{Binding, Budget, Expression, MAX_STEPS, Selector, Test};
 
 /// The fields whose keys are the user's own. A key that one lacks is absent, where any other unknown name is a mistake.
 #[rustfmt::skip]
@@ -20,6 +20,7 @@ struct Record<'a> {
     whole: OnceCell<Value>,
     make_whole: &'a dyn Fn() -> Value,
     steps: Cell<usize>,
+    budget: &'a Budget,
 }
 
 /// The names that `any` and `all` have bound, innermost first.
@@ -29,8 +30,13 @@ struct Scope<'a> {
     outer: Option<&'a Scope<'a>>,
 }
 
-pub fn record(expression: &Expression, brief: &Value, make_whole: &dyn Fn() -> Value) -> Result<bool, String> {
-    Record { brief, whole: OnceCell::new(), make_whole, steps: Cell::new(0) }.meets(expression, None)
+pub fn record(
+    expression: &Expression,
+    budget: &Budget,
+    brief: &Value,
+    make_whole: &dyn Fn() -> Value,
+) -> Result<bool, String> {
+    Record { brief, whole: OnceCell::new(), make_whole, steps: Cell::new(0), budget }.meets(expression, None)
 }
 
 impl Record<'_> {
@@ -38,6 +44,7 @@ impl Record<'_> {
         if self.steps.replace(self.steps.get() + 1) > MAX_STEPS {
             return Err(format!("it takes more than the limit of {MAX_STEPS} steps for one record"));
         }
+        self.budget.step()?;
         match expression {
             Expression::Or(parts) => any(parts, |part| self.meets(part, scope)),
             Expression::And(parts) => Ok(!any(parts, |part| Ok(!self.meets(part, scope)?))?),

@@ -6,6 +6,9 @@ mod parse;
 mod tests;
 
 use std::fmt;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
 use regex::Regex;
 use serde_json::Value;
@@ -19,9 +22,36 @@ const MAX_PATTERNS: usize = 16;
 const MAX_COMPILED_PATTERN_BYTES: usize = 2 << 20;
 /// For one record. Only `any` and `all` inside each other can come near it.
 const MAX_STEPS: usize = 20_000;
+const MAX_STEPS_IN_ALL: usize = 50_000_000;
+/// A regular expression can make one step long.
+const MAX_TIME: Duration = Duration::from_secs(30);
 
+/// It serves one request.
 #[derive(Debug)]
-pub struct Filter(Expression);
+pub struct Filter {
+    expression: Expression,
+    budget: Budget,
+}
+
+#[derive(Debug, Default)]
+struct Budget {
+    steps: AtomicUsize,
+    /// From the first record on.
+    deadline: OnceLock<Instant>,
+}
+
+impl Budget {
+    fn step(&self) -> Result<(), String> {
+        let now = Instant::now();
+        if self.steps.fetch_add(1, Ordering::Relaxed) >= MAX_STEPS_IN_ALL {
+            Err(format!("it takes more than the limit of {MAX_STEPS_IN_ALL} steps for the listing"))
+        } else if now > *self.deadline.get_or_init(|| now + MAX_TIME) {
+            Err(format!("it takes longer than the limit of {MAX_TIME:?}"))
+        } else {
+            Ok(())
+        }
+    }
+}
 
 #[derive(Debug)]
 enum Expression {
@@ -59,12 +89,12 @@ impl Filter {
     /// `None` if `text` is blank.
     pub fn parse(text: &str) -> Result<Option<Self>> {
         let expression = (!text.trim().is_empty()).then(|| parse::expression(text)).transpose();
-        Ok(expression.map_err(mistake)?.map(Self))
+        Ok(expression.map_err(mistake)?.map(|expression| Self { expression, budget: Budget::default() }))
     }
 
     /// `whole` is called only for a selector that `brief` can't answer.
     pub fn admits(&self, brief: &Value, whole: &dyn Fn() -> Value) -> Result<bool> {
-        evaluate::record(&self.0, brief, whole).map_err(mistake)
+        evaluate::record(&self.expression, &self.budget, brief, whole).map_err(mistake)
     }
 }
 

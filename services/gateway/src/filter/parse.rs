@@ -112,7 +112,10 @@ impl<'a> Parser<'a> {
             return Err(format!("it has more than the limit of {MAX_PATTERNS} regular expressions"));
         }
         let text = self.value()?;
-        let regex = RegexBuilder::new(&text).size_limit(MAX_COMPILED_PATTERN_BYTES).build();
+        let regex = RegexBuilder::new(&text)
+            .size_limit(MAX_COMPILED_PATTERN_BYTES)
+            .nest_limit(drover_model::Check::MAX_REGEX_NESTING)
+            .build();
         regex.map(Test::Matches).map_err(|error| {
             let error = error.to_string();
             let why = error.lines().last().unwrap_or_default().trim_start_matches("error: ");

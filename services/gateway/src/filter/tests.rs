@@ -89,3 +89,26 @@ fn size_depth_and_work_are_bounded() {
         assert!(judge(&text).unwrap_err().contains(limit), "{limit}");
     }
 }
+
+#[test]
+fn the_records_of_a_listing_share_one_budget() {
+    let (filter, record) = (|| Filter::parse("ID == a").unwrap().unwrap(), json!({ "ID": "a" }));
+    let judge = |filter: &Filter| filter.admits(&record, &|| Value::Null).map_err(|error| error.message);
+    let nearly_spent = filter();
+    nearly_spent.budget.steps.store(MAX_STEPS_IN_ALL - 3, Ordering::Relaxed);
+    assert_eq!(judge(&nearly_spent), Ok(true));
+    assert!(judge(&nearly_spent).unwrap_err().ends_with("steps for the listing"));
+    let late = filter();
+    late.budget.deadline.set(Instant::now() - Duration::from_millis(1)).unwrap();
+    assert!(judge(&late).unwrap_err().ends_with("the limit of 30s"));
+}
+
+#[test]
+fn no_mangled_filter_causes_a_panic() {
+    let samples = [
+        r#"ID == web or not (Priority != 50.5 and "dc2" in Datacenters) and notes is not empty"#,
+        r#"any TaskGroups as i, g { all g.Meta as k { k not matches `^v+$` } or i == -1 }"#,
+        r#"Meta["a.b/c"] contains "\"x\u00e9" and "/Meta/a.b~1c" not contains x and TaskGroups.1.Name == g"#,
+    ];
+    drover_fuzz::texts(&samples, 5000, |text| text.trim().is_empty() || judge(text).is_ok());
+}

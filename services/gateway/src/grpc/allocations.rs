@@ -51,7 +51,7 @@ impl AllocationService for Api {
             },
             _ => Query::Allocs { namespace: namespace.clone(), prefix: prefix.into() },
         };
-        self.answer(query, stale, move |excerpt| {
+        self.list(query, stale, filter.is_some(), move |excerpt| {
             let wanted = |AllocView { alloc, job, .. }: &AllocView| {
                 Some(alloc.id) > after
                     && ids.as_ref().is_some_and(|ids| ids.contains(&alloc.id))

@@ -48,7 +48,7 @@ impl DeploymentService for Api {
             }
             namespace => Query::Deployments { namespace, prefix: Name::default() },
         };
-        self.answer(query, stale, move |excerpt| {
+        self.list(query, stale, filter.is_some(), move |excerpt| {
             let found = excerpt.deployments.iter().filter(|it| job_id.is_empty() || it.key.id == job_id);
             let mut found = sift(found.filter(|it| Some(it.id) > after), filter.as_ref())?;
             found.sort_unstable_by_key(|deployment| deployment.id);

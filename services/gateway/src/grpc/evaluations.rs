@@ -35,7 +35,7 @@ impl EvaluationService for Api {
             job: (!job_id.is_empty()).then(|| job_id.into()),
             status: status(state).map(|status| Name::new_static(status.name())),
         };
-        self.answer(query, stale, move |excerpt| {
+        self.list(query, stale, filter.is_some(), move |excerpt| {
             let in_state = |status| state == EvaluationState::Unspecified || convert::eval_state(status) == state;
             let found = excerpt.evals.iter().filter(|eval| Some(eval.id) > after && in_state(eval.status));
             let mut found = sift(found, filter.as_ref())?;

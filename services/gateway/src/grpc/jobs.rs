@@ -90,7 +90,7 @@ impl JobService for Api {
         let prefix = if prefix.is_empty() && !parent_id.is_empty() { format!("{parent_id}/") } else { prefix };
         let query = Query::Jobs { namespace: ops::namespace_or_all(&namespace), prefix: prefix.into() };
         let may_read_jobs_in = self.0.may_read_jobs_in()?;
-        self.answer(query, stale, move |excerpt| {
+        self.list(query, stale, filter.is_some(), move |excerpt| {
             let found = JobView::all(excerpt).filter(|job| Some(&job.record.key) > after.as_ref());
             let found = found.filter(|job| parent_id.is_empty() || job.parent_id() == parent_id);
             let found = found.filter(|job| node_pool.is_empty() || job.spec.pool() == node_pool);

@@ -126,6 +126,21 @@ impl Api {
         let excerpt = self.0.read(query, ops::at_once(stale)).await?;
         Ok(Response::new(ops::translate(excerpt, into_answer).await?))
     }
+
+    /// As [`Api::answer`], for a listing that may have a filter.
+    async fn list<T: Send + 'static>(
+        &self,
+        query: Query,
+        stale: bool,
+        is_filtered: bool,
+        into_answer: impl FnOnce(&Excerpt) -> Result<T> + Send + 'static,
+    ) -> Answer<T> {
+        if !is_filtered {
+            return self.answer(query, stale, into_answer).await;
+        }
+        let excerpt = self.0.read(query, ops::at_once(stale)).await?;
+        Ok(Response::new(ops::translate_aside(excerpt, into_answer).await?))
+    }
 }
 
 /// Every gateway, of every version, must make the same ID from the same text.

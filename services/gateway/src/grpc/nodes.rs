@@ -45,7 +45,7 @@ impl NodeService for Api {
             self.0.node_pool(&node_pool, stale).await?;
         }
         let after = paging::after::<NodeId>(&page_token)?;
-        self.answer(Query::Nodes { prefix: prefix.into() }, stale, move |excerpt| {
+        self.list(Query::Nodes { prefix: prefix.into() }, stale, filter.is_some(), move |excerpt| {
             let mut found = sift(excerpt.nodes.iter().filter(|node| Some(node.id()) > after), filter.as_ref())?;
             found.retain(|node| node_pool.is_empty() || node.info.is_in_pool(&node_pool));
             found.sort_unstable_by_key(|node| node.id());

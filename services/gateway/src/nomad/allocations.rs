@@ -70,6 +70,9 @@ pub async fn list_evaluations(call: Call) -> Result<Response> {
 }
 
 pub async fn count_evaluations(call: Call) -> Result<Response> {
+    if call.selection.is_paged() {
+        return Err(Error::invalid("a count has no pages: leave out per_page, next_token and reverse"));
+    }
     let query = evaluations_asked_for(&call)?;
     call.answer(query, |call, excerpt| {
         let count = sift(excerpt.evals.iter(), call.selection.filter.as_ref())?.len();
@@ -89,7 +92,7 @@ pub async fn delete_evaluations(mut call: Call) -> Result<Response> {
             let all = call.gateway.read(evaluations_asked_for(&call)?, ops::at_once(false)).await?;
             let chosen =
                 move |all: &Excerpt| Ok(sift(all.evals.iter(), Some(&filter))?.iter().map(|it| it.id).collect());
-            ops::translate(all, chosen).await?
+            ops::translate_aside(all, chosen).await?
         }
         _ => return Err(Error::invalid("name the evaluations by either EvalIDs or Filter")),
     };

@@ -5,6 +5,9 @@ use serde_json::{Map, Value};
 
 use crate::error::{Error, Result};
 
+/// Once it is parsed, an object takes a hundred times the room of its shortest text.
+const MAX_OBJECTS_AND_LISTS: usize = 250_000;
+
 #[derive(Default, serde::Deserialize)]
 pub struct Fields(Map<String, Value>);
 
@@ -13,6 +16,11 @@ impl Fields {
         let text = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii_end();
         if text.is_empty() {
             return Ok(Self::default());
+        }
+        if text.len() > MAX_OBJECTS_AND_LISTS && objects_and_lists(text) > MAX_OBJECTS_AND_LISTS {
+            return Err(Error::invalid(format!(
+                "the body has more than the limit of {MAX_OBJECTS_AND_LISTS} objects and lists"
+            )));
         }
         let fields: serde_json::Result<Option<Self>> = serde_json::from_slice(text);
         Ok(fields
@@ -70,6 +78,19 @@ impl Fields {
     }
 }
 
+fn objects_and_lists(json: &[u8]) -> usize {
+    let (mut bytes, mut is_quoted, mut count) = (json.iter(), false, 0);
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => _ = bytes.next(),
+            b'"' => is_quoted = !is_quoted,
+            b'{' | b'[' => count += usize::from(!is_quoted),
+            _ => {}
+        }
+    }
+    count
+}
+
 fn is_blank(value: &Value) -> bool {
     match value {
         Value::Null => true,
@@ -100,6 +121,11 @@ mod tests {
         assert_eq!(count(r#"{"Count": null, "Error": false, "Meta": {}, "Priority": 0}"#), Ok(None));
         assert_eq!(count(""), Ok(None));
         assert_eq!(count("null"), Ok(None));
+    }
+
+    #[test]
+    fn brackets_count_only_outside_text() {
+        assert_eq!(objects_and_lists(br#"{"a\"[": ["{\\", {}]}"#), 3);
     }
 
     #[test]

@@ -115,8 +115,14 @@ impl Call {
 
     async fn read_and_render(self, query: Query, render: Render) -> Result<Response> {
         let excerpt = self.gateway.read_with(self.sight, query, self.params.read_options()?).await?;
-        let index = excerpt.index;
-        Ok(as_read(ops::translate(excerpt, move |excerpt| render(&self, excerpt)).await.into_response(), index))
+        let (index, is_filtered) = (excerpt.index, self.selection.filter.is_some());
+        let render = move |excerpt: &Excerpt| render(&self, excerpt);
+        let answer = if is_filtered {
+            ops::translate_aside(excerpt, render).await
+        } else {
+            ops::translate(excerpt, render).await
+        };
+        Ok(as_read(answer.into_response(), index))
     }
 
     pub fn json(&self, value: &impl Serialize) -> Result<Response> {

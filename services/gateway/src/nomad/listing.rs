@@ -131,6 +131,10 @@ impl Selection {
         })
     }
 
+    pub fn is_paged(&self) -> bool {
+        self.per_page > 0 || !self.token.is_empty() || self.reverse
+    }
+
     /// For a listing that usually runs backwards.
     pub fn turn_around(&mut self) {
         self.reverse = !self.reverse;

@@ -42,7 +42,7 @@ use http::{HeaderValue, StatusCode};
 use self::call::Call;
 pub use self::listing::sift;
 use self::routes::Miss;
-pub use self::routes::all as routes;
+pub use self::routes::{all as routes, parameters as route_parameters};
 pub use self::shapes::ListedJob;
 use crate::error::Error;
 use crate::ops::Gateway;

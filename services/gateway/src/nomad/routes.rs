@@ -188,6 +188,11 @@ pub fn all() -> impl Iterator<Item = (&'static str, &'static str)> {
     ROUTES.iter().map(move |route| (method(route.verb), route.pattern))
 }
 
+/// The parameters that the routes with this pattern honour, beside those of every route.
+pub fn parameters(pattern: &str) -> impl Iterator<Item = &'static str> {
+    ROUTES.iter().filter(move |route| route.pattern == pattern).flat_map(|route| route.params).copied()
+}
+
 /// The route, and what stands in the path for its `:id`.
 pub fn find(method: &Method, path: &str) -> Result<(&'static Route, String), Miss> {
     let verb = match *method {

@@ -87,7 +87,7 @@ impl Gateway {
 
     /// For what the gateway needs for itself. Nothing of it may reach a caller unjudged.
     pub(super) async fn read_unchecked(&self, query: Query, options: ReadOptions) -> Result<Excerpt> {
-        self.unless_shut_down(async { Ok(self.link.read(query, options).await?) }).await
+        self.unless_shut_down(self.read_in_turn(query, options)).await
     }
 
     /// Returns once a leader has answered. It tells nothing, so anyone may ask.

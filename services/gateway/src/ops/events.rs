@@ -11,7 +11,7 @@ use drover_model::{
 };
 use futures_util::stream::{BoxStream, StreamExt};
 
-use super::{Gateway, at_once};
+use super::Gateway;
 use crate::access::Caller;
 use crate::error::{Kind, Result};
 
@@ -90,7 +90,7 @@ impl Gateway {
     /// The changes that the caller may see.
     pub fn events(self: Arc<Self>, after: Option<Cursor>) -> Result<EventFeed> {
         self.require(&need_to_follow())?;
-        let (caller, items) = (self.caller()?, self.link.follow(Feed::Events, after));
+        let (caller, items) = (self.caller()?, self.clone().follow(Feed::Events, after)?);
         Ok(EventFeed { directory: Directory::default(), caller, items, gateway: self })
     }
 }
@@ -132,7 +132,7 @@ impl EventFeed {
             if let Change::Put(Record::Alloc(alloc)) = change
                 && !is_known(&self.directory, alloc)
             {
-                let found = self.gateway.read_unchecked(Query::Alloc(alloc.id), at_once(false)).await?;
+                let found = self.gateway.read_for_stream(Query::Alloc(alloc.id)).await?;
                 // An update in place may have moved it to a later specification, which has the same ports.
                 let spec = found.allocs.first().and_then(|now| found.referenced.specs.get(&now.spec));
                 self.directory.specs.extend(spec.map(|spec| (alloc.spec, spec.job.clone())));

@@ -6,6 +6,7 @@ mod deployments;
 mod diagnosis;
 mod events;
 mod exec;
+mod feed;
 mod files;
 mod history;
 mod jobs;
@@ -22,6 +23,7 @@ mod source;
 mod tasks;
 mod tokens;
 mod tunnel;
+mod turns;
 mod upkeep;
 pub mod variables;
 
@@ -37,6 +39,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use self::events::Directory;
 pub use self::exec::Session;
+use self::feed::Feeds;
 pub use self::history::Archives;
 pub use self::jobs::{Named, Planned};
 pub use self::lookup::Purpose;
@@ -47,6 +50,7 @@ use self::source::Readers;
 pub use self::source::{Inputs, Source, Verdict, is_quick_json};
 pub use self::tokens::{chosen_secret, token_id};
 use self::tunnel::Tunnels;
+use self::turns::{RENDERERS, Turns};
 use crate::error::{Error, Kind, Result};
 
 /// The largest body or message that holds a job.
@@ -57,6 +61,7 @@ const MAX_DRAIN_DEADLINE: Span = Span::hours(24 * 365 * 100);
 const MAX_RECORDS_INLINE: usize = 500;
 /// Each update of a watch reads all that it covers. This pause for each record keeps a large one from taking a core.
 const WATCH_PAUSE_PER_RECORD: Duration = Duration::from_micros(25);
+const BUSY_WATCH_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Gateway {
     pub region: String,
@@ -72,7 +77,11 @@ pub struct Gateway {
     pub metrics: prometheus::Registry,
     /// What comes through this is not checked: see [`checks`].
     link: StateLink,
+    /// With connections of its own, so that what callers leave unread can hold up no command and no read.
+    stream_link: StateLink,
     readers: Readers,
+    turns: Turns,
+    feeds: Feeds,
     shutdown: CancellationToken,
 }
 
@@ -128,6 +137,8 @@ pub fn drain_deadline(given: Span) -> Result<Span> {
 impl Gateway {
     pub fn new(
         link: StateLink,
+        stream_link: StateLink,
+        max_requests: usize,
         archives: Archives,
         region: String,
         advertise: String,
@@ -143,7 +154,10 @@ impl Gateway {
             metrics: Default::default(),
             link,
             archives,
+            stream_link,
             readers: Readers::default(),
+            turns: Turns::new(max_requests),
+            feeds: Feeds::new(max_requests),
             shutdown,
         }
     }
@@ -151,6 +165,7 @@ impl Gateway {
     pub async fn order(&self, request: RequestId, command: OperatorCommand) -> Result<Stored> {
         self.admit(|| command.need()).await?;
         let changes_access = matches!(command, OperatorCommand::Access(_));
+        let _turn = self.turns.changes.take().await?;
         let reply = self.link.propose_as(&self.actor(), request, command.into()).await?;
         if let Some(bearers) = self.bearers.as_ref().filter(|_| changes_access && reply.result.is_ok()) {
             bearers.forget();
@@ -181,7 +196,14 @@ impl Gateway {
     async fn read_newer(&self, query: &Query, seen: Option<Cursor>) -> Result<Excerpt> {
         let waiting = |seen: Cursor| ReadOptions { stale: false, after: seen.index, wait: ReadOptions::MAX_WAIT };
         loop {
-            let excerpt = self.read(query.clone(), seen.map(waiting).unwrap_or_default()).await?;
+            let excerpt = match self.read(query.clone(), seen.map(waiting).unwrap_or_default()).await {
+                // A stream that has begun only falls behind.
+                Err(error) if error.kind == Kind::Busy && seen.is_some() => {
+                    self.idle(BUSY_WATCH_PAUSE).await?;
+                    continue;
+                }
+                excerpt => excerpt?,
+            };
             if seen != Some(Cursor { epoch: excerpt.epoch, index: excerpt.index }) {
                 return Ok(excerpt);
             }
@@ -226,7 +248,17 @@ pub async fn translate<T: Send + 'static>(
     if records(&excerpt) <= MAX_RECORDS_INLINE {
         return into_answer(&excerpt);
     }
-    off_the_runtime(Box::new(move || into_answer(&excerpt))).await?
+    translate_aside(excerpt, into_answer).await
+}
+
+/// For work that is long however few the records are, as a filter's can be.
+pub async fn translate_aside<T: Send + 'static>(
+    excerpt: Excerpt,
+    into_answer: impl FnOnce(&Excerpt) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    // The thread keeps its permit, since it goes on even if the caller hangs up.
+    let thread = RENDERERS.acquire().await;
+    off_the_runtime(Box::new(move || (into_answer(&excerpt), thread).0)).await?
 }
 
 async fn off_the_runtime<T: Send + 'static>(work: Box<dyn FnOnce() -> T + Send>) -> Result<T> {

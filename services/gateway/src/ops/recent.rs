@@ -39,7 +39,7 @@ impl Gateway {
         // The stream itself would wait for one for ever.
         self.await_leader().await?;
         let after = first.map(|first| Cursor { index: Index(first.0.saturating_sub(1)), ..Cursor::default() });
-        let (caller, items) = (self.caller()?, self.link.follow(Feed::Recent, after));
+        let (caller, items) = (self.caller()?, self.clone().follow(Feed::Recent, after)?);
         let mut feed = RecentFeed { start: Index(0), known: Referenced::default(), caller, items, gateway: self };
         match feed.item().await? {
             FeedItem::Restored(start) => Ok(RecentFeed { start: start.index, ..feed }),
@@ -111,7 +111,7 @@ impl RecentFeed {
             }
             _ => return Ok(()),
         };
-        let found = self.gateway.read_unchecked(query, at_once(false)).await?;
+        let found = self.gateway.read_for_stream(query).await?;
         // An update in place may have moved it on from a specification that only its job's versions still name.
         if let Change::Put(Record::Alloc(alloc)) = change
             && !known.specs.contains_key(&alloc.spec)
@@ -119,7 +119,7 @@ impl RecentFeed {
             let key = found.referenced.jobs.values().next().map(|job| job.key.clone());
             if let Some(key) = key.filter(|_| !found.referenced.specs.contains_key(&alloc.spec)) {
                 let versions = Query::Job { key, with: JobParts::default() };
-                known.specs.extend(self.gateway.read_unchecked(versions, at_once(false)).await?.referenced.specs);
+                known.specs.extend(self.gateway.read_for_stream(versions).await?.referenced.specs);
             }
         }
         known.jobs.extend(found.referenced.jobs);

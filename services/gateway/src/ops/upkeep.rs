@@ -40,7 +40,7 @@ impl Gateway {
     pub async fn save_snapshot(&self, stale: bool) -> Result<Saved> {
         self.require(&Need::Management)?;
         self.await_replica(stale).await?;
-        Ok(self.link.save(stale).await?)
+        Ok(self.stream_link.save(stale).await?)
     }
 
     pub async fn restore_snapshot(&self, request: RequestId, snapshot: Bytes) -> Result<Index> {

@@ -10,16 +10,18 @@ use std::time::Duration;
 
 use drover_link::{MAX_BATCH_BYTES, MAX_BATCH_COMMANDS, MAX_COMMAND_BYTES};
 use drover_model::codec::Wire;
-use drover_model::{Job, NodeId, Role};
+use drover_model::{Feed, Job, NodeId, Role};
 use drover_proto::internal as proto;
 use drover_proto::internal::state_service_server::{StateService, StateServiceServer};
 use drover_serve::{caller, now, wire};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt};
-use tokio::sync::Semaphore;
+
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
+use self::read::Readers;
+use self::subscribe::Audience;
 use crate::leader::{Author, not_leader};
 use crate::replica::Replica;
 use crate::upkeep;
@@ -27,7 +29,6 @@ use crate::upkeep;
 /// The fullest batch of a link, and room for its request IDs.
 const MAX_REQUEST_BYTES: usize = MAX_BATCH_BYTES + MAX_COMMAND_BYTES + MAX_BATCH_COMMANDS * 64;
 const MAX_SUMMONS_BYTES: usize = 1024;
-const MAX_SUBSCRIBERS: usize = 4096;
 /// How long nodes have to find a new leader before it says that they are not connected.
 const TIME_TO_RECONNECT: Duration = Duration::from_secs(2);
 
@@ -36,12 +37,23 @@ type Answers<T> = BoxStream<'static, Result<T, Status>>;
 
 pub struct Api {
     replica: Arc<Replica>,
-    subscribers: Arc<Semaphore>,
+    readers: Readers,
+    /// Apart, so that no crowd of users' streams can keep out a broker or a scheduler.
+    services: Arc<Audience>,
+    users: Arc<Audience>,
 }
 
-pub fn service(replica: Arc<Replica>) -> StateServiceServer<Api> {
-    let api = Api { replica, subscribers: Arc::new(Semaphore::new(MAX_SUBSCRIBERS)) };
+pub fn service(replica: Arc<Replica>, max_requests: usize) -> StateServiceServer<Api> {
+    let api = Api { replica, readers: Readers::new(max_requests), services: Arc::default(), users: Arc::default() };
     StateServiceServer::new(api).max_decoding_message_size(MAX_REQUEST_BYTES)
+}
+
+/// Judged before the message is read, since those of replication may be huge and pass through no layer.
+pub fn from_replica(request: Request<()>) -> Result<Request<()>, Status> {
+    match caller(&request)? {
+        Role::State => Ok(request),
+        _ => Err(Status::permission_denied("only a replica may take part in replication")),
+    }
 }
 
 fn from_reader<T>(request: Request<T>) -> Result<T, Status> {
@@ -96,14 +108,14 @@ impl StateService for Api {
     }
 
     async fn read(&self, request: Request<proto::ReadRequest>) -> Answer<Self::ReadStream> {
-        let pieces = read::read(&self.replica, caller(&request)?, request.into_inner()).await?;
+        let pieces = read::read(&self.replica, &self.readers, caller(&request)?, request.into_inner()).await?;
         Ok(Response::new(stream::iter(pieces.map(|piece| Ok(proto::ReadResponse { piece }))).boxed()))
     }
 
     async fn preview(&self, request: Request<proto::PreviewRequest>) -> Answer<proto::PreviewResponse> {
         let job = from_reader(request)?.job;
         self.replica.leadership()?.quorum.confirm().await?;
-        let preview = self.replica.keeper.with(move |machine| {
+        let preview = self.replica.keeper.read(move |machine| {
             wire::decode::<Job>(&job).map(|job| drover_planner::preview(&machine.ledger, &job, now()).encode())
         });
         Ok(Response::new(proto::PreviewResponse { preview: preview.await? }))
@@ -114,9 +126,11 @@ impl StateService for Api {
         let feed = wire::feed_from_proto(request.feed())?;
         let after = request.after.as_ref().map(wire::cursor_from_proto).transpose()?;
         self.replica.check_recovered()?;
-        let place = self.subscribers.clone().try_acquire_owned();
-        let place = place.map_err(|_| Status::resource_exhausted(format!("{MAX_SUBSCRIBERS} streams are open")))?;
-        self.until_stopped(subscribe::subscribe(self.replica.clone(), feed, after, place))
+        let audience = match feed {
+            Feed::Planning | Feed::Queue => &self.services,
+            Feed::Events | Feed::Recent => &self.users,
+        };
+        self.until_stopped(subscribe::subscribe(self.replica.clone(), audience.clone(), feed, after)?)
     }
 
     async fn members(&self, request: Request<proto::MembersRequest>) -> Answer<proto::MembersResponse> {

@@ -1,5 +1,6 @@
 //! Queries: linearizable or stale, at once or when the answer changes.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -8,6 +9,7 @@ use drover_model::codec::Wire;
 use drover_model::{Excerpt, Index, Query, Role};
 use drover_proto::internal::ReadRequest;
 use drover_serve::wire;
+use tokio::sync::Semaphore;
 use tonic::Status;
 
 use crate::blocking;
@@ -17,10 +19,32 @@ const MAX_QUERY_BYTES: usize = 16 << 10;
 const PIECE_BYTES: usize = 1 << 20;
 /// A longer excerpt is encoded on a thread of its own, so that writes don't wait for it.
 const MAX_RECORDS_FOR_KEEPER: usize = 64;
+/// Each holds a whole listing, and a copy of whatever has changed since it began.
+const MAX_SCANS: usize = 2;
+
+pub struct Readers {
+    /// For gateways' blocking reads, which must leave the service room for heartbeats and writes.
+    watchers: Semaphore,
+    scans: Arc<Semaphore>,
+}
+
+impl Readers {
+    pub fn new(max_requests: usize) -> Self {
+        Self { watchers: Semaphore::new(max_requests.div_ceil(2)), scans: Arc::new(Semaphore::new(MAX_SCANS)) }
+    }
+}
+
+enum Found {
+    Encoded(Bytes),
+    Bulky(Box<Excerpt>),
+    /// It was not looked for.
+    Long(Query),
+}
 
 /// The pieces of the encoded excerpt.
 pub async fn read(
     replica: &Replica,
+    readers: &Readers,
     role: Role,
     request: ReadRequest,
 ) -> Result<impl Iterator<Item = Bytes> + use<>, Status> {
@@ -38,28 +62,40 @@ pub async fn read(
         replica.leadership()?.quorum.confirm().await?;
     }
     if request.wait_ms > 0 {
+        let place = (role == Role::Gateway).then(|| readers.watchers.try_acquire()).transpose();
+        let _place = place.map_err(|_| Status::resource_exhausted("too many reads are waiting for a change"))?;
         let wait = Duration::from_millis(request.wait_ms).min(ReadOptions::MAX_WAIT);
         wait_for_change(replica, query.clone(), Index(request.after_index), wait).await?;
     }
     let keyring = replica.keyring.clone();
-    let answer = replica.keeper.with(move |machine| {
+    let answer = replica.keeper.read(move |machine| {
         if let Role::Node(node) = role {
             machine.ledger.admit_node_read(node, &query).map_err(|why| Status::permission_denied(why.to_string()))?;
+        }
+        if machine.ledger.is_long(&query) {
+            return Ok(Found::Long(query));
         }
         let mut excerpt = machine.ledger.read(&query);
         keyring.open(&mut excerpt)?;
         let is_short = records(&excerpt) + excerpt.variables.len() <= MAX_RECORDS_FOR_KEEPER;
-        Ok::<_, Status>(if is_short { Ok(excerpt.encode()) } else { Err(Box::new(excerpt)) })
+        Ok::<_, Status>(if is_short { Found::Encoded(excerpt.encode()) } else { Found::Bulky(Box::new(excerpt)) })
     });
     let mut rest = match answer.await? {
-        Ok(encoded) => encoded,
-        Err(long) => blocking(move || long.encode()).await,
+        Found::Encoded(encoded) => encoded,
+        Found::Bulky(excerpt) => blocking(move || excerpt.encode()).await,
+        Found::Long(query) => {
+            // The thread keeps its turn, since it goes on even if the caller hangs up.
+            let turn = readers.scans.clone().acquire_owned().await;
+            let scan = replica.keeper.read(move |machine| machine.ledger.scan(&query)).await;
+            let scan = scan.ok_or_else(|| Status::internal("a long query has no scan"))?;
+            blocking(move || (scan.finish().encode(), turn).0).await
+        }
     };
     Ok(std::iter::from_fn(move || (!rest.is_empty()).then(|| rest.split_to(rest.len().min(PIECE_BYTES)))))
 }
 
 async fn wait_for_change(replica: &Replica, query: Query, after: Index, wait: Duration) -> Result<(), Status> {
-    let mut changed_at = replica.keeper.with(|machine| machine.watch(query)).await;
+    let mut changed_at = replica.keeper.read(|machine| machine.watch(query)).await;
     tokio::select! {
         _ = changed_at.wait_for(|&index| index > after) => Ok(()),
         () = tokio::time::sleep(wait) => Ok(()),

@@ -10,7 +10,7 @@ use drover_proto::internal::subscribe_response::Item;
 use drover_proto::internal::{Commits, SubscribeResponse};
 use drover_serve::wire::cursor_to_proto;
 use futures_util::{Stream, StreamExt, stream};
-use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio::sync::{Semaphore, mpsc};
 use tokio::time::timeout;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::Status;
@@ -19,6 +19,7 @@ use crate::chunks::chunks;
 use crate::machine::FellBehind;
 use crate::replica::Replica;
 
+const MAX_SUBSCRIBERS: usize = 4096;
 /// A subscriber that reads nothing for this long is dropped, since during a reset it holds an old copy of the ledger.
 const MAX_STALL: Duration = Duration::from_secs(60);
 /// How long to wait for this replica to reach a cursor that came from one further on.
@@ -26,21 +27,37 @@ const MAX_CATCH_UP: Duration = Duration::from_secs(2);
 /// To a subscriber of [`Feed::Recent`] that has no cursor.
 const COMMITS_REPLAYED: u64 = 100;
 
+/// Subscribers that share their limits.
+pub struct Audience {
+    places: Arc<Semaphore>,
+    /// Held for each part of a reset, so that other calls wait for one part, and not for one of every subscriber.
+    encoding: Semaphore,
+}
+
+impl Default for Audience {
+    fn default() -> Self {
+        Self { places: Arc::new(Semaphore::new(MAX_SUBSCRIBERS)), encoding: Semaphore::new(1) }
+    }
+}
+
 struct Subscriber {
     replica: Arc<Replica>,
+    audience: Arc<Audience>,
     feed: Feed,
     items: mpsc::Sender<Item>,
 }
 
 pub fn subscribe(
     replica: Arc<Replica>,
+    audience: Arc<Audience>,
     feed: Feed,
     after: Option<Cursor>,
-    place: OwnedSemaphorePermit,
-) -> impl Stream<Item = Result<SubscribeResponse, Status>> {
+) -> Result<impl Stream<Item = Result<SubscribeResponse, Status>>, Status> {
+    let place = audience.places.clone().try_acquire_owned();
+    let place = place.map_err(|_| Status::resource_exhausted(format!("{MAX_SUBSCRIBERS} streams are open")))?;
     let (items, received) = mpsc::channel(1);
     tokio::spawn(async move {
-        let (_place, subscriber) = (place, Subscriber { replica, feed, items });
+        let (_place, subscriber) = (place, Subscriber { replica, audience, feed, items });
         let metrics = &subscriber.replica.metrics;
         metrics.subscribers.inc();
         let epoch = || subscriber.replica.changes.tip().borrow().epoch;
@@ -56,7 +73,7 @@ pub fn subscribe(
         metrics.subscribers.dec();
     });
     let items = ReceiverStream::new(received).map(|item| Ok(SubscribeResponse { item: Some(item) }));
-    items.chain(stream::iter([Err(Status::resource_exhausted("the subscriber fell too far behind"))]))
+    Ok(items.chain(stream::iter([Err(Status::resource_exhausted("the subscriber fell too far behind"))])))
 }
 
 impl Subscriber {
@@ -99,11 +116,14 @@ impl Subscriber {
         self.replica.metrics.resets.inc();
         self.send(Item::Reset(cursor_to_proto(cursor))).await?;
         for records in chunks(ledger.records().chain(rooms)) {
+            let turn = self.audience.encoding.acquire().await;
             let records = Vec::from_iter(records.iter().filter_map(|record| feed.share_of(record)));
-            if !records.is_empty() {
-                self.send(Item::Records(records.encode())).await?;
-            }
+            let encoded = (!records.is_empty()).then(|| records.encode());
             tokio::task::yield_now().await;
+            drop(turn);
+            if let Some(encoded) = encoded {
+                self.send(Item::Records(encoded)).await?;
+            }
         }
         self.send(Item::Restored(cursor_to_proto(cursor))).await?;
         Ok(cursor.index)

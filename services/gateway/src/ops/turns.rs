@@ -1,0 +1,147 @@
+//! How much the gateway has under way at once. The rest waits a while, and is then told that the gateway is busy.
+
+use std::time::Duration;
+
+use drover_link::ReadOptions;
+use drover_model::{Excerpt, JobParts, Name, Query};
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use super::{Gateway, at_once};
+use crate::error::{Kind, Result};
+
+/// Few enough for the leader to get through them before any has waited so long that its outcome is unknown.
+const MAX_CHANGES: usize = 4096;
+/// By [`Size`].
+const MAX_READS: [usize; 3] = [1024, 16, 4];
+const MAX_WAITING: usize = 8192;
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Threads that make answers of large excerpts.
+pub(super) static RENDERERS: Semaphore = Semaphore::const_new(4);
+
+pub struct Turns {
+    pub changes: Line,
+    /// Stale reads have lines of their own, since the others keep their turns while there is no leader.
+    reads: [[Line; 3]; 2],
+    /// For blocking reads, which must leave room for requests that end.
+    watchers: Semaphore,
+}
+
+pub struct Line {
+    turns: Semaphore,
+    places: Semaphore,
+}
+
+/// What an answer grows with.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Size {
+    Record,
+    Job,
+    Cluster,
+}
+
+impl Turns {
+    pub fn new(max_requests: usize) -> Self {
+        Self {
+            changes: Line::new(MAX_CHANGES),
+            reads: [(); 2].map(|()| MAX_READS.map(Line::new)),
+            watchers: Semaphore::new(max_requests.div_ceil(2)),
+        }
+    }
+
+    fn watcher(&self) -> Result<SemaphorePermit<'_>> {
+        let busy = |_| Kind::Busy.because("too many requests are waiting for changes; try again later");
+        self.watchers.try_acquire().map_err(busy)
+    }
+}
+
+impl Line {
+    fn new(turns: usize) -> Self {
+        Self { turns: Semaphore::new(turns), places: Semaphore::new(MAX_WAITING) }
+    }
+
+    pub async fn take(&self) -> Result<SemaphorePermit<'_>> {
+        if let Ok(turn) = self.turns.try_acquire() {
+            return Ok(turn);
+        }
+        let busy = || Kind::Busy.because("the cluster has too much to do; try again later");
+        let _place = self.places.try_acquire().map_err(|_| busy())?;
+        tokio::time::timeout(PATIENCE, self.turns.acquire()).await.ok().and_then(Result::ok).ok_or_else(busy)
+    }
+}
+
+impl Gateway {
+    pub(super) async fn read_in_turn(&self, query: Query, options: ReadOptions) -> Result<Excerpt> {
+        let (size, signal) = weigh(&query);
+        let line = &self.turns.reads[usize::from(options.stale)][size as usize];
+        let is_blocking = !options.wait.is_zero();
+        let _watcher = is_blocking.then(|| self.turns.watcher()).transpose()?;
+        let turn = match signal {
+            None if is_blocking => return Ok(self.link.read(query, options).await?),
+            // Watchers wake together, and must not all be sent a long answer together. And a caller that has to wait
+            // for a turn finds out here if that is for want of a leader.
+            Some(signal) if is_blocking || line.turns.available_permits() == 0 => {
+                self.link.read(signal, options).await?;
+                line.take().await?
+            }
+            _ => line.take().await?,
+        };
+        if size != Size::Record {
+            // No more is fetched than can be turned into answers.
+            drop(RENDERERS.acquire().await);
+        }
+        let excerpt = self.link.read(query, at_once(options.stale)).await?;
+        drop(turn);
+        Ok(excerpt)
+    }
+}
+
+/// For a query whose answer can be long, also one with a short answer that changes whenever that does.
+fn weigh(query: &Query) -> (Size, Option<Query>) {
+    // No name or ID starts so.
+    let prefix = Name::new_static("\0");
+    let namespace = Some(prefix.clone());
+    let by_id = |start: &Name| if start.len() < 2 { Size::Cluster } else { Size::Job };
+    let of_job = |key, summary| Query::Job { key, with: JobParts { summary, ..JobParts::default() } };
+    let (size, signal) = match query {
+        Query::Allocs { prefix: start, .. } => (by_id(start), Query::Allocs { namespace, prefix }),
+        Query::Deployments { prefix: start, .. } => (by_id(start), Query::Deployments { namespace, prefix }),
+        Query::Evals { prefix: start, .. } => {
+            (by_id(start), Query::Evals { namespace, prefix, job: None, status: None })
+        }
+        Query::Nodes { prefix: start } => (by_id(start), Query::Nodes { prefix }),
+        Query::Jobs { .. } => (Size::Cluster, Query::Jobs { namespace, prefix }),
+        Query::ScalableJobs { .. } => (Size::Cluster, Query::ScalableJobs { namespace }),
+        Query::Backlog { .. } => (Size::Cluster, Query::Backlog { namespace }),
+        Query::Variables { reader: None, .. } => (Size::Cluster, Query::Variables { namespace, prefix, reader: None }),
+        Query::Service { name, .. } => (Size::Job, Query::Service { namespace, name: name.clone() }),
+        Query::Why(key) => (Size::Job, of_job(key.clone(), true)),
+        Query::Job { key, with } if with.allocs || with.slots || with.evals => {
+            (Size::Job, of_job(key.clone(), with.summary))
+        }
+        Query::Node { id, with_allocs: true } => (Size::Job, Query::Node { id: *id, with_allocs: false }),
+        Query::Eval { with_allocs: true, .. } | Query::Deployment { with_allocs: true, .. } => {
+            return (Size::Job, None);
+        }
+        _ => return (Size::Record, None),
+    };
+    (size, Some(signal))
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn past_its_turns_a_line_waits_and_past_its_places_it_is_busy() {
+        let line = Line { turns: Semaphore::new(1), places: Semaphore::new(1) };
+        let first = line.take().await.unwrap();
+        let mut second = Box::pin(line.take());
+        assert!(second.as_mut().now_or_never().is_none());
+        assert_eq!(line.take().await.unwrap_err().kind, Kind::Busy);
+        drop(first);
+        assert!(second.await.is_ok());
+    }
+}
