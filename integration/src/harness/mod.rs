@@ -4,6 +4,7 @@
 
 mod api;
 mod cluster;
+mod confine;
 mod consul;
 mod detour;
 pub mod docker;
@@ -12,12 +13,14 @@ mod job;
 mod journal;
 pub mod needs;
 mod ports;
+mod raw_bytes;
 mod raw_grpc;
 mod stores;
 mod wait;
 
 pub use api::{Answer, Api, text};
 pub use cluster::{Cluster, Shape};
+pub use confine::confined;
 pub use consul::Consul;
 pub use detour::Detour;
 pub use drover::{Drover, Outcome, Process, end_processes_on_panic};

@@ -8,6 +8,7 @@ mod figures;
 mod jobs;
 mod long;
 mod nomad;
+mod overload;
 mod quality;
 mod rig;
 mod wide;
@@ -31,6 +32,8 @@ pub enum Case {
     Workers,
     /// How much of a mixed workload fits, beside Nomad if `nomad` is on PATH
     Quality,
+    /// Ten times the load that it can serve, 5,000 watchers, readers that never read, and 10,000 nodes that reconnect
+    Overload,
 }
 
 impl Case {
@@ -41,6 +44,7 @@ impl Case {
             Self::Long => long::run(drover, size),
             Self::Workers => workers::run(drover, size),
             Self::Quality => quality::run(drover, size),
+            Self::Overload => overload::run(drover, size),
         }
     }
 }

@@ -1,0 +1,139 @@
+//! More callers than a cluster can serve. Nothing here judges a time.
+
+use std::io::Write;
+use std::net::TcpStream;
+
+use drover_integration::harness::{Api, Cluster, PATIENCE, text, until, until_equal};
+use drover_integration::scale::{Case, Size};
+use drover_model::codec::Wire;
+use drover_model::{Query, Role};
+use drover_proto::internal::ReadRequest;
+use drover_proto::internal::state_service_client::StateServiceClient;
+use drover_proto::v1::event_service_client::EventServiceClient;
+use drover_proto::v1::{StreamEventsRequest, event};
+use futures_util::StreamExt;
+use futures_util::future::join_all;
+use futures_util::stream::FuturesUnordered;
+use rustix::process::{Resource, Rlimit, prlimit};
+use serde_json::json;
+use tonic::transport::Endpoint;
+
+use crate::hostile::check_unharmed;
+
+/// A request whose answer is never read.
+fn abandon(api: &Api, head: &str, body: &[u8]) -> TcpStream {
+    let mut socket = api.open_socket();
+    // The server may refuse it halfway.
+    let _ = socket.write_all(&[format!("{head}\r\nhost: localhost\r\n\r\n").as_bytes(), body].concat());
+    socket
+}
+
+fn metric(cluster: &Cluster, process: &str, name: &str) -> u64 {
+    let all = cluster.api_of(process).send("GET", "/metrics", "").body;
+    all.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok()).unwrap()
+}
+
+#[test]
+fn the_benchmarks_case_leaves_a_sound_cluster() {
+    let figures = Case::Overload.run(&crate::drover().env("DROVER_ELECTION_TIMEOUT", "5s"), Size(0.005));
+    assert_eq!(figures.get("Nodes that reconnect"), Some(50.0));
+}
+
+#[test]
+fn watchers_leave_room_for_changes_and_heartbeats() {
+    let cluster = crate::cluster().env("DROVER_MAX_REQUESTS", 64).start();
+    let (api, processes) = (&cluster.api, cluster.processes());
+    for path in ["/v1/jobs?index=999999", "/v1/event/stream"] {
+        let head = format!("GET {path} HTTP/1.1");
+        let _watchers = Vec::from_iter((0..200).map(|_| abandon(api, &head, b"")));
+        until_equal(
+            "a further one to be refused",
+            || api.send_bytes(&head, b"", PATIENCE / 60).map(|it| it.0),
+            Some(429),
+        );
+        // Those that are being refused count as open for a moment.
+        until("a change to be taken", || api.send("PUT", "/v1/namespace/a", "").status == 200);
+        until("the leader to have room", || metric(&cluster, "state-1", "drover_requests_open") < 56);
+    }
+    until_equal("watching to work again", || api.send("GET", "/v1/jobs?index=999999&wait=1ms", "").status, 200);
+
+    check_unharmed(&cluster, &processes);
+}
+
+#[test]
+fn a_replica_keeps_half_of_its_room_from_gateways_watchers() {
+    let cluster = crate::cluster().env("DROVER_MAX_REQUESTS", 64).start();
+    let state = StateServiceClient::new(cluster.api_of("state-1").channel());
+    let watch = |_| {
+        let request =
+            ReadRequest { query: Query::Regions.encode(), stale: false, after_index: u64::MAX, wait_ms: 600_000 };
+        let mut state = state.clone();
+        async move { state.read(drover_serve::call(Role::Gateway, request)).await }
+    };
+    let mut watches = FuturesUnordered::from_iter((0..33).map(watch));
+    let refusal = cluster.api.block_on(watches.next()).unwrap().unwrap_err();
+    assert_eq!(refusal.message(), "too many reads are waiting for a change");
+    cluster.api.put("/v1/namespace/a", &json!({}));
+}
+
+/// Together they are sent more than the window of a connection to the leader.
+#[test]
+fn event_streams_that_are_not_read_hold_up_nobody_and_then_miss_nothing() {
+    const DRAINS: usize = 60;
+    let cluster = crate::cluster().start();
+    let (api, node) = (&cluster.api, text(&cluster.api.list("/v1/nodes")[0]["ID"]));
+    let open = async |_| {
+        let endpoint = Endpoint::from_shared(api.url().to_owned()).unwrap().initial_stream_window_size(1024);
+        let mut events = EventServiceClient::new(endpoint.connect_lazy());
+        let request = StreamEventsRequest { changes_only: true, ..StreamEventsRequest::default() };
+        let mut stream = events.stream_events(request).await.unwrap().into_inner();
+        while stream.message().await.unwrap().unwrap().cursor.is_empty() {}
+        stream
+    };
+    let mut streams = api.block_on(join_all((0..40).map(open)));
+    for number in 0..DRAINS {
+        let meta = json!({ "number": number.to_string(), "ballast": "x".repeat(60_000) });
+        api.put(&format!("/v1/node/{node}/drain"), &json!({ "DrainSpec": {}, "Meta": meta }));
+    }
+    let mut told = Vec::<usize>::new();
+    while told.last() != Some(&(DRAINS - 1)) {
+        for event in api.block_on(streams[0].message()).unwrap().unwrap().events {
+            if let Some(event::Record::Node(node)) = event.record {
+                told.extend(node.drain.map(|drain| drain.meta["number"].parse::<usize>().unwrap()));
+            }
+        }
+    }
+    told.dedup();
+    assert_eq!(told, Vec::from_iter(0..DRAINS));
+}
+
+#[test]
+fn large_bodies_share_a_bounded_room_and_leave_small_ones_alone() {
+    let cluster = crate::cluster().nodes(0).start();
+    let (api, head) = (&cluster.api, "PUT /v1/jobs HTTP/1.1\r\ncontent-length: 8000000");
+    let (most, large) = (vec![b' '; 7_000_000], " ".repeat(8_000_000));
+    let unfinished = Vec::from_iter((0..25).map(|_| abandon(api, head, &most)));
+    let status = || api.send_bytes(head, large.as_bytes(), PATIENCE).unwrap().0;
+    until_equal("a large body to be refused", status, 429);
+    api.put("/v1/namespace/a", &json!({}));
+    drop(unfinished);
+    until_equal("a large body to be read", status, 400);
+}
+
+#[test]
+fn connections_leave_a_replica_the_files_that_it_needs() {
+    let cluster = crate::cluster().nodes(0).env("DROVER_SNAPSHOT_AFTER", 1).start();
+    let (api, state, processes) = (&cluster.api, cluster.api_of("state-1"), cluster.processes());
+    api.put("/v1/namespace/first", &json!({}));
+    let few = Rlimit { current: Some(200), maximum: Some(200) };
+    prlimit(Some(cluster.pid("state-1")), Resource::Nofile, few).unwrap();
+    let idle = Vec::from_iter((0..300).map(|_| state.open_socket()));
+    let files = || std::fs::read_dir(format!("/proc/{}/fd", cluster.pid("state-1"))).unwrap().count();
+    until("the replica to have taken all that it will", || files() > 150);
+    // Each of these brings on a snapshot, which is a new file.
+    (0..20).for_each(|number| _ = api.put(&format!("/v1/namespace/n{number}"), &json!({})));
+    assert!(files() < 200);
+    drop(idle);
+    assert_eq!(state.send("GET", "/metrics", "").status, 200);
+    check_unharmed(&cluster, &processes);
+}
