@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
-use drover_integration::harness::{Cluster, Run, text, until, until_equal};
+use drover_integration::harness::{Cluster, Detour, Port, Run, text, until, until_equal};
 use rustix::process::Signal;
 
-use crate::{cluster, redundant_cluster};
+use crate::{cluster, drover, redundant_cluster};
 
 /// The exit codes that the cluster has on record for the allocation of `run`.
 fn exit_codes(cluster: &Cluster, run: &Run) -> Vec<i64> {
@@ -71,6 +71,34 @@ fn work_that_a_killed_scheduler_or_broker_held_is_still_placed() {
     }
     run_a_probe(&cluster, "probe");
     assert_eq!([cluster.journal.runs("first").len(), cluster.journal.runs("second").len()], [2, 2]);
+}
+
+#[test]
+fn a_scheduler_that_is_cut_off_from_state_leaves_the_work_to_others() {
+    let cluster = cluster().start();
+    let address = |name| cluster.api_of(name).url().trim_start_matches("http://").to_owned();
+    let state = address("state-1").rsplit(':').next().unwrap().parse().unwrap();
+    let (detour, own, nowhere) = (Detour::to(state), Port::claim(), Port::claim());
+    let flags =
+        [("state", detour.port), ("listen", own.number)].map(|(flag, port)| format!("--{flag}=127.0.0.1:{port}"));
+    let mut second = drover().spawn(&["scheduler", &flags[0], &flags[1], "--broker", &address("broker-1")]);
+    second.until_said("loaded the ledger");
+    detour.lead_to(nowhere.number);
+    cluster.kill("state-1");
+
+    // With a new broker, only the second is there to be given the job.
+    let leave_it_to_the_second = || (cluster.freeze("scheduler-1"), cluster.kill("broker-1"));
+    leave_it_to_the_second();
+    cluster.submit(&cluster.journal.batch("work", "exit 0"));
+    second.until_said("has not reached");
+    cluster.thaw("scheduler-1");
+    cluster.until_statuses("work", &["complete"]);
+
+    detour.lead_to(state);
+    second.until_said("takes work again");
+    leave_it_to_the_second();
+    run_a_probe(&cluster, "by-the-second");
+    cluster.thaw("scheduler-1");
 }
 
 #[test]

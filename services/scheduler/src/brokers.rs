@@ -44,6 +44,11 @@ impl Brokers {
         }
     }
 
+    /// The broker then offers the last leases to others.
+    pub fn hang_up(&mut self) {
+        self.session = None;
+    }
+
     async fn try_exchange(&mut self, releases: Vec<Release>) -> Result<Vec<Lease>, Status> {
         let (requests, responses) = match &mut self.session {
             Some(session) => session,

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::time::Duration;
 
-use drover_link::StateLink;
-use drover_model::{Command, Effect, Incarnation, Index, NodeId, Plan, PlanResult, Reply};
+use drover_link::{Backoff, ReadOptions, StateLink};
+use drover_model::{Command, Effect, Incarnation, Index, NodeId, Plan, PlanResult, Query, Reply};
 use drover_planner::Planner;
 use drover_proto::internal::{Lease, Release};
 use drover_serve::now;
@@ -28,14 +28,17 @@ pub struct Worker {
     metrics: Metrics,
 }
 
+/// The cache can't catch up, or plans don't reach the leader.
+struct OutOfTouch;
+
 struct Attempt {
     lease: Lease,
     plans: u32,
 }
 
 impl Attempt {
-    fn release(&self, planned: Option<Index>) -> Release {
-        Release { job: self.lease.job, token: self.lease.token, planned: planned.map(|index| index.0) }
+    fn release(&self, planned: Index) -> Release {
+        Release { job: self.lease.job, token: self.lease.token, planned: Some(planned.0) }
     }
 }
 
@@ -50,45 +53,58 @@ impl Worker {
         let mut releases = Vec::new();
         loop {
             let leases = self.cache.follow_during(brokers.exchange(releases)).await;
-            releases = self.work_through(leases).await;
+            releases = match self.work_through(leases).await {
+                Ok(releases) => releases,
+                Err(OutOfTouch) => {
+                    // If it asked for more it would be given the same work again, ahead of those who can do it.
+                    brokers.hang_up();
+                    self.regain_touch().await;
+                    Vec::new()
+                }
+            };
         }
     }
 
-    async fn work_through(&mut self, leases: Vec<Lease>) -> Vec<Release> {
+    /// Only a leader that has a majority answers a read, so any will do.
+    async fn regain_touch(&mut self) {
+        let mut backoff = Backoff::default();
+        while self.cache.follow_during(self.link.read(Query::SchedulerConfig, ReadOptions::default())).await.is_err() {
+            backoff.wait().await;
+        }
+        self.cache.reach(Index::default()).await;
+        tracing::info!("the leader answers, so this scheduler takes work again");
+    }
+
+    async fn work_through(&mut self, leases: Vec<Lease>) -> Result<Vec<Release>, OutOfTouch> {
         let mut needed = Index(leases.iter().map(|lease| lease.index).max().unwrap_or_default());
         let mut waiting: VecDeque<_> = leases.into_iter().map(|lease| Attempt { lease, plans: 0 }).collect();
         let mut releases = Vec::new();
         let mut submitted = None;
         // Each submission must be in the cache before the next plan, of this batch or another, or its room looks free.
-        while self.catch_up(needed).await {
+        loop {
+            self.catch_up(needed).await?;
             self.note_rivals(submitted.take());
             if waiting.is_empty() {
-                break;
+                return Ok(releases);
             }
             let seen = self.cache.ledger().index();
             let (attempts, plans) = self.plan_some(&mut waiting, &mut releases);
             let placements = plans.iter().flat_map(|plan| &plan.groups).flat_map(|group| &group.place);
             submitted = Some(placements.map(|placement| placement.node).collect());
             let commands = plans.into_iter().map(Command::Plan).collect();
-            let replies = match self.cache.follow_during(self.link.propose_all(commands)).await {
-                Ok(replies) => replies,
-                Err(error) => {
-                    tracing::warn!("can't submit {} plans: {error}", attempts.len());
-                    waiting.extend(attempts);
-                    break;
-                }
-            };
+            let replies = self.cache.follow_during(self.link.propose_all(commands)).await.map_err(|error| {
+                tracing::warn!("can't submit {} plans: {error}", attempts.len());
+                OutOfTouch
+            })?;
             for (attempt, reply) in attempts.into_iter().zip(replies) {
                 needed = needed.max(reply.cursor.index);
                 if self.is_settled(reply) || attempt.plans >= PLANS_PER_LEASE {
-                    releases.push(attempt.release(Some(seen)));
+                    releases.push(attempt.release(seen));
                 } else {
                     waiting.push_back(attempt);
                 }
             }
         }
-        releases.extend(waiting.iter().map(|attempt| attempt.release(None)));
-        releases
     }
 
     /// `submitted` has the node of each placement that this scheduler has just proposed, if it was not idle.
@@ -104,9 +120,11 @@ impl Worker {
         placements.into_keys().for_each(|node| self.planner.cede(node));
     }
 
-    async fn catch_up(&mut self, index: Index) -> bool {
-        let reached = tokio::time::timeout(MAX_CATCH_UP, self.cache.reach(index)).await;
-        reached.inspect_err(|_| tracing::warn!("the cache has not reached index {index}")).is_ok()
+    async fn catch_up(&mut self, index: Index) -> Result<(), OutOfTouch> {
+        tokio::time::timeout(MAX_CATCH_UP, self.cache.reach(index)).await.map_err(|_| {
+            tracing::warn!("the cache has not reached index {index}");
+            OutOfTouch
+        })
     }
 
     /// Plans jobs from the front of `waiting`. Those that turn out to need no plan are released.
@@ -119,7 +137,7 @@ impl Worker {
             && let Some(attempt) = waiting.pop_front()
         {
             let Some(plan) = round.plan(Incarnation(attempt.lease.job)) else {
-                releases.push(attempt.release(Some(view.index())));
+                releases.push(attempt.release(view.index()));
                 continue;
             };
             if let Some(eval) = view.eval(plan.eval) {
