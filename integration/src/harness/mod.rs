@@ -15,6 +15,7 @@ pub mod needs;
 mod ports;
 mod raw_bytes;
 mod raw_grpc;
+mod relay;
 mod stores;
 mod wait;
 
@@ -28,5 +29,6 @@ pub use job::Job;
 pub use journal::{Journal, Run};
 pub use ports::{Port, Ports};
 pub use raw_grpc::methods;
+pub use relay::Relay;
 pub use stores::{Postgres, Redis};
 pub use wait::{PATIENCE, until, until_equal, until_some};

@@ -1,6 +1,7 @@
 //! A Postgres and a Redis of a test's own, and the faults that it can do to them.
 
 use std::fs::{self, File};
+use std::net::Ipv4Addr;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Output};
@@ -70,6 +71,7 @@ fn printed(output: Output) -> String {
 pub struct Postgres {
     server: Server,
     programs: PathBuf,
+    ip: Ipv4Addr,
     port: Port,
 }
 
@@ -78,6 +80,11 @@ impl Postgres {
 
     /// `None`, after a loud notice, if it is not installed.
     pub fn new() -> Option<Self> {
+        Self::at(Ipv4Addr::LOCALHOST)
+    }
+
+    /// For a network namespace of the test's own.
+    pub fn at(ip: Ipv4Addr) -> Option<Self> {
         let versions = fs::read_dir(DEBIAN_POSTGRES).into_iter().flatten().flatten();
         let debians = versions.map(|version| version.path().join("bin/initdb")).filter(|path| path.exists()).max();
         let programs = debians.or_else(|| needs::program("initdb"))?.parent()?.to_owned();
@@ -96,17 +103,19 @@ impl Postgres {
         let mut setup = unprivileged("initdb");
         setup.args(["--no-sync", "--username=drover", "--auth=password", "--encoding=UTF8", "--no-locale", "--pwfile"]);
         printed(setup.arg(&password).output().unwrap());
+        fs::write(data.join("pg_hba.conf"), "host all all all password\n").unwrap();
 
         // A test crashes the server and not the machine, so what the kernel has is safe.
         let mut command = unprivileged("postgres");
-        command.args(["-F", "-h", "127.0.0.1", "-k", "", "-p", &port.number.to_string()]);
-        let mut postgres = Self { server: Server { command, child: None, crash: Signal::QUIT, home }, programs, port };
+        command.args(["-F", "-h", &ip.to_string(), "-k", "", "-p", &port.number.to_string()]);
+        let mut postgres =
+            Self { server: Server { command, child: None, crash: Signal::QUIT, home }, programs, ip, port };
         postgres.start();
         Some(postgres)
     }
 
     pub fn url(&self) -> String {
-        format!("postgres://drover:{}@127.0.0.1:{}/postgres", Self::PASSWORD, self.port.number)
+        format!("postgres://drover:{}@{}:{}/postgres", Self::PASSWORD, self.ip, self.port.number)
     }
 
     pub fn port(&self) -> u16 {
@@ -146,6 +155,7 @@ impl Postgres {
 pub struct Redis {
     server: Server,
     client: PathBuf,
+    ip: Ipv4Addr,
     port: Port,
 }
 
@@ -154,17 +164,22 @@ impl Redis {
 
     /// `None`, after a loud notice, if it is not installed.
     pub fn new() -> Option<Self> {
+        Self::at(Ipv4Addr::LOCALHOST)
+    }
+
+    /// For a network namespace of the test's own.
+    pub fn at(ip: Ipv4Addr) -> Option<Self> {
         let (mut command, client) = (Command::new(needs::program("redis-server")?), needs::program("redis-cli")?);
         let (home, port) = (TempDir::with_prefix("drover-redis-").unwrap(), Port::claim());
-        command.current_dir(home.path()).args(["--bind", "127.0.0.1", "--port", &port.number.to_string()]);
+        command.current_dir(home.path()).args(["--bind", &ip.to_string(), "--port", &port.number.to_string()]);
         command.args(["--save", "", "--requirepass", Self::PASSWORD]);
-        let mut redis = Self { server: Server { command, child: None, crash: Signal::KILL, home }, client, port };
+        let mut redis = Self { server: Server { command, child: None, crash: Signal::KILL, home }, client, ip, port };
         redis.start();
         Some(redis)
     }
 
     pub fn url(&self) -> String {
-        format!("redis://:{}@127.0.0.1:{}", Self::PASSWORD, self.port.number)
+        format!("redis://:{}@{}:{}", Self::PASSWORD, self.ip, self.port.number)
     }
 
     pub fn port(&self) -> u16 {
@@ -198,7 +213,8 @@ impl Redis {
 
     fn client(&self, words: &[&str]) -> Command {
         let mut command = Command::new(&self.client);
-        command.env("REDISCLI_AUTH", Self::PASSWORD).args(["-p", &self.port.number.to_string()]).args(words);
+        command.env("REDISCLI_AUTH", Self::PASSWORD).args(["-h", &self.ip.to_string()]);
+        command.args(["-p", &self.port.number.to_string()]).args(words);
         command
     }
 }

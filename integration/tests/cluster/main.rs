@@ -12,6 +12,7 @@ mod disks;
 mod docker;
 mod examples;
 mod exec;
+mod faults;
 mod groups;
 mod grpc_api;
 mod history;

@@ -1,60 +1,14 @@
 //! An engine that comes and goes. The machine's own is left alone: the node reaches it through a relay.
 
 use std::fs;
-use std::net::Shutdown;
-use std::os::unix::net::{UnixListener, UnixStream};
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
-use std::thread;
 
 use drover_integration::harness::docker::{Image, inspect};
-use drover_integration::harness::{Cluster, text, until};
+use drover_integration::harness::{Cluster, Relay, text, until};
 use serde_json::Value;
 use tempfile::TempDir;
 
 use super::Work;
 use crate::cluster;
-
-const ENGINE: &str = "/var/run/docker.sock";
-
-struct Relay {
-    dir: TempDir,
-    /// `None` while it is cut.
-    connections: Arc<Mutex<Option<Vec<UnixStream>>>>,
-}
-
-impl Relay {
-    fn new() -> Self {
-        let relay = Self { dir: TempDir::new().unwrap(), connections: Arc::default() };
-        let (listener, connections) = (UnixListener::bind(relay.socket()).unwrap(), relay.connections.clone());
-        thread::spawn(move || {
-            for near in listener.incoming().flatten() {
-                if let Some(connections) = &mut *connections.lock().unwrap() {
-                    let far = UnixStream::connect(ENGINE).unwrap();
-                    connections.push(near.try_clone().unwrap());
-                    for (mut from, mut to) in [(near.try_clone().unwrap(), far.try_clone().unwrap()), (far, near)] {
-                        thread::spawn(move || (std::io::copy(&mut from, &mut to), to.shutdown(Shutdown::Write)));
-                    }
-                }
-            }
-        });
-        relay
-    }
-
-    fn socket(&self) -> PathBuf {
-        self.dir.path().join("socket")
-    }
-
-    fn mend(&self) {
-        self.connections.lock().unwrap().get_or_insert_default();
-    }
-
-    fn cut(&self) {
-        for connection in self.connections.lock().unwrap().take().into_iter().flatten() {
-            let _ = connection.shutdown(Shutdown::Both);
-        }
-    }
-}
 
 fn node(cluster: &Cluster) -> Value {
     cluster.api.get(&format!("/v1/node/{}", text(&cluster.api.list("/v1/nodes")[0]["ID"])))
@@ -63,9 +17,12 @@ fn node(cluster: &Cluster) -> Value {
 #[test]
 fn health_follows_the_engine_and_tasks_ride_out_its_absence() {
     let Some(image) = Image::build() else { return };
-    let relay = Relay::new();
-    let cluster = cluster().env("DROVER_DOCKER_SOCKET", relay.socket().display()).start();
-    cluster.cli().run(&["node", "status", "node-1"]).said(&format!("not reachable at {}", relay.socket().display()));
+    let directory = TempDir::new().unwrap();
+    let socket = directory.path().join("socket");
+    let relay = Relay::at(&socket);
+    relay.cut();
+    let cluster = cluster().env("DROVER_DOCKER_SOCKET", socket.display()).start();
+    cluster.cli().run(&["node", "status", "node-1"]).said(&format!("not reachable at {}", socket.display()));
     let ticking = "echo ready; until [ -e /local/go ]; do cat /local/word; sleep 0.05; done 2>/dev/null; exit 5";
     let ticking = Work::new(&image, ticking);
     cluster.cli().input(ticking.file("ticking")).run(&["job", "run", "-"]).exited(2).said("docker");
