@@ -17,6 +17,7 @@ mod duties;
 mod health;
 mod indexes;
 mod liveness;
+mod long_listing;
 mod lookup;
 mod pacing;
 mod per_node;
@@ -39,9 +40,9 @@ use drover_model::{Change, Commit, Cursor, Index, Timestamp};
 
 pub use apply::{Applied, Order, RECEIPT_WINDOW};
 pub use liveness::{Liveness, LivenessSettings};
+pub use long_listing::LongListing;
 pub use per_node::Holdup;
 pub use reconcile::{Cohort, GroupWork, Opening, ReplaceCause, RetireCause, Subject};
-pub use scan::Scan;
 pub use snapshot::{CLUSTER_VERSION, Frozen, Header};
 pub use usage::{Taken, Usage};
 pub use vet::Findings;

@@ -35,6 +35,12 @@ impl Ledger {
                 out.jobs.extend(self.jobs_in(namespace.as_ref(), prefix).cloned());
                 out.summaries.extend(out.jobs.iter().map(|job| (job.incarnation, self.summary(job))));
             }
+            Query::JobsAmong(ids) => {
+                out.jobs.extend(ids.iter().filter_map(|&id| self.job(id)).filter(|job| !job.purged).cloned());
+                out.summaries.extend(out.jobs.iter().map(|job| (job.incarnation, self.summary(job))));
+                out.evals.extend(out.jobs.iter().filter_map(|job| self.eval(job.evals.blocked?)).cloned());
+            }
+            Query::Scan(scan) => return self.freeze().scan(scan),
             Query::ScalableJobs { namespace } => {
                 let has_policy = |spec: &Arc<Job>| spec.groups.iter().any(|group| group.scaling.is_some());
                 let jobs = self.jobs_in(namespace.as_ref(), "").filter(|job| job.child.is_none() && !job.is_stopped());
@@ -115,6 +121,7 @@ impl Ledger {
             }
             Query::Variables { .. } => changed.variables,
             Query::Jobs { .. } => changed.jobs.max(changed.allocs),
+            Query::JobsAmong(_) | Query::Scan(_) => self.index(),
             Query::ScalableJobs { .. } => changed.jobs,
             Query::Job { key, with } => self.job_named(key).map_or(changed.jobs, |job| {
                 // With no children left there is no record of when the last one went.

@@ -42,7 +42,7 @@ impl Header {
 /// The ledger at one moment. Taking it costs nothing, and writes go on beside it.
 pub struct Frozen {
     header: Header,
-    tables: Tables,
+    pub(crate) tables: Tables,
 }
 
 impl Frozen {

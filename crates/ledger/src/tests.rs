@@ -2,6 +2,7 @@
 
 mod catalogue;
 mod requests;
+mod scans;
 mod waiting;
 
 use std::sync::Arc;

@@ -136,6 +136,12 @@ impl Deployment {
         self.groups.values().filter(|group| group.fallback().is_some()).all(|group| group.policy.auto_promote)
     }
 
+    /// Whether only an operator can move it on, since its canaries are healthy.
+    pub fn awaits_promotion(&self) -> bool {
+        let mut canaries = self.groups.values().filter(|group| group.fallback().is_some());
+        !self.promotes_itself() && canaries.all(|group| group.healthy >= group.canary_count())
+    }
+
     /// One sentence for people.
     pub fn description(&self) -> String {
         let has_canaries = self.groups.values().any(|group| group.fallback().is_some());

@@ -113,6 +113,17 @@ pub enum NodeStatus {
     Down,
 }
 
+/// Whether a node takes work, or the gravest reason why not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum NodeStanding {
+    Down,
+    Disconnected,
+    Draining,
+    /// Also for strays, or a disk that is nearly full.
+    Ineligible,
+    Ready,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Node {
     pub info: Arc<NodeInfo>,
@@ -171,6 +182,16 @@ impl Node {
         let is_drained = |drain: &Drain| !matches!(drain.end, Some(DrainEnd::Canceled(_)));
         let evicts = !self.eligible && self.drain.as_ref().is_some_and(is_drained);
         self.strays.iter().copied().filter(move |_| evicts)
+    }
+
+    pub fn standing(&self) -> NodeStanding {
+        match self.status {
+            NodeStatus::Down => NodeStanding::Down,
+            NodeStatus::Disconnected => NodeStanding::Disconnected,
+            NodeStatus::Ready if self.is_draining() => NodeStanding::Draining,
+            NodeStatus::Ready if self.takes_work() => NodeStanding::Ready,
+            NodeStatus::Ready => NodeStanding::Ineligible,
+        }
     }
 
     pub fn takes_work(&self) -> bool {

@@ -39,6 +39,9 @@ pub enum Query {
         namespace: Option<Name>,
         prefix: Name,
     },
+    /// Those of them that users see, with a summary of each and its blocked evaluation.
+    JobsAmong(Vec<Incarnation>),
+    Scan(Box<crate::Scan>),
     /// Those that are not stopped and have a group with a `scaling` block.
     ScalableJobs {
         namespace: Option<Name>,
@@ -139,6 +142,8 @@ pub struct Excerpt {
     pub circumstances: Option<Box<crate::Circumstances>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub backlog: Option<Box<crate::Backlog>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scanned: Option<Box<crate::Scanned>>,
     pub slots: Vec<Arc<Slot>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub chronicles: Vec<Arc<Chronicle>>,

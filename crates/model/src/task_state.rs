@@ -19,6 +19,8 @@ pub struct TaskState {
 
 impl TaskState {
     pub const MAX_EVENTS: usize = 10;
+    /// A task that has stayed up this long since its last restart is no longer in a loop.
+    pub const SETTLED_AFTER: Span = Span::minutes(1);
 
     /// What keeps it from starting, if it has said, such as `variable db`.
     pub fn awaited(&self) -> Option<&str> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use drover_ledger::Ledger;
 use drover_model::{
-    Dimension, EvalStatus, Evaluation, Lack, Name, Node, NodeStatus, Resources, Span, Timestamp, Unplaced,
+    Dimension, EvalStatus, Evaluation, Lack, Name, Node, NodeStanding, Resources, Span, Timestamp, Unplaced,
 };
 use drover_serve::{now, register};
 use prometheus::{GaugeVec, Opts, Registry};
@@ -67,12 +67,12 @@ impl Census {
     }
 
     fn count_node(&mut self, node: &Node, allocated: Resources) {
-        let standing = match node.status {
-            NodeStatus::Down => "down",
-            NodeStatus::Disconnected => "disconnected",
-            NodeStatus::Ready if node.is_draining() => "draining",
-            NodeStatus::Ready if node.takes_work() => "ready",
-            NodeStatus::Ready => "ineligible",
+        let standing = match node.standing() {
+            NodeStanding::Down => "down",
+            NodeStanding::Disconnected => "disconnected",
+            NodeStanding::Draining => "draining",
+            NodeStanding::Ineligible => "ineligible",
+            NodeStanding::Ready => "ready",
         };
         *self.nodes.entry(standing).or_default() += 1;
         if node.takes_work() {

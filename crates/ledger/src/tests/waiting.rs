@@ -3,7 +3,7 @@ use drover_model::{Absence, Backlog, Circumstances, DispatchInput, Lack, PortHol
 
 use super::*;
 
-fn edited(id: &str, edit: impl FnOnce(&mut Job)) -> OperatorCommand {
+pub fn edited(id: &str, edit: impl FnOnce(&mut Job)) -> OperatorCommand {
     let OperatorCommand::RegisterJob { job, .. } = web(1) else { unreachable!() };
     let mut job = Job { id: id.into(), ..Job::clone(&job) };
     edit(&mut job);
@@ -18,7 +18,7 @@ impl Bench {
         assert_eq!(self.submit(plan), PlanResult::Settled);
     }
 
-    fn block(&mut self, id: &str, unplaced: Unplaced) {
+    pub fn block(&mut self, id: &str, unplaced: Unplaced) {
         self.plan_for(id, GroupPlan { unplaced: Some(unplaced), ..GroupPlan::default() });
     }
 

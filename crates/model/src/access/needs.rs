@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::Capability::{self, *};
 use super::{AccessCommand, AccessQuery, Need, Permissions, Subject};
 use crate::job::VolumeKind;
-use crate::{Excerpt, Inquiry, Job, JobKey, Name, OperatorCommand, Query, Referenced, Visit};
+use crate::{Excerpt, Inquiry, Job, JobKey, Name, OperatorCommand, Query, Referenced, Scanned, Visit};
 
 /// Any one of these lets a caller see a namespace's jobs, allocations and evaluations.
 #[derive(Clone, Copy, Debug)]
@@ -36,6 +36,8 @@ impl Query {
             Self::Backlog { namespace } => {
                 Need::All(vec![sight.within(namespace.as_ref()), Need::of(Subject::Node, Read)])
             }
+            Self::JobsAmong(_) => sight.within(None),
+            Self::Scan(scan) => scan.need(),
             Self::ScalableJobs { namespace } => sight.within(namespace.as_ref()),
             Self::Allocs { namespace, .. } | Self::Evals { namespace, .. } => sight.within(namespace.as_ref()),
             Self::Services { namespace } | Self::Service { namespace, .. } => sight.within(namespace.as_ref()),
@@ -148,6 +150,7 @@ impl Permissions {
             summaries,
             circumstances,
             backlog,
+            scanned,
             slots,
             chronicles,
             allocs,
@@ -179,6 +182,13 @@ impl Permissions {
         if let Some(backlog) = backlog {
             backlog.lines.retain(|line| sees(&line.job));
             backlog.omitted.retain(|namespace, _| sees_in(namespace));
+        }
+        match scanned.as_deref_mut() {
+            Some(Scanned::Nodes(found)) => {
+                found.tenants.values_mut().for_each(|tenants| tenants.listed.retain(|tenant| sees(&tenant.job)));
+            }
+            // A scan of jobs covers only namespaces that its caller may see.
+            Some(Scanned::Jobs(_)) | None => {}
         }
         slots.retain(|slot| shown.contains(&slot.key.job));
         owners.retain(|_, job| sees(&job.key));

@@ -53,6 +53,7 @@ pub fn guard(mut router: Router, gateway: &Arc<Gateway>, hosts: Option<Hosts>) -
     }
     // Around that, since a token is for the region that does the work to judge.
     router = router.layer(from_fn_with_state(gateway.clone(), regions::forward));
+    router = crate::ui::add(router);
     if let Some(hosts) = hosts {
         router = router.layer(from_fn_with_state(Arc::new(hosts), rebinding::refuse));
     }

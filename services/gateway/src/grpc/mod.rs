@@ -15,6 +15,7 @@ mod jobs;
 mod join_tokens;
 mod nodes;
 mod operator;
+mod overview;
 mod paging;
 mod pools;
 mod updates;
@@ -43,6 +44,7 @@ use drover_proto::v1::namespace_service_server::NamespaceServiceServer;
 use drover_proto::v1::node_pool_service_server::NodePoolServiceServer;
 use drover_proto::v1::node_service_server::NodeServiceServer;
 use drover_proto::v1::operator_service_server::OperatorServiceServer;
+use drover_proto::v1::overview_service_server::OverviewServiceServer;
 use drover_proto::v1::region_service_server::RegionServiceServer;
 use drover_proto::v1::task_service_server::TaskServiceServer;
 use drover_proto::v1::usage_service_server::UsageServiceServer;
@@ -81,6 +83,7 @@ pub const PUBLIC_SERVICES: &[&str] = &[
     v1::variable_service_server::SERVICE_NAME,
     v1::cluster_service_server::SERVICE_NAME,
     v1::operator_service_server::SERVICE_NAME,
+    v1::overview_service_server::SERVICE_NAME,
     v1::region_service_server::SERVICE_NAME,
     v1::event_service_server::SERVICE_NAME,
 ];
@@ -106,6 +109,7 @@ pub fn add_services(router: Router, gateway: &Arc<Gateway>) -> Router {
         .add_service(VariableServiceServer::new(api()))
         .add_service(ClusterServiceServer::new(api()))
         .add_service(OperatorServiceServer::new(api()))
+        .add_service(OverviewServiceServer::new(api()))
         .add_service(RegionServiceServer::new(api()))
         .add_service(EventServiceServer::new(api()))
         .add_service(TunnelServiceServer::new(api()))

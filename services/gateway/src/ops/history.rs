@@ -30,6 +30,10 @@ impl Archives {
         Self { services, favoured: AtomicUsize::new(0) }
     }
 
+    pub(super) fn addresses(&self) -> Vec<String> {
+        self.services.iter().map(|(address, _)| address.clone()).collect()
+    }
+
     async fn ask(&self, inquiry: &Inquiry) -> Result<Archived> {
         let (inquiry, mut failures) = (inquiry.encode(), Vec::new());
         let in_turn = self.services.iter().enumerate().cycle().skip(self.favoured.load(Ordering::Relaxed));

@@ -12,6 +12,7 @@ mod history;
 mod jobs;
 mod lookup;
 mod nodes;
+mod overview;
 mod recent;
 mod regions;
 mod relay;
@@ -43,6 +44,7 @@ use self::feed::Feeds;
 pub use self::history::Archives;
 pub use self::jobs::{Named, Planned};
 pub use self::lookup::Purpose;
+pub use self::overview::{Window, page_size};
 pub use self::recent::owner;
 pub use self::restarts::RestartAsk;
 pub use self::search::{Context, Match, Search};
@@ -261,6 +263,6 @@ pub async fn translate_aside<T: Send + 'static>(
     off_the_runtime(Box::new(move || (into_answer(&excerpt), thread).0)).await?
 }
 
-async fn off_the_runtime<T: Send + 'static>(work: Box<dyn FnOnce() -> T + Send>) -> Result<T> {
+pub async fn off_the_runtime<T: Send + 'static>(work: Box<dyn FnOnce() -> T + Send>) -> Result<T> {
     tokio::task::spawn_blocking(work).await.map_err(|error| Kind::Internal.because(error.to_string()))
 }

@@ -3,6 +3,7 @@
 mod certify;
 mod disks;
 mod read;
+mod scan;
 mod subscribe;
 
 use std::sync::Arc;

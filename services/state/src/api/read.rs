@@ -20,17 +20,20 @@ const PIECE_BYTES: usize = 1 << 20;
 /// A longer excerpt is encoded on a thread of its own, so that writes don't wait for it.
 const MAX_RECORDS_FOR_KEEPER: usize = 64;
 /// Each holds a whole listing, and a copy of whatever has changed since it began.
-const MAX_SCANS: usize = 2;
+const MAX_LONG_LISTINGS: usize = 2;
 
 pub struct Readers {
     /// For gateways' blocking reads, which must leave the service room for heartbeats and writes.
     watchers: Semaphore,
-    scans: Arc<Semaphore>,
+    long_listings: Arc<Semaphore>,
 }
 
 impl Readers {
     pub fn new(max_requests: usize) -> Self {
-        Self { watchers: Semaphore::new(max_requests.div_ceil(2)), scans: Arc::new(Semaphore::new(MAX_SCANS)) }
+        Self {
+            watchers: Semaphore::new(max_requests.div_ceil(2)),
+            long_listings: Arc::new(Semaphore::new(MAX_LONG_LISTINGS)),
+        }
     }
 }
 
@@ -67,6 +70,9 @@ pub async fn read(
         let wait = Duration::from_millis(request.wait_ms).min(ReadOptions::MAX_WAIT);
         wait_for_change(replica, query.clone(), Index(request.after_index), wait).await?;
     }
+    if let Query::Scan(scan) = query {
+        return Ok(pieces(super::scan::scan(replica, *scan).await));
+    }
     let keyring = replica.keyring.clone();
     let answer = replica.keeper.read(move |machine| {
         if let Role::Node(node) = role {
@@ -80,18 +86,22 @@ pub async fn read(
         let is_short = records(&excerpt) + excerpt.variables.len() <= MAX_RECORDS_FOR_KEEPER;
         Ok::<_, Status>(if is_short { Found::Encoded(excerpt.encode()) } else { Found::Bulky(Box::new(excerpt)) })
     });
-    let mut rest = match answer.await? {
+    let encoded = match answer.await? {
         Found::Encoded(encoded) => encoded,
         Found::Bulky(excerpt) => blocking(move || excerpt.encode()).await,
         Found::Long(query) => {
             // The thread keeps its turn, since it goes on even if the caller hangs up.
-            let turn = readers.scans.clone().acquire_owned().await;
-            let scan = replica.keeper.read(move |machine| machine.ledger.scan(&query)).await;
-            let scan = scan.ok_or_else(|| Status::internal("a long query has no scan"))?;
-            blocking(move || (scan.finish().encode(), turn).0).await
+            let turn = readers.long_listings.clone().acquire_owned().await;
+            let listing = replica.keeper.read(move |machine| machine.ledger.long_listing(&query)).await;
+            let listing = listing.ok_or_else(|| Status::internal("a long query is no listing"))?;
+            blocking(move || (listing.finish().encode(), turn).0).await
         }
     };
-    Ok(std::iter::from_fn(move || (!rest.is_empty()).then(|| rest.split_to(rest.len().min(PIECE_BYTES)))))
+    Ok(pieces(encoded))
+}
+
+fn pieces(mut rest: Bytes) -> impl Iterator<Item = Bytes> {
+    std::iter::from_fn(move || (!rest.is_empty()).then(|| rest.split_to(rest.len().min(PIECE_BYTES))))
 }
 
 async fn wait_for_change(replica: &Replica, query: Query, after: Index, wait: Duration) -> Result<(), Status> {

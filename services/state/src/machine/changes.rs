@@ -61,6 +61,10 @@ impl ChangeLog {
         Reader { feed, audience: self.audiences.lock().entry(feed).or_default().clone() }
     }
 
+    pub fn readers(&self, feed: Feed) -> u32 {
+        self.audiences.lock().get(&feed).map_or(0, |audience| Arc::strong_count(audience) as u32 - 1)
+    }
+
     /// The newest run always stays, however heavy it is.
     pub fn push(&self, commits: Vec<Commit>, tip: Cursor, weight: u64) {
         if commits.is_empty() {

@@ -8,6 +8,7 @@ mod evaluation;
 pub mod history;
 mod job;
 mod node;
+pub mod overview;
 mod plan;
 mod scheduler_config;
 

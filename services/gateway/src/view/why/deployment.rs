@@ -30,7 +30,7 @@ fn of_deployment(deployment: &Deployment) -> Option<Finding> {
             let finding = Cause::DeploymentPaused.says(format!("{subject} is paused"));
             finding.detail(format!("`drover deployment resume {id}` lets it go on."))
         }
-        DeploymentStatus::Running if awaits_promotion(deployment) => {
+        DeploymentStatus::Running if deployment.awaits_promotion() => {
             let finding = Cause::AwaitsPromotion.says(format!("{subject} has healthy canaries, and awaits promotion"));
             finding.detail(format!("`drover deployment promote {id}` lets them take over."))
         }
@@ -43,11 +43,6 @@ fn of_deployment(deployment: &Deployment) -> Option<Finding> {
         }
     };
     Some(Finding { since: Some(deployment.stamp.modified_at), ..finding })
-}
-
-fn awaits_promotion(deployment: &Deployment) -> bool {
-    let mut canaries = deployment.groups.values().filter(|group| group.fallback().is_some());
-    !deployment.promotes_itself() && canaries.all(|group| group.healthy >= group.canary_count())
 }
 
 fn headway(group: &Rollout) -> String {

@@ -5,8 +5,7 @@ use drover_model::{Allocation, CheckStatus, Failure, Span, TaskEvent, TaskEventK
 
 use super::{Cause, Finding};
 
-/// A task that has stayed up this long since its last restart is no longer in a loop.
-pub(super) const SETTLED_AFTER: Span = Span::minutes(1);
+pub(super) const SETTLED_AFTER: Span = TaskState::SETTLED_AFTER;
 
 pub(super) fn of_alloc(alloc: &Allocation, group: &Group, now: Timestamp) -> Vec<Finding> {
     let of_state = |state: &TaskState| Some(Finding { task: state.name.clone(), ..of_task(alloc, group, state, now)? });

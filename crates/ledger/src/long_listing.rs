@@ -12,16 +12,16 @@ use crate::lookup::ALL;
 const LONG: usize = 2048;
 
 /// A query, and all that it takes to answer it as of one moment.
-pub struct Scan {
+pub struct LongListing {
     query: Query,
-    /// Indexes can't be frozen, so it has none until [`Scan::finish`] makes those that the query reads.
+    /// Indexes can't be frozen, so it has none until [`LongListing::finish`] makes those that the query reads.
     view: Ledger,
     changed_at: Index,
     children: BTreeMap<JobKey, ChildrenSummary>,
 }
 
 impl Ledger {
-    /// Whether `query` had better be a [`Scan`].
+    /// Whether `query` had better be a [`LongListing`].
     pub fn is_long(&self, query: &Query) -> bool {
         // IDs are spread evenly, so each digit leaves a sixteenth.
         let among = |count: usize, prefix: &Name| {
@@ -48,13 +48,13 @@ impl Ledger {
     }
 
     /// `None` for a query that is never long.
-    pub fn scan(&self, query: &Query) -> Option<Scan> {
+    pub fn long_listing(&self, query: &Query) -> Option<LongListing> {
         let parents = match query {
             Query::Jobs { .. } => Some(self.indexes.children.keys()),
             Query::Allocs { .. } | Query::Deployments { .. } | Query::Evals { .. } | Query::ScalableJobs { .. } => None,
             _ => return None,
         };
-        Some(Scan {
+        Some(LongListing {
             query: query.clone(),
             view: Self { header: self.header, tables: self.tables.clone(), indexes: Indexes::default() },
             changed_at: self.changed_at(query),
@@ -63,7 +63,7 @@ impl Ledger {
     }
 }
 
-impl Scan {
+impl LongListing {
     /// What [`Ledger::read`] would have answered.
     pub fn finish(mut self) -> Excerpt {
         let Ledger { tables, indexes, .. } = &mut self.view;
