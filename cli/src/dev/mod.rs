@@ -160,6 +160,7 @@ fn banner(args: &Args, home: &Home, secured: &secure::Secured, job: Option<&Admi
     let mut page = Page::new();
     page.toned(Tone::Strong, format_args!("The cluster is up at {address}: {parts}"));
     if !job.is_some_and(|job| job.comes_to_an_end) {
+        page.line(format_args!("Its web UI is at {address}/ui"));
         let fate = if home.is_temporary() { "stops it and removes them" } else { "stops it" };
         page.line(format_args!("Its data and logs are in {}. Ctrl-C {fate}.", home.path().display()));
         let address = (args.port != DEFAULT_PORT || args.security.tls).then(|| format!("DROVER_ADDR={address}"));

@@ -42,6 +42,7 @@ mod systemd;
 mod tasks;
 mod templates;
 mod tls;
+mod ui;
 mod variables;
 mod vault;
 mod why;

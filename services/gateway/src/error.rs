@@ -107,6 +107,22 @@ impl From<LinkError> for Error {
     }
 }
 
+impl From<Status> for Error {
+    fn from(status: Status) -> Self {
+        let kind = match status.code() {
+            Code::InvalidArgument | Code::OutOfRange => Kind::Invalid,
+            Code::PermissionDenied => Kind::Forbidden,
+            Code::NotFound => Kind::NotFound,
+            Code::FailedPrecondition => Kind::Conflict,
+            Code::Aborted => Kind::Outdated,
+            Code::ResourceExhausted => Kind::Busy,
+            Code::Unavailable | Code::DeadlineExceeded => Kind::Unavailable,
+            _ => Kind::Internal,
+        };
+        kind.because(status.message())
+    }
+}
+
 impl From<Error> for Status {
     fn from(error: Error) -> Self {
         Self::new(error.kind.grpc(), error.message)

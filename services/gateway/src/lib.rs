@@ -1,7 +1,7 @@
 //! The gateway: Drover's public gRPC API and Nomad's HTTP API, on one port. It keeps no state.
 //!
 //! [`ops`] does what callers ask, and [`view`] joins the ledger's records into what they want to see. The two fronts,
-//! [`grpc`] and [`nomad`], only translate.
+//! [`grpc`] and [`nomad`], only translate, and [`ui`] is a client of the first.
 
 mod access;
 mod cross_site;
@@ -13,6 +13,7 @@ mod ops;
 mod regions;
 #[cfg(test)]
 mod sample;
+mod ui;
 mod unsent;
 mod view;
 

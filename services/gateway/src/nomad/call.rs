@@ -157,7 +157,7 @@ pub fn as_read(mut response: Response, index: Index) -> Response {
     with_index(response, index)
 }
 
-async fn read_body(body: axum::body::Body, limit: usize, patience: Duration) -> Result<Bytes> {
+pub async fn read_body(body: axum::body::Body, limit: usize, patience: Duration) -> Result<Bytes> {
     if body.size_hint().lower() > limit as u64 {
         return Err(too_large(limit));
     }

@@ -40,6 +40,7 @@ use http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderValue, StatusCode};
 
 use self::call::Call;
+pub use self::call::read_body;
 pub use self::listing::sift;
 use self::routes::Miss;
 pub use self::routes::{all as routes, parameters as route_parameters};

@@ -1,0 +1,95 @@
+// Nodes, with their allocations drawn to scale.
+
+import { h } from "../core/dom.js";
+import { href, joinName } from "../core/place.js";
+import { counted, cpuAndMemory, mebibytes, megahertz, percent, short, sum } from "../core/words.js";
+import { status, TROUBLES } from "./status.js";
+
+/** As many as the style sheet has. Smaller jobs share a grey. */
+const HUES = 8;
+
+/** @type {{ label: string, key: "cpuMhz" | "memoryMb", unit: (amount: number) => string }[]} */
+const DIMENSIONS = [
+  { label: "CPU", key: "cpuMhz", unit: megahertz },
+  { label: "Mem", key: "memoryMb", unit: mebibytes },
+];
+
+/** A child is drawn as its parent is. @param {api.Tenant} tenant */
+function family({ namespace, jobId }) {
+  return { namespace, id: jobId.replace(/\/(dispatch|periodic)-.*/, "") };
+}
+
+export class FleetMap {
+  /** @param {api.FoundNode[]} nodes They share one scale, and one colour for each job. */
+  constructor(nodes) {
+    this.nodes = nodes;
+    const tenants = nodes.flatMap((node) => node.tenants);
+    const jobs = [...Map.groupBy(tenants, (tenant) => joinName(family(tenant)))].map(([name, own]) => ({
+      name,
+      memory: sum(own, (tenant) => tenant.resources.memoryMb),
+    }));
+    const largest = jobs.toSorted((a, b) => b.memory - a.memory).slice(0, HUES);
+    this.coloured = largest.map(({ name }) => name).toSorted();
+    this.hasOthers = jobs.length > HUES;
+    this.hasTrouble = tenants.some((tenant) => TROUBLES[tenant.trouble]);
+  }
+
+  /** @param {api.FoundNode} found */
+  bars({ node, tenants }) {
+    const rows = DIMENSIONS.map(({ label, key, unit }) => {
+      const [capacity, allocated] = [node.capacity[key], node.allocated[key]];
+      const whole = Math.max(capacity, allocated);
+      const unseen = allocated - sum(tenants, (tenant) => tenant.resources[key]);
+      const largest = Math.max(...this.nodes.map((other) => other.node.capacity[key]));
+      const track = h(
+        "div.track",
+        { style: `width: ${percent(capacity, largest)}`, title: `${unit(allocated)} of ${unit(capacity)}` },
+        tenants.map((tenant) => this.tile(tenant, percent(tenant.resources[key], whole))),
+        unseen > 0 && h("span.tile", { style: `width: ${percent(unseen, whole)}`, title: "Other allocations" }),
+      );
+      const share = capacity > 0 ? Math.round((100 * allocated) / capacity) : 0;
+      return [h("span", label), h("div", { "aria-hidden": "true" }, track), h("span.figure", `${share}%`)];
+    });
+    return h("div.holdings", rows);
+  }
+
+  /**
+   * @param {api.Tenant} tenant
+   * @param {string} width
+   */
+  tile(tenant, width) {
+    const trouble = TROUBLES[tenant.trouble]?.[1];
+    const hue = this.coloured.indexOf(joinName(family(tenant)));
+    const about = [`${tenant.jobId} (${short(tenant.allocationId)})`, cpuAndMemory(tenant.resources), trouble];
+    return h("a.tile", {
+      key: tenant.allocationId,
+      class: `hue-${hue} ${trouble ? "troubled" : tenant.running ? "" : "pending"}`,
+      style: `width: ${width}`,
+      title: about.filter(Boolean).join("\n"),
+      href: href(["allocations", tenant.allocationId]),
+      // The node's page lists the same for the keyboard.
+      tabindex: -1,
+    });
+  }
+
+  legend() {
+    const key = (/** @type {string} */ name, /** @type {number} */ hue) =>
+      h("a", { href: href(["jobs", name]) }, h("i.tile", { class: `hue-${hue}` }), name.replace(/@default$/, ""));
+    return h(
+      "div.legend",
+      this.coloured.map(key),
+      this.hasOthers && h("span", h("i.tile"), "other jobs"),
+      this.hasTrouble && h("span", h("i.tile.troubled"), "in trouble"),
+    );
+  }
+
+  cards() {
+    const card = (/** @type {api.FoundNode} */ found) => {
+      const { node, standing, allocations } = found;
+      const name = h("a.name", { href: href(["nodes", node.id]) }, node.name);
+      const note = standing === "NODE_STANDING_READY" ? h("span.dim", counted(allocations, "alloc")) : status(standing);
+      return h("li", { key: node.id }, h("div.label", name, note), this.bars(found));
+    };
+    return [h("ul.fleet", this.nodes.map(card)), this.legend()];
+  }
+}
