@@ -130,13 +130,13 @@ fn schedulers_that_know_of_each_other_seldom_collide_and_still_fill_their_nodes(
 #[test]
 fn rivals_that_begin_the_same_nodes_leave_room_for_each_other() {
     for seed in 0..10 {
-        let mut ledger = cluster(0);
-        (0..2).for_each(|_| _ = add_node(&mut ledger, |node| node.total.cpu_mhz = 1000));
+        // By then the nodes are no longer ones that somebody has just changed.
+        let (mut ledger, later) = (cluster(2), NOW + drover_model::Span::seconds(10));
         let batches = [(); 2].map(|()| [(); 10].map(|()| add_job(&mut ledger, 1, 100, |_| {})));
         let plans = batches.map(|jobs| {
             let mut planner = Planner::default();
-            planner.note_rival(NOW);
-            let mut round = planner.round(&ledger, NOW, seed + jobs[0].0);
+            planner.note_rival(later);
+            let mut round = planner.round(&ledger, later, seed + jobs[0].0);
             jobs.map(|job| round.plan(job).unwrap())
         });
         for plan in plans.into_iter().flatten() {

@@ -61,7 +61,10 @@ impl Trial<'_> {
         self.last = None;
         for query in Known::of(&self.ledger).queries(self.rng) {
             let excerpt = self.ledger.read(&query);
-            assert!(self.ledger.scan(&query).is_none_or(|scan| scan.finish() == excerpt), "the scan of {query:?}");
+            assert!(
+                self.ledger.long_listing(&query).is_none_or(|it| it.finish() == excerpt),
+                "the long listing of {query:?}"
+            );
             Excerpt::decode(&excerpt.encode()).unwrap();
         }
         self.ledger.nodes().for_each(|node| _ = self.ledger.assignments(node.id()));
