@@ -108,9 +108,6 @@ job "everything" {
     spread {
       attribute = "${meta.rack}"
     }
-    consul {
-      namespace = "shop"
-    }
     ephemeral_disk {
       size    = 900
       sticky  = true
@@ -376,9 +373,8 @@ job "everything" {
       policies = ["group"]
     }
     volume "scratch" {
-      type      = "host"
-      source    = "scratch"
-      per_alloc = true
+      type   = "host"
+      source = "scratch"
     }
     task "work" {
       driver = "raw_exec"
