@@ -20,6 +20,7 @@ pub struct Known {
     specs: Vec<Arc<Job>>,
     nodes: Vec<Arc<NodeInfo>>,
     allocs: Vec<(AllocId, NodeId)>,
+    wanted: Vec<(AllocId, NodeId)>,
     evals: Vec<EvalId>,
     deployments: Vec<(DeploymentId, JobKey)>,
     tokens: Vec<TokenId>,
@@ -27,6 +28,22 @@ pub struct Known {
 
 fn pick<T: Clone>(rng: &mut Rng, choices: &[T]) -> Option<T> {
     rng.choice(choices).cloned()
+}
+
+fn report(rng: &mut Rng, id: AllocId, sequence: u64, progress: Progress) -> AllocReport {
+    let instance = ServiceInstance {
+        id: "one".into(),
+        name: "web".into(),
+        task: None,
+        registry: Registry::Catalogue,
+        address: "127.0.0.1".into(),
+        port: 80,
+        tags: vec!["a".into()],
+        meta: BTreeMap::new(),
+        checks: Vec::new(),
+    };
+    let services = Some(Arc::new(Announcement { spec: SpecId(rng.u64(..20)), instances: vec![instance] }));
+    AllocReport { id, sequence, progress, services, tasks: Vec::new() }
 }
 
 impl Known {
@@ -37,9 +54,14 @@ impl Known {
                 Change::Put(Record::Job(job)) => known.jobs.push(job),
                 Change::Put(Record::Spec(spec)) => known.specs.push(spec.job.clone()),
                 Change::Put(Record::Node(node)) => known.nodes.push(node.info.clone()),
-                Change::Put(Record::Alloc(alloc)) => known.allocs.push((alloc.id, alloc.node)),
+                Change::Put(Record::Alloc(alloc)) => {
+                    known.allocs.push((alloc.id, alloc.node));
+                    known.wanted.extend(alloc.is_wanted().then_some((alloc.id, alloc.node)));
+                }
                 Change::Put(Record::Eval(eval)) => known.evals.push(eval.id),
-                Change::Put(Record::Deployment(it)) => known.deployments.push((it.id, it.key.clone())),
+                Change::Put(Record::Deployment(it)) if it.is_active() => {
+                    known.deployments.push((it.id, it.key.clone()))
+                }
                 Change::Put(Record::Access(drover_model::access::Access::Token(token))) => known.tokens.push(token.id),
                 _ => {}
             }
@@ -51,22 +73,37 @@ impl Known {
         pick(rng, &self.jobs).map_or(JobKey::new("default", "none"), |job| job.key.clone())
     }
 
+    /// A thing that is made and at once removed, which arbitrary commands would seldom come to.
+    pub fn make_and_remove(&self, rng: &mut Rng) -> [Command; 2] {
+        use OperatorCommand::*;
+        let (name, description, meta) = (Name::from("brief"), String::new(), BTreeMap::new());
+        match rng.u8(..4) {
+            0 => [PutNodePool { name: name.clone(), description, meta }.into(), DeleteNodePool(name).into()],
+            1 => [PutNamespace { name: name.clone(), description, meta }.into(), DeleteNamespace(name).into()],
+            2 => [JoinRegion { name: name.clone(), gateway: "a:1".into() }.into(), ForgetRegion(name).into()],
+            _ => {
+                let (id, node) = pick(rng, &self.wanted).unwrap_or_default();
+                let reports = vec![report(rng, id, u64::from(u32::MAX), Progress::Running)];
+                let delist = Delist { namespace: "default".into(), service: "web".into(), instance: "one".into() };
+                [NodeCommand::Report { node, reports }.into(), delist.into()]
+            }
+        }
+    }
+
+    pub fn steer(&self, rng: &mut Rng) -> OperatorCommand {
+        let (id, job) = pick(rng, &self.deployments).unwrap_or((DeploymentId::MIN, self.job(rng)));
+        let (alloc, _) = pick(rng, &self.allocs).unwrap_or_default();
+        let (healthy, unhealthy) = if rng.bool() { (vec![alloc], vec![]) } else { (vec![], vec![alloc]) };
+        let judge = Steer::Judge { healthy, unhealthy };
+        let steers = [Steer::Promote(vec!["a".into()]), Steer::Pause, Steer::Resume, Steer::Fail, judge];
+        OperatorCommand::SteerDeployment { job, id, steer: steers[rng.usize(..steers.len())].clone() }
+    }
+
     pub fn command(&self, rng: &mut Rng) -> Command {
         let (id, node) = pick(rng, &self.allocs).unwrap_or_default();
         let progress = [Progress::Starting, Progress::Running, Progress::Succeeded, Progress::Halted][rng.usize(..4)];
-        let instance = ServiceInstance {
-            id: "one".into(),
-            name: "web".into(),
-            task: None,
-            registry: Registry::Catalogue,
-            address: "127.0.0.1".into(),
-            port: 80,
-            tags: vec!["a".into()],
-            meta: BTreeMap::new(),
-            checks: Vec::new(),
-        };
-        let services = Some(Arc::new(Announcement { spec: SpecId(rng.u64(..20)), instances: vec![instance] }));
-        let reports = vec![AllocReport { id, sequence: rng.u64(..100), progress, services, tasks: Vec::new() }];
+        let sequence = rng.u64(..100);
+        let reports = vec![report(rng, id, sequence, progress)];
         match (rng.u8(..16), pick(rng, &self.nodes)) {
             (0, Some(info)) => NodeCommand::Register { info, reports, after: self.cursor.index }.into(),
             (1 | 15, _) => NodeCommand::Report { node, reports }.into(),
@@ -96,18 +133,7 @@ impl Known {
             4 => EvaluateJob { job, force_reschedule: yes },
             5 => RevertJob { job, version, expect: None },
             6 => LabelVersion { job, version, stable: yes },
-            7 => {
-                let (id, job) = pick(rng, &self.deployments).unwrap_or((DeploymentId::MIN, job));
-                let (healthy, unhealthy) = if yes { (vec![alloc], vec![]) } else { (vec![], vec![alloc]) };
-                let steers = [
-                    Steer::Promote(vec![group]),
-                    Steer::Pause,
-                    Steer::Resume,
-                    Steer::Fail,
-                    Steer::Judge { healthy, unhealthy },
-                ];
-                SteerDeployment { job, id, steer: steers[rng.usize(..steers.len())].clone() }
-            }
+            7 => self.steer(rng),
             8 => RestartJob { job, terms: Box::default() },
             9 => {
                 let restarting = self.jobs.iter().find(|job| job.restart.as_ref().is_some_and(|it| it.is_running()));

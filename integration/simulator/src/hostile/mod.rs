@@ -72,7 +72,7 @@ impl Trial<'_> {
 
     fn next_commands(&mut self, nearby: &[(Order, Timestamp)]) -> Vec<Command> {
         let known = Known::of(&self.ledger);
-        let (commands, is_mangled) = match self.rng.u8(..10) {
+        let (commands, is_mangled) = match self.rng.u8(..12) {
             0 => {
                 let due = self.ledger.due(self.now, Retention { age: Span::seconds(30), count: 20 });
                 // Only the leader can give these, and it gives them as they are.
@@ -84,6 +84,8 @@ impl Trial<'_> {
                 let chosen = self.rng.choice(Vec::from_iter(of_callers));
                 (Vec::from_iter(chosen.map(|(order, _)| order.command.clone())), true)
             }
+            6 => (known.make_and_remove(self.rng).into(), false),
+            7 => (vec![known.steer(self.rng).into()], self.rng.bool()),
             _ => (vec![known.command(self.rng)], self.rng.bool()),
         };
         let mangle = |command: Command| {
