@@ -100,18 +100,24 @@ fn a_power_cut_at_any_step_runs_no_attempt_twice_and_loses_no_exit() {
     until("the tasks to run", || rig.api.list("/v1/allocations").iter().all(|it| it["ClientStatus"] == "running"));
     rig.cli().ok(&["node", "meta", "apply", "-node-id", &node, "rack=r7"]);
     recording.promise(|it| it.has_meta = true);
+    // A client does not repeat an end that the cluster has acknowledged, and the cluster is going to be put back.
+    servers.processes.iter_mut().for_each(kill);
+    let attempts = recording.root().join(DATA).join("attempts");
+    let until_journalled = |run: &Run| {
+        let is_its = |file: fs::DirEntry| file.file_name().to_string_lossy().starts_with(&run.alloc);
+        until("the record to be released", || !fs::read_dir(&attempts).unwrap().flatten().any(is_its));
+    };
     seen.exit(3);
-    until_exit_code(&rig, &seen, 3);
+    until_journalled(&seen);
     recording.promise(|it| _ = it.started.insert(seen.alloc.clone(), Some(3)));
     client.signal(Signal::STOP);
     exit_unseen(&unseen, 4);
     recording.promise(|it| _ = it.started.insert(unseen.alloc.clone(), Some(4)));
     client.signal(Signal::CONT);
-    until_exit_code(&rig, &unseen, 4);
+    until_journalled(&unseen);
     let recorded = recording.finish();
     kill(&mut client);
     exit_unseen(&fed, 0);
-    servers.processes.iter_mut().for_each(kill);
     fs::write(later, "").unwrap();
 
     let survives = |root: &Path, promises: &[&Promise]| {

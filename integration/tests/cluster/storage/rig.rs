@@ -49,6 +49,7 @@ impl Rig {
             .env("DROVER_FOUNDING_DELAY", "0s")
             .env("DROVER_HEARTBEAT_TTL", "1h")
             .env("DROVER_COLLECT_BELOW_DISK", 0)
+            .env("DROVER_MIN_FREE_DISK", 0)
             .env("DROVER_RAW_EXEC", true)
             .env("DROVER_NO_EXEC", true)
             .env("DROVER_NO_DOCKER", true)
