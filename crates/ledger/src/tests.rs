@@ -1,6 +1,7 @@
 //! The ledger's contract with its callers. The simulator tests the promises.
 
 mod catalogue;
+mod limits;
 mod requests;
 mod scans;
 mod waiting;

@@ -54,3 +54,18 @@ impl Exposition {
 fn encode(registry: &Registry) -> prometheus::Result<String> {
     TextEncoder::new().encode_to_string(&registry.gather())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_measurement_that_never_ends_shows_what_it_has() {
+        let probe: Probe = Box::new(|registry| {
+            register(&registry, IntGauge::new("early", "Measured at once")).set(7);
+            Box::pin(std::future::pending())
+        });
+        let text = Exposition::new(Registry::new(), Some(probe)).render().await.unwrap();
+        assert!(text.contains("\nearly 7\n") && text.contains("\ndrover_scrape_complete 0\n"), "{text}");
+    }
+}

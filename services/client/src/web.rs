@@ -91,3 +91,17 @@ pub async fn serve(routes: axum::Router) -> Url {
     tokio::spawn(axum::serve(listener, routes).into_future());
     url
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn an_answer_past_the_limit_is_refused() {
+        let of_length = async |length: usize| {
+            json(axum::http::Response::new(format!("\"{}\"", "a".repeat(length - 2))).into()).await
+        };
+        assert!(of_length(16 << 20).await.is_ok());
+        assert_eq!(of_length((16 << 20) + 1).await.unwrap_err(), "the answer is longer than the limit of 16 MiB");
+    }
+}

@@ -6,7 +6,7 @@ use drover_model::{
 use super::*;
 
 impl Bench {
-    fn scan(&self, of: Sought, text: &str, skip: u32, size: u32) -> drover_model::Excerpt {
+    pub fn scan(&self, of: Sought, text: &str, skip: u32, size: u32) -> drover_model::Excerpt {
         self.ledger.read(&Query::Scan(Box::new(Scan { of, text: text.into(), skip, size, now: self.now })))
     }
 

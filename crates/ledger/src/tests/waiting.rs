@@ -11,7 +11,7 @@ pub fn edited(id: &str, edit: impl FnOnce(&mut Job)) -> OperatorCommand {
 }
 
 impl Bench {
-    fn plan_for(&mut self, id: &str, steps: GroupPlan) {
+    pub fn plan_for(&mut self, id: &str, steps: GroupPlan) {
         let job = self.ledger.job_named(&JobKey::new("default", id)).unwrap();
         let (eval, groups) = (job.evals.iter().next().unwrap(), vec![GroupPlan { group: "a".into(), ..steps }]);
         let plan = Plan { eval, job: job.incarnation, revision: job.revision, seen: self.ledger.index(), groups };

@@ -98,6 +98,20 @@ fn a_command_has_the_tasks_environment_its_input_and_its_own_exit_code() {
 }
 
 #[test]
+fn a_websocket_message_past_the_limit_ends_its_command() {
+    let (cluster, run) = running();
+    let exec = format!(r#"/v1/client/allocation/{}/exec?task=main&command=["/bin/cat"]"#, run.alloc);
+    let mut cat = socket(&cluster, &exec, None).unwrap();
+    let mut is_echoed = |size: usize| {
+        let message = json!({ "stdin": { "data": "aGk=" } }).to_string();
+        let _ = cat.send(Message::text(format!("{message}{}", " ".repeat(size - message.len()))));
+        let answers = std::iter::repeat_with(|| cat.read()).map_while(|it| it.ok().filter(|it| !it.is_close()));
+        answers.into_iter().any(|it| it.to_string().contains("aGk="))
+    };
+    assert_eq!([is_echoed(1 << 20), is_echoed((1 << 20) + 1)], [true, false]);
+}
+
+#[test]
 fn a_terminal_is_raw_while_a_command_has_it_and_passes_on_its_size() {
     let (cluster, run) = running();
     let mut ours = File::from(pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap());

@@ -1,6 +1,7 @@
 //! What is asked of a node, what its tasks may have, and what a process may be started with.
 
 use std::fs;
+use std::io::{Read, Write};
 
 use drover_integration::harness::{Cluster, text, until, until_some};
 use serde_json::{Value, json};
@@ -27,6 +28,22 @@ pub const TRIALS: &[Trial] = &[
         let (alloc, word) = (text(&cluster.allocs("browsed")[0]["ID"]), letters(100 << 10));
         cluster.cli().ok(&["alloc", "exec", &alloc, "true", &word, &word]);
         cluster.cli().run(&["alloc", "exec", &alloc, "true", &word, &word, &word]).said("at most 256 KiB");
+    }),
+    ("The same on one node", |cluster| {
+        let alloc = text(&cluster.allocs("browsed")[0]["ID"]);
+        let follow = |_| {
+            let (mut socket, token) = (cluster.api.open_socket(), cluster.api.token().unwrap());
+            let path = format!("/v1/client/fs/logs/{alloc}?task=main&type=stdout&follow=true");
+            write!(socket, "GET {path} HTTP/1.1\r\nhost: localhost\r\nx-nomad-token: {token}\r\n\r\n").unwrap();
+            let mut status = [0; 12];
+            socket.read_exact(&mut status).unwrap();
+            (socket, String::from_utf8_lossy(&status[9..]).into_owned())
+        };
+        let open = Vec::from_iter((0..513).map(follow));
+        assert_eq!(open.iter().position(|(_, status)| status != "200"), Some(512));
+        assert_eq!(open[512].1, "429");
+        drop(open);
+        until("room again", || follow(0).1 == "200");
     }),
     ("A rolling restart's batch; its wait; the names of its groups and tasks", |cluster| {
         let restart = |body: Value| {

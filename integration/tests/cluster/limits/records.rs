@@ -82,6 +82,26 @@ pub const TRIALS: &[Trial] = &[
         };
         assert_eq!([rows(&[]), rows(&["-verbose"])], [50, 60]);
     }),
+    ("Jobs or allocations that a completion offers; its wait for them", |cluster| {
+        let parent = |number| {
+            let mut body = job("parent");
+            body["Job"]["ID"] = format!("offered-{number}").into();
+            body.to_string()
+        };
+        cluster.api.flood("/v1/jobs", 4, (0..201).map(parent));
+        let offered = || cluster.cli().ok(&["complete", "--", "job", "status", "offered"]).lines().count();
+        until_equal("what is offered", offered, 200);
+    }),
+    ("Lines of progress about single allocations", |cluster| {
+        let mut crowd = job("crowd");
+        let group = &mut crowd["Job"]["TaskGroups"][0];
+        (group["Count"], group["Scaling"], group["Tasks"][0]["Resources"]) =
+            (61.into(), json!(null), json!({ "CPU": 1, "MemoryMB": 16 }));
+        group["EphemeralDisk"] = json!({ "SizeMB": 150 });
+        let mut following = cluster.cli().input(crowd).spawn(&["job", "run", "-"]);
+        following.until_said("61 ");
+        assert!(!following.output().contains("on roomy"), "{}", following.output());
+    }),
     ("Node pools", |cluster| {
         let put = |n| OperatorCommand::PutNodePool {
             name: format!("p{n}").into(),

@@ -28,6 +28,28 @@ pub const TRIALS: &[Trial] = &[
             cluster.api.send("PUT", "/v1/jobs/parse", format!(r#"{{"JobHCL": {file}, "Headers": [{lists}]}}"#))
         });
     }),
+    ("A request from the [web UI](ui.md#limits)", |cluster| {
+        let status = |size: usize| {
+            let head = format!(
+                "POST /ui/api/NodeService/ListNodes HTTP/1.1\r\ncontent-type: application/json\r\ncontent-length: {size}"
+            );
+            // One that is too large is refused before it is read.
+            let body = if size > 1 << 20 { String::new() } else { format!("{{}}{}", " ".repeat(size - 2)) };
+            cluster.api.send_bytes(&head, body.as_bytes(), PATIENCE).unwrap().0
+        };
+        // The pages send their token in another header.
+        assert!(matches!([status(1 << 20), status((1 << 20) + 1)], [200 | 403, 413]));
+    }),
+    ("The text of `SearchJobs` or `SearchNodes`", |cluster| {
+        let mut overview = drover_proto::v1::overview_service_client::OverviewServiceClient::new(cluster.api.channel());
+        let codes = [256, 257].map(|size| {
+            let mut request =
+                tonic::Request::new(drover_proto::v1::SearchNodesRequest { text: letters(size), ..Default::default() });
+            request.metadata_mut().insert("x-nomad-token", cluster.api.token().unwrap().parse().unwrap());
+            cluster.api.block_on(overview.search_nodes(request)).map_or_else(|status| status.code(), |_| Code::Ok)
+        });
+        assert_eq!(codes, [Code::Ok, Code::InvalidArgument]);
+    }),
     ("Any other gRPC message", |cluster| message_edge(cluster, "/drover.v1.NodeService/ListNodes", 4 << 20)),
     ("A constraint's regular expression, compiled", |cluster| {
         group_edge(cluster, 1, |group, size| {

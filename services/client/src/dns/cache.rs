@@ -86,3 +86,17 @@ async fn follow(link: StateLink, followed: Followed, name: String, mut after: In
     }
     followed.lock().remove(&name);
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_question_past_the_reads_that_are_under_way_fails_at_once() {
+        let mute = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let cache = Cache::new(&StateLink::new([mute.local_addr().unwrap().to_string()], drover_model::Role::Gateway));
+        let mut questions = Vec::from_iter((0..=MAX_FIRST_READS).map(|_| Box::pin(cache.instances("web"))));
+        let answers = Vec::from_iter(questions.iter_mut().map(futures_util::FutureExt::now_or_never));
+        assert_eq!(answers.iter().position(Option::is_some), Some(MAX_FIRST_READS));
+    }
+}

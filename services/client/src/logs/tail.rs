@@ -44,3 +44,19 @@ impl Tail {
         Ok(if first && end == 0 && self.lines_left > 0 { Some(0) } else { found })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lines_are_looked_for_no_further_back_than_the_limit() {
+        let file = tempfile::tempfile().unwrap();
+        for at in [0, CHUNK_BYTES as u64] {
+            file.write_all_at(b"\n", at).unwrap();
+        }
+        let end = MAX_TAIL_BYTES + CHUNK_BYTES as u64;
+        file.set_len(end).unwrap();
+        assert_eq!(Tail::new(2).rewind(&file, end, true).unwrap(), Some(CHUNK_BYTES as u64 + 1));
+    }
+}

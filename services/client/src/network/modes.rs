@@ -96,3 +96,21 @@ pub async fn let_connections_in(args: &Args) -> Result<()> {
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_first_networks_of_a_crowded_directory_are_offered() {
+        let directory = tempfile::tempdir().unwrap();
+        for name in 100..=100 + MAX_CUSTOM_NETWORKS {
+            let config = json!({"cniVersion": "1.0.0", "name": name.to_string(), "type": "bridge"});
+            fs::write(directory.path().join(format!("{name}.conf")), config.to_string()).unwrap();
+        }
+        let flags = <Args as clap::Args>::augment_args(clap::Command::new("client"));
+        let given = flags.get_matches_from(["client", "--cni-config-dir", directory.path().to_str().unwrap()]);
+        let modes = discover(&clap::FromArgMatches::from_arg_matches(&given).unwrap());
+        assert_eq!(["cni/163", "cni/164"].map(|mode| modes.contains_key(mode)), [true, false]);
+    }
+}

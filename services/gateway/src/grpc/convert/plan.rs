@@ -123,4 +123,20 @@ mod tests {
         assert_eq!((plans[0].keep, plans[0].stop, plans[0].allocations.len()), (19_999, 1, MAX_FATES_NAMED));
         assert_eq!(plans[0].allocations.last().unwrap().fate(), v1::Fate::Stop);
     }
+
+    #[test]
+    fn a_plan_names_a_thousand_of_its_victims() {
+        let victim = Victim {
+            alloc: AllocId::MIN,
+            job: drover_model::JobKey::new("default", "a"),
+            kind: drover_model::job::JobKind::Batch,
+            priority: 1,
+            group: "a".into(),
+            node: NodeId::MIN,
+            node_name: "n".into(),
+        };
+        let group = GroupPreview { victims: vec![victim; 600], evictions: 600, ..GroupPreview::default() };
+        let plans = group_plans(&[group.clone(), group]);
+        assert_eq!(Vec::from_iter(plans.iter().map(|it| (it.victims.len(), it.evictions))), [(600, 600), (400, 600)]);
+    }
 }
