@@ -168,10 +168,12 @@ impl Indexes {
     fn edit(&mut self, edit: Edit, record: &Record, at: Index) {
         self.per_node.edit(edit, record);
         match record {
-            Record::Namespace(_) | Record::Region(_) | Record::Slot(_) => {}
+            Record::Namespace(_)
+            | Record::NodePool(_)
+            | Record::Region(_)
+            | Record::SchedulerConfig(_)
+            | Record::Slot(_) => {}
             Record::Spec(spec) => edit.set(&mut self.spec_priorities, (spec.job.priority, spec.id)),
-            Record::SchedulerConfig(_) => {}
-            Record::NodePool(_) => {}
             Record::Access(record) => self.edit_access(edit, record),
             Record::Variable(variable) => self.variables.edit(edit, variable),
             Record::Node(node) => self.edit_node(edit, node),

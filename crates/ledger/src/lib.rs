@@ -8,6 +8,7 @@
 
 mod access;
 mod apply;
+mod assignments;
 mod backlog;
 mod catalogue;
 mod changed;
@@ -28,6 +29,7 @@ mod rules;
 mod scan;
 mod separation;
 mod snapshot;
+mod summary;
 mod tables;
 #[cfg(test)]
 mod tests;

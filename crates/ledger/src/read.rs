@@ -1,19 +1,17 @@
-//! Answers to queries, and what each node is to run.
+//! Answers to queries.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use drover_model::job::Group;
 use drover_model::{
-    AllocId, AllocStatus, Allocation, Assignment, Assignments, ChildrenSummary, DeploymentId, EvalId, EvalStatus,
-    Evaluation, Excerpt, GroupSummary, Incarnation, Index, Job, JobKey, JobParts, JobRecord, JobSummary, Name, Node,
-    NodeId, Outcome, Query, Referenced, SlotState, Spec, SpecId, Tenancy,
+    AllocId, Allocation, DeploymentId, EvalId, EvalStatus, Evaluation, Excerpt, Job, JobKey, JobParts, JobRecord, Name,
+    Node, NodeId, Outcome, Query, Referenced, SlotState, Spec, SpecId,
 };
 use imbl::OrdMap;
 
 use crate::Ledger;
-use crate::lookup::{ALL, UNRELEASED};
+use crate::lookup::ALL;
 
 impl Ledger {
     pub fn read(&self, query: &Query) -> Excerpt {
@@ -107,93 +105,6 @@ impl Ledger {
         out
     }
 
-    /// An index since which the answer to `query` has not changed.
-    pub fn changed_at(&self, query: &Query) -> Index {
-        let changed = &self.indexes.changed;
-        let of_job = |job: Incarnation| changed.job.get(&job).copied();
-        let index = match query {
-            Query::Namespaces { .. } => changed.namespaces,
-            Query::Regions => changed.regions,
-            Query::SchedulerConfig => self.scheduler_config().modified,
-            Query::Access(_) => changed.access,
-            Query::Variable { key, .. } => {
-                self.tables.variables.get(key).map_or(changed.variables, |it| it.stamp.modified)
-            }
-            Query::Variables { .. } => changed.variables,
-            Query::Jobs { .. } => changed.jobs.max(changed.allocs),
-            Query::JobsAmong(_) | Query::Scan(_) => self.index(),
-            Query::ScalableJobs { .. } => changed.jobs,
-            Query::Job { key, with } => self.job_named(key).map_or(changed.jobs, |job| {
-                // With no children left there is no record of when the last one went.
-                let is_parent = self.spec(job.version.spec).is_some_and(|spec| job.is_parent(spec));
-                let children = self.indexes.children.get(key).map_or(changed.jobs, |children| children.changed);
-                of_job(job.incarnation).max((with.summary && is_parent).then_some(children)).unwrap_or_default()
-            }),
-            Query::Why(key) => self
-                .changed_at(&Query::Job { key: key.clone(), with: JobParts { summary: true, ..JobParts::default() } }),
-            Query::Backlog { .. } => changed.evals.max(changed.nodes),
-            Query::Allocs { .. } => changed.allocs,
-            Query::Alloc(id) => self.alloc(*id).map_or(changed.allocs, |alloc| alloc.stamp.modified),
-            Query::Services { .. } => self.indexes.catalogue.changed_at(None),
-            Query::Service { name, .. } => self.indexes.catalogue.changed_at(Some(name)),
-            Query::Outbox { .. } => self.tables.chronicles.get_max().map_or(Index(0), |&(index, _)| index),
-            Query::Evals { .. } => changed.evals,
-            Query::Eval { id, with_allocs } => match self.eval(*id) {
-                Some(eval) if *with_allocs => of_job(eval.job).unwrap_or(changed.jobs).max(eval.stamp.modified),
-                Some(eval) => eval.stamp.modified,
-                None => changed.evals,
-            },
-            Query::Deployments { .. } => changed.deployments,
-            Query::Deployment { id, with_allocs } => match self.deployment(*id) {
-                Some(deployment) if *with_allocs => of_job(deployment.job).unwrap_or(changed.jobs),
-                Some(deployment) => deployment.stamp.modified,
-                None => changed.deployments,
-            },
-            Query::NodePools { .. } => changed.pools,
-            Query::Nodes { .. } => changed.nodes,
-            Query::Node { id, .. } => changed.node.get(id).copied().unwrap_or(changed.nodes),
-        };
-        // A restore may have changed any answer. The outbox's index only says whether it is empty.
-        let restored = if matches!(query, Query::Outbox { .. }) { Index(0) } else { self.header.restored };
-        // To a caller, index zero means "don't wait".
-        index.max(restored).max(Index(1))
-    }
-
-    /// Every allocation that may have processes on the node, or is to have.
-    pub fn assignments(&self, node: NodeId) -> Assignments {
-        let evicted = self.node(node).into_iter().flat_map(|node| node.evicted_strays()).collect();
-        Assignments {
-            complete: true,
-            evicted,
-            ..self.assignments_of(self.node_allocs(node, UNRELEASED).map(|alloc| alloc.id))
-        }
-    }
-
-    pub fn assignments_of(&self, ids: impl IntoIterator<Item = AllocId>) -> Assignments {
-        let assign = |alloc: &Arc<Allocation>| {
-            let job =
-                self.job(alloc.slot.job).filter(|_| alloc.tenancy == Tenancy::Holding && !alloc.is_held_back())?;
-            Some(Assignment {
-                id: alloc.id,
-                job: job.key.clone(),
-                child: job.child.clone(),
-                group: alloc.slot.group.clone(),
-                index: alloc.slot.shown_index(),
-                spec: alloc.spec,
-                ports: alloc.ports.clone(),
-                hardware: alloc.hardware.clone(),
-                canary: alloc.is_canary(),
-                stop: alloc.stop,
-                no_shutdown_delay: alloc.no_shutdown_delay,
-                restart: job.restart.as_ref().and_then(|restart| restart.order_for(alloc.id)),
-                predecessors: self.disk_predecessors(alloc),
-            })
-        };
-        let allocs: Vec<_> = ids.into_iter().filter_map(|id| self.alloc(id).and_then(assign)).collect();
-        let specs = self.specs_named(allocs.iter().map(|alloc| alloc.spec)).into_values().collect();
-        Assignments { cursor: self.cursor(), complete: false, allocs, specs, evicted: Vec::new() }
-    }
-
     /// By namespace, then ID.
     pub(crate) fn jobs_in(&self, namespace: Option<&Name>, prefix: &str) -> impl Iterator<Item = &Arc<JobRecord>> {
         let namespaces = self.tables.namespaces.keys().filter(move |name| namespace.is_none_or(|only| only == *name));
@@ -238,58 +149,6 @@ impl Ledger {
         if by_id.is_empty() { self.nodes().filter(|node| node.info.name == prefix).cloned().collect() } else { by_id }
     }
 
-    pub(crate) fn summary(&self, job: &JobRecord) -> JobSummary {
-        let mut groups = BTreeMap::<Name, GroupSummary>::new();
-        if let Some(spec) = self.spec(job.version.spec) {
-            let has_work = !job.is_stopped() && !job.is_parent(spec);
-            for group in &spec.groups {
-                groups.entry(group.name.clone()).or_default().queued = if has_work { self.size(job, group) } else { 0 };
-            }
-        }
-        for slot in self.slots(job.incarnation).filter(|slot| !slot.canary) {
-            let group = groups.entry(slot.key.group.clone()).or_default();
-            match slot.state {
-                SlotState::Vacant | SlotState::Retiring => continue,
-                SlotState::Retrying { due, .. } if due <= self.time() => continue,
-                SlotState::Retrying { .. } => group.delayed += 1,
-                SlotState::Done => group.done += 1,
-                SlotState::Exhausted => group.exhausted += 1,
-                SlotState::Filled => {}
-            }
-            group.queued = group.queued.saturating_sub(1);
-        }
-        for alloc in self.job_allocs(job.incarnation, ALL) {
-            let group = groups.entry(alloc.slot.group.clone()).or_default();
-            *match alloc.status(job.kind) {
-                AllocStatus::Pending => &mut group.starting,
-                AllocStatus::Running => &mut group.running,
-                AllocStatus::Unknown => &mut group.unknown,
-                AllocStatus::Complete => &mut group.complete,
-                AllocStatus::Failed => &mut group.failed,
-                AllocStatus::Lost => &mut group.lost,
-            } += 1;
-        }
-        JobSummary { groups, children: self.children_summary(&job.key) }
-    }
-
-    pub(crate) fn children_summary(&self, parent: &JobKey) -> ChildrenSummary {
-        let children = self.indexes.children.get(parent).map(|children| ChildrenSummary {
-            pending: (children.held.len() + children.pending.len()) as u64,
-            running: children.running.len() as u64,
-            dead: children.dead.len() as u64,
-        });
-        children.unwrap_or_default()
-    }
-
-    /// How many slots the group should have. A job that no node allows lacks one for each group.
-    fn size(&self, job: &JobRecord, group: &Group) -> u64 {
-        if job.kind.is_per_node() && self.slots(job.incarnation).any(|slot| slot.is_member()) {
-            self.group_slots(job.incarnation, &group.name).filter(|slot| slot.is_member()).count() as u64
-        } else {
-            group.count.into()
-        }
-    }
-
     fn referenced_by(&self, excerpt: &Excerpt, all_versions: bool) -> Referenced {
         let allocs = || excerpt.allocs.iter();
         let versions =
@@ -313,7 +172,7 @@ impl Ledger {
         slot.is_some_and(|slot| slot.current == alloc.id && matches!(slot.state, SlotState::Retrying { .. }))
     }
 
-    fn specs_named(&self, ids: impl Iterator<Item = SpecId>) -> BTreeMap<SpecId, Arc<Spec>> {
+    pub(crate) fn specs_named(&self, ids: impl Iterator<Item = SpecId>) -> BTreeMap<SpecId, Arc<Spec>> {
         ids.filter_map(|id| Some((id, self.tables.specs.get(&id)?.clone()))).collect()
     }
 }

@@ -9,6 +9,7 @@ mod args;
 mod census;
 mod chunks;
 mod cluster;
+mod founding;
 mod keyring;
 mod leader;
 mod machine;

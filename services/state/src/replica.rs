@@ -8,26 +8,24 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use drover_ledger::LivenessSettings;
-use drover_link::Backoff;
 use drover_model::{Epoch, Retention};
 use drover_proto::internal::{raft_service_server, state_service_server};
 use drover_serve::{DataDir, Service};
-use futures_util::stream::FuturesUnordered;
-use futures_util::{FutureExt, StreamExt};
+use futures_util::FutureExt;
 use openraft::LogIdOptionExt;
 use openraft::async_runtime::WatchReceiver;
 use prometheus::Registry;
 use tokio::runtime::Handle;
 use tokio::sync::{Mutex, Notify, watch};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
+use tonic::Status;
 use tonic::service::Routes;
 use tonic::service::interceptor::InterceptedService;
-use tonic::{Code, Status};
 use tonic_health::ServingStatus;
 use tonic_health::server::HealthReporter;
 
-use crate::cluster::{Cluster, Peer, Roster};
+use crate::cluster::{Cluster, Roster};
 use crate::keyring::Keyring;
 use crate::leader::{self, Leadership, not_leader};
 use crate::machine::{ChangeLog, Keeper, Machine};
@@ -54,7 +52,7 @@ pub struct Replica {
     pub snapshots: Arc<Snapshots>,
     /// Held for a change of the replicas, or a restore.
     pub upkeep: Mutex<()>,
-    franchise: Arc<Franchise>,
+    pub franchise: Arc<Franchise>,
     snapshot_wanted: Arc<Notify>,
     /// Whether it has applied again all that it may have shown before it was restarted.
     recovered: AtomicBool,
@@ -234,38 +232,6 @@ impl Replica {
             if roles.wait_until(|roles| *roles.membership_config.log_id() != known).await.is_err() {
                 return;
             }
-        }
-    }
-
-    /// Founds the cluster, or starts its first election, as soon as that can succeed.
-    async fn join(&self) {
-        let Some(needed) = self.cluster.founders_needed() else { return self.franchise.obtain(&self.raft).await };
-        // Not those that have been removed.
-        let roster = self.roster();
-        let others = self.cluster.other_founders().filter(|founder| roster.peers.values().any(|peer| peer == *founder));
-        let mut greetings = FuturesUnordered::new();
-        for peer in others {
-            greetings.push(self.greet(peer));
-        }
-        tokio::join!(greetings.by_ref().take(needed).count(), self.franchise.obtain(&self.raft));
-        // In turn, so that they don't split the vote.
-        sleep(self.election_timeout / 5 * (self.cluster.own_id as u32 - 1)).await;
-        // It is refused if this replica has ever voted or logged anything.
-        let founded = self.raft.initialize(self.cluster.founders.clone()).await;
-        if founded.is_err() && self.raft.current_leader().await.is_none() && self.roster().votes(self.cluster.own_id) {
-            let has_company = self.roster().voters_beside(self.cluster.own_id).next().is_some();
-            let _ = self.raft.trigger().elect(has_company).await;
-        }
-        greetings.count().await;
-    }
-
-    async fn greet(&self, peer: &Peer) {
-        let (mut backoff, mut warned) = (Backoff::default(), false);
-        while let Err(status) = self.network.standing_of(peer).await {
-            if status.code() == Code::FailedPrecondition && !std::mem::replace(&mut warned, true) {
-                tracing::error!("{} should be {}, but {}", peer.address, self.cluster.identity(peer), status.message());
-            }
-            backoff.wait().await;
         }
     }
 

@@ -8,6 +8,7 @@ mod events;
 mod exec;
 mod feed;
 mod files;
+mod given;
 mod history;
 mod jobs;
 mod lookup;
@@ -23,24 +24,26 @@ mod site;
 mod source;
 mod tasks;
 mod tokens;
+mod translation;
 mod tunnel;
 mod turns;
 mod upkeep;
 pub mod variables;
+mod watch;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use drover_link::{Members, ReadOptions, StateLink};
 use drover_model::access::Sight;
-use drover_model::{Cursor, Effect, EvalId, Excerpt, Index, Name, OperatorCommand, Query, RequestId, Span};
+use drover_model::{Effect, EvalId, Excerpt, Index, OperatorCommand, Query, RequestId};
 use futures_util::FutureExt;
-use futures_util::stream::{self, BoxStream, StreamExt};
 use tokio_util::sync::CancellationToken;
 
 pub use self::events::Directory;
 pub use self::exec::Session;
 use self::feed::Feeds;
+pub use self::given::{drain_deadline, namespace, namespace_or_all, priority};
 pub use self::history::Archives;
 pub use self::jobs::{Named, Planned};
 pub use self::lookup::Purpose;
@@ -51,19 +54,13 @@ pub use self::search::{Context, Match, Search};
 use self::source::Readers;
 pub use self::source::{Inputs, Source, Verdict, is_quick_json};
 pub use self::tokens::{chosen_secret, token_id};
+pub use self::translation::{off_the_runtime, translate, translate_aside};
 use self::tunnel::Tunnels;
-use self::turns::{RENDERERS, Turns};
+use self::turns::Turns;
 use crate::error::{Error, Kind, Result};
 
 /// The largest body or message that holds a job.
 pub const MAX_REQUEST_BYTES: usize = 8 << 20;
-/// A century. Nomad's clients can't read much longer ones back.
-const MAX_DRAIN_DEADLINE: Span = Span::hours(24 * 365 * 100);
-/// An excerpt with more records than this is translated on another thread, so that other requests need not wait.
-const MAX_RECORDS_INLINE: usize = 500;
-/// Each update of a watch reads all that it covers. This pause for each record keeps a large one from taking a core.
-const WATCH_PAUSE_PER_RECORD: Duration = Duration::from_micros(25);
-const BUSY_WATCH_PAUSE: Duration = Duration::from_secs(1);
 
 pub struct Gateway {
     pub region: String,
@@ -113,29 +110,6 @@ pub fn at_once(stale: bool) -> ReadOptions {
     ReadOptions { stale, ..ReadOptions::default() }
 }
 
-/// The namespace that a request names.
-pub fn namespace(given: &str) -> Name {
-    Name::new(if given.is_empty() { drover_model::DEFAULT_NAMESPACE } else { given })
-}
-
-/// The namespace that a listing names, or `None` for all of them.
-pub fn namespace_or_all(given: &str) -> Option<Name> {
-    (given != "*").then(|| namespace(given))
-}
-
-/// Zero is none.
-pub fn priority(name: &str, given: u64) -> Result<Option<u8>> {
-    match u8::try_from(given) {
-        Ok(priority @ ..=100) => Ok((priority > 0).then_some(priority)),
-        _ => Err(Error::invalid(format!("{name} must be from 1 to 100"))),
-    }
-}
-
-pub fn drain_deadline(given: Span) -> Result<Span> {
-    let too_long = || Error::invalid(format!("a drain's deadline is at most {MAX_DRAIN_DEADLINE}; it may have none"));
-    (given <= MAX_DRAIN_DEADLINE).then_some(given).ok_or_else(too_long)
-}
-
 impl Gateway {
     pub fn new(
         link: StateLink,
@@ -180,38 +154,6 @@ impl Gateway {
         self.read_with(Sight::USUAL, query, options).await
     }
 
-    /// The answer to `query` now, and again whenever it has changed. The stream ends only with an error.
-    pub fn watch(self: Arc<Self>, query: Query) -> BoxStream<'static, Result<Excerpt>> {
-        let start = (self, query, None, Duration::ZERO);
-        let answers = stream::try_unfold(start, async |(gateway, query, seen, pause)| {
-            if pause >= Duration::from_millis(1) {
-                tokio::time::sleep(pause).await;
-            }
-            let excerpt = gateway.read_newer(&query, seen).await?;
-            let seen = Cursor { epoch: excerpt.epoch, index: excerpt.index };
-            let pause = WATCH_PAUSE_PER_RECORD.mul_f64(records(&excerpt) as f64);
-            Ok(Some((excerpt, (gateway, query, Some(seen), pause))))
-        });
-        answers.boxed()
-    }
-
-    async fn read_newer(&self, query: &Query, seen: Option<Cursor>) -> Result<Excerpt> {
-        let waiting = |seen: Cursor| ReadOptions { stale: false, after: seen.index, wait: ReadOptions::MAX_WAIT };
-        loop {
-            let excerpt = match self.read(query.clone(), seen.map(waiting).unwrap_or_default()).await {
-                // A stream that has begun only falls behind.
-                Err(error) if error.kind == Kind::Busy && seen.is_some() => {
-                    self.idle(BUSY_WATCH_PAUSE).await?;
-                    continue;
-                }
-                excerpt => excerpt?,
-            };
-            if seen != Some(Cursor { epoch: excerpt.epoch, index: excerpt.index }) {
-                return Ok(excerpt);
-            }
-        }
-    }
-
     pub async fn members(&self) -> Result<Members> {
         Ok(self.link.members().await?)
     }
@@ -230,39 +172,4 @@ impl Gateway {
 
 fn shutting_down() -> Error {
     Kind::Unavailable.because("this gateway is shutting down")
-}
-
-fn records(excerpt: &Excerpt) -> usize {
-    excerpt.jobs.len()
-        + excerpt.allocs.len()
-        + excerpt.instances.len()
-        + excerpt.evals.len()
-        + excerpt.deployments.len()
-        + excerpt.nodes.len()
-        + excerpt.variables.len()
-}
-
-/// Turns an excerpt into an answer, away from the runtime if it is large.
-pub async fn translate<T: Send + 'static>(
-    excerpt: Excerpt,
-    into_answer: impl FnOnce(&Excerpt) -> Result<T> + Send + 'static,
-) -> Result<T> {
-    if records(&excerpt) <= MAX_RECORDS_INLINE {
-        return into_answer(&excerpt);
-    }
-    translate_aside(excerpt, into_answer).await
-}
-
-/// For work that is long however few the records are, as a filter's can be.
-pub async fn translate_aside<T: Send + 'static>(
-    excerpt: Excerpt,
-    into_answer: impl FnOnce(&Excerpt) -> Result<T> + Send + 'static,
-) -> Result<T> {
-    // The thread keeps its permit, since it goes on even if the caller hangs up.
-    let thread = RENDERERS.acquire().await;
-    off_the_runtime(Box::new(move || (into_answer(&excerpt), thread).0)).await?
-}
-
-pub async fn off_the_runtime<T: Send + 'static>(work: Box<dyn FnOnce() -> T + Send>) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| Kind::Internal.because(error.to_string()))
 }

@@ -35,7 +35,7 @@ fn system_verifier() -> Result<Arc<dyn ServerCertVerifier>> {
     Ok(VERIFIER.clone().map_err(|error| anyhow!("can't load the node's certificate authorities: {error}"))?)
 }
 
-/// For `tls_skip_verify`.
+/// For `tls_skip_verify`. Unlike the CLI's it checks no signature, since that takes a certificate which webpki can read.
 #[derive(Debug)]
 struct AnyServer;
 

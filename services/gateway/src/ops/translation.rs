@@ -1,0 +1,44 @@
+//! Turns excerpts into answers, without holding up other requests.
+
+use drover_model::Excerpt;
+
+use super::turns::RENDERERS;
+use crate::error::{Kind, Result};
+
+/// An excerpt with more records than this is translated on another thread, so that other requests need not wait.
+const MAX_RECORDS_INLINE: usize = 500;
+
+pub(super) fn records(excerpt: &Excerpt) -> usize {
+    excerpt.jobs.len()
+        + excerpt.allocs.len()
+        + excerpt.instances.len()
+        + excerpt.evals.len()
+        + excerpt.deployments.len()
+        + excerpt.nodes.len()
+        + excerpt.variables.len()
+}
+
+/// Turns an excerpt into an answer, away from the runtime if it is large.
+pub async fn translate<T: Send + 'static>(
+    excerpt: Excerpt,
+    into_answer: impl FnOnce(&Excerpt) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    if records(&excerpt) <= MAX_RECORDS_INLINE {
+        return into_answer(&excerpt);
+    }
+    translate_aside(excerpt, into_answer).await
+}
+
+/// For work that is long however few the records are, as a filter's can be.
+pub async fn translate_aside<T: Send + 'static>(
+    excerpt: Excerpt,
+    into_answer: impl FnOnce(&Excerpt) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    // The thread keeps its permit, since it goes on even if the caller hangs up.
+    let thread = RENDERERS.acquire().await;
+    off_the_runtime(Box::new(move || (into_answer(&excerpt), thread).0)).await?
+}
+
+pub async fn off_the_runtime<T: Send + 'static>(work: Box<dyn FnOnce() -> T + Send>) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| Kind::Internal.because(error.to_string()))
+}
