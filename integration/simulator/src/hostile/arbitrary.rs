@@ -59,7 +59,7 @@ impl Known {
                     known.wanted.extend(alloc.is_wanted().then_some((alloc.id, alloc.node)));
                 }
                 Change::Put(Record::Eval(eval)) => known.evals.push(eval.id),
-                Change::Put(Record::Deployment(it)) if it.is_active() => {
+                Change::Put(Record::Deployment(it)) if it.status.is_active() => {
                     known.deployments.push((it.id, it.key.clone()))
                 }
                 Change::Put(Record::Access(drover_model::access::Access::Token(token))) => known.tokens.push(token.id),
