@@ -77,10 +77,12 @@ impl Known {
     pub fn make_and_remove(&self, rng: &mut Rng) -> [Command; 2] {
         use OperatorCommand::*;
         let (name, description, meta) = (Name::from("brief"), String::new(), BTreeMap::new());
-        match rng.u8(..4) {
+        let job = self.job(rng);
+        match rng.u8(..5) {
             0 => [PutNodePool { name: name.clone(), description, meta }.into(), DeleteNodePool(name).into()],
             1 => [PutNamespace { name: name.clone(), description, meta }.into(), DeleteNamespace(name).into()],
             2 => [JoinRegion { name: name.clone(), gateway: "a:1".into() }.into(), ForgetRegion(name).into()],
+            3 => [RestartJob { job: job.clone(), terms: Box::default() }.into(), CancelRestart { job }.into()],
             _ => {
                 let (id, node) = pick(rng, &self.wanted).unwrap_or_default();
                 let reports = vec![report(rng, id, u64::from(u32::MAX), Progress::Running)];

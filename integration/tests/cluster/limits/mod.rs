@@ -23,7 +23,8 @@ type Trial = (&'static str, fn(&Cluster));
 const ELSEWHERE: &str = include_str!("elsewhere.txt");
 
 fn run(trials: &[Trial], nodes: u16) {
-    let cluster = crate::cluster().nodes(nodes).acl().start();
+    // Some nodes are only records, and send no heartbeats.
+    let cluster = crate::cluster().env("DROVER_HEARTBEAT_TTL", "1h").nodes(nodes).acl().start();
     let processes = cluster.processes();
     for id in ["web", "parent"] {
         let mut idle = job(id);

@@ -99,7 +99,7 @@ pub const TRIALS: &[Trial] = &[
             (61.into(), json!(null), json!({ "CPU": 1, "MemoryMB": 16 }));
         group["EphemeralDisk"] = json!({ "SizeMB": 150 });
         let mut following = cluster.cli().input(crowd).spawn(&["job", "run", "-"]);
-        following.until_said("61 ");
+        following.until_said("waiting to start");
         assert!(!following.output().contains("on roomy"), "{}", following.output());
     }),
     ("Node pools", |cluster| {
