@@ -6,6 +6,11 @@ import { counted } from "../core/words.js";
 import { ask } from "../parts/dialog.js";
 
 /** @param {api.Deployment} deployment */
+export function isUnderWay({ state }) {
+  return state === "DEPLOYMENT_STATE_RUNNING" || state === "DEPLOYMENT_STATE_PAUSED";
+}
+
+/** @param {api.Deployment} deployment */
 export function unpromoted({ groups }) {
   return groups.filter((group) => group.desiredCanaries > 0 && !group.promoted);
 }

@@ -10,6 +10,7 @@ import { ask } from "../parts/dialog.js";
 import { bound, checkbox, field } from "../parts/fields.js";
 import { loaded, notice } from "../parts/layout.js";
 import { isLive } from "../parts/status.js";
+import { isUnderWay, unpromoted } from "./deployment.js";
 
 const MAX_NODES_NAMED = 8;
 
@@ -24,7 +25,7 @@ function liveWork(job) {
   if (count === 0) return h("strong", "no allocations");
   const slots = read("OverviewService/ListSlots", keyOf(job)).value;
   const live = slots?.slots.flatMap((slot) => slot.allocations).filter(isLive) ?? [];
-  const nodes = [...new Set(live.map((alloc) => alloc.nodeName))];
+  const nodes = [...new Set(live.map((alloc) => alloc.nodeName))].toSorted();
   const hasMore = nodes.length > MAX_NODES_NAMED || live.length < count;
   const where = nodes.length > 0 && ` on ${nodes.slice(0, MAX_NODES_NAMED).join(", ")}${hasMore ? " and more" : ""}`;
   return [h("strong", counted(count, "allocation")), where];
@@ -179,11 +180,16 @@ export function scaleGroup(job, group) {
  * @param {api.JobVersion} to
  */
 export function revertJob(job, to) {
+  // A plan leaves them out.
+  const hasCanaries = job.deployments.some((it) => isUnderWay(it) && unpromoted(it).length > 0);
   ask({
     title: `Revert ${job.id} to version ${to.version}?`,
     verb: "Revert",
     destroys: true,
-    body: () => preview(job, to.definitionJson, true),
+    body: () => [
+      hasCanaries && h("p", `This stops the canaries of version ${job.version}.`),
+      preview(job, to.definitionJson, true),
+    ],
     act: async () => {
       await change("JobService/RevertJob", { ...keyOf(job), version: to.version, expectedVersion: job.version });
       go(href(["jobs", joinName(job)]));

@@ -1,6 +1,6 @@
 // Taking a node in and out of service.
 
-import { change } from "../core/api.js";
+import { change, token } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { joinName } from "../core/place.js";
 import { counted } from "../core/words.js";
@@ -26,7 +26,13 @@ function moved({ allocations, nextPageToken }) {
   const jobs = [...Map.groupBy(live, (it) => joinName({ namespace: it.namespace, id: it.jobId }))];
   const count = [nextPageToken && "at least ", h("strong", counted(live.length, "allocation"))];
   return [
-    h("p", "The node takes no new work, and ", count, " that you may see must leave it."),
+    h(
+      "p",
+      "This moves or stops ",
+      count,
+      token() && ", with any that your token may not read",
+      ". The node then takes no new work.",
+    ),
     live.length > 0 &&
       table(jobs, ([name]) => name, [
         ["Job", ([, [first]]) => first && jobLink(first), "wide"],

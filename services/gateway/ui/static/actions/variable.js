@@ -11,7 +11,9 @@ import { bound, button, field } from "../parts/fields.js";
 export function editVariable(old) {
   const picked = place().namespace;
   const form = { namespace: old?.namespace ?? (picked === "*" ? "default" : picked), path: old?.path ?? "" };
-  const items = Object.entries(old?.items ?? { "": "" }).map(([key, value]) => ({ key, value }));
+  const items = Object.entries(old?.items ?? { "": "" })
+    .toSorted()
+    .map(([key, value]) => ({ key, value }));
   const row = (/** @type {(typeof items)[number]} */ item) =>
     h(
       "div.pair",

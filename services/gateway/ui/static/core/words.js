@@ -57,6 +57,7 @@ export function span(ms) {
   const two = (large, unit, small, subunit) =>
     `${Math.floor(large)}${unit}${small >= 1 && large < 10 ? ` ${Math.floor(small)}${subunit}` : ""}`;
   if (seconds < 1) return `${Math.max(0, Math.round(ms))}ms`;
+  if (seconds < 10) return `${Math.floor(ms / 100) / 10}s`;
   if (seconds < 60) return `${seconds}s`;
   if (seconds < 3600) return two(seconds / 60, "m", seconds % 60, "s");
   if (seconds < 86400) return two(seconds / 3600, "h", (seconds / 60) % 60, "m");
@@ -78,7 +79,7 @@ export function clock(ms) {
 export function relative(time) {
   if (!time) return undefined;
   const ms = Date.now() - moment(time);
-  const [roughly] = span(Math.abs(ms)).split(" ");
+  const [roughly] = span(1000 * Math.floor(Math.abs(ms) / 1000)).split(" ");
   const text = Math.abs(ms) < 1000 ? "now" : ms > 0 ? `${roughly} ago` : `in ${roughly}`;
   return h("time", { datetime: time, title: new Date(time).toLocaleString() }, text);
 }

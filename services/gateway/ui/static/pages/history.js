@@ -94,11 +94,12 @@ function listing(tab, request) {
  */
 function results(reading, rows) {
   const { behind = false, gaps = [] } = reading.value?.coverage ?? {};
+  const isAudit = place().path[1] === "audit";
   const isFiltered = ["job", "node", "actor", "outcome", "hours"].some(param);
   const nothing = isFiltered
-    ? empty("Nothing matches")
-    : empty("Nothing yet", "Work appears here as it ends, and stays for months.");
-  const isTooWide = reading.error?.status === 403 && place().namespace === "*" && place().path[1] !== "audit";
+    ? empty("Nothing matches", param("job") && "A job's ID must be whole. That of a parent also finds its children.")
+    : empty("Nothing yet", isAudit ? "Each change that is asked for appears here." : "Work appears here as it ends.");
+  const isTooWide = reading.error?.status === 403 && place().namespace === "*" && !isAudit;
   const oneNamespace = h("a", { href: here({ namespace: "default" }) }, "default");
   return [
     isTooWide &&
@@ -127,8 +128,8 @@ function auditTable(entries) {
   return table(entries, (it) => `${it.time} ${it.index}`, [
     ["When", (it) => clock(moment(it.time)), "dim whole"],
     ["Action", (it) => h("code", it.action), "whole"],
-    ["On", subject],
-    ["", (it) => (it.refusal ? [mark("bad", "Refused"), ` ${it.refusal}`] : it.detail), "wide dim minor"],
+    ["On", subject, "subject"],
+    ["", (it) => (it.refusal ? [mark("bad", "Refused"), ` ${it.refusal}`] : it.detail), "note dim"],
     entries.some((it) => it.actor) && [
       "By",
       (it) => h("span", { title: it.actor }, it.actor.replace(/ \(.{36}\)$/, "")),

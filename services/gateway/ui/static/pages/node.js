@@ -5,9 +5,9 @@ import { call } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { param } from "../core/place.js";
 import { read } from "../core/read.js";
-import { clock, mebibytes, megahertz, moment, number, relative, short } from "../core/words.js";
+import { capital, clock, mebibytes, megahertz, moment, number, relative, short } from "../core/words.js";
 import { button, picker, searchBox } from "../parts/fields.js";
-import { bar, empty, facts, heading, loaded, meter, notice, panel } from "../parts/layout.js";
+import { awaited, bar, empty, facts, heading, loaded, meter, notice, panel } from "../parts/layout.js";
 import { link } from "../parts/links.js";
 import { allocationTable } from "../parts/listings.js";
 import { isLive, mark, status } from "../parts/status.js";
@@ -20,14 +20,7 @@ const PAGE_SIZE = 25;
 export function nodePage(name) {
   const found = read("NodeService/GetNode", { node: name });
   const trail = [link("Nodes", ["nodes"])];
-  if (!found.value)
-    return [
-      heading(short(name), { trail }),
-      h(
-        "section.panel",
-        loaded(found, () => undefined),
-      ),
-    ];
+  if (!found.value) return [heading(name.replace(/^([0-9a-f]{8})-[0-9a-f-]{27}$/, "$1"), { trail }), awaited(found)];
   const { node } = found.value;
   const allocations = read("AllocationService/ListAllocations", { namespace: "*", node: node.id });
   const [isUp, isDraining] = [node.state === "NODE_STATE_READY", node.drain?.state === "DRAIN_STATE_DRAINING"];
@@ -52,7 +45,7 @@ export function nodePage(name) {
         button("Drain", () => drainNode(node, allocations), "danger"),
       ];
   const which = picker("allocations", "Allocations", [
-    ["", "Live"],
+    ["", "Current"],
     ["all", "With ended"],
   ]);
   return [
@@ -126,7 +119,8 @@ function usage({ id, capacity, reserved }) {
 
 /** @param {api.ListAllocationsResponse} listing */
 function listAllocations({ allocations, nextPageToken }) {
-  const wanted = allocations.filter((it) => param("allocations") === "all" || isLive(it));
+  // What was lost with its node may still run there, and counts as allocated until the node says otherwise.
+  const wanted = allocations.filter((it) => param("allocations") === "all" || isLive(it) || it.holdsResources);
   const page = wanted
     .toSorted((a, b) => b.stamp.createIndex - a.stamp.createIndex)
     .slice(skipped(), skipped() + PAGE_SIZE);
@@ -155,7 +149,7 @@ function abilities({ drivers, networkModes, hostVolumes, devices }) {
   return table(rows, (it) => it.key, [
     ["Kind", (it) => it.kind, "dim whole"],
     ["Name", (it) => it.name],
-    ["", (it) => it.about, "wide dim"],
+    ["", (it) => capital(it.about), "wide dim"],
   ]);
 }
 

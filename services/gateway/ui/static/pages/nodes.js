@@ -38,7 +38,7 @@ export function nodesPage() {
     h(
       "div.toolbar",
       tabs(views.map((it) => [capital(word(it ?? "all")), here({ show: it && word(it) }), it === standing, count(it)])),
-      h("div.filters", searchBox("q", "Name, datacenter, class or pool")),
+      h("div.filters", searchBox("q", "Name, datacenter, class, pool")),
     ),
     h(
       "section.panel",

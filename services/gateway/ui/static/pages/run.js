@@ -10,6 +10,7 @@ import { announce } from "../parts/dialog.js";
 import { bound, button, field } from "../parts/fields.js";
 import { empty, heading, notice, panel } from "../parts/layout.js";
 import { link } from "../parts/links.js";
+import { definitionText } from "./job/definition.js";
 
 const EXAMPLE = `job "clock" {
   group "clocks" {
@@ -51,7 +52,7 @@ function draftOf(job) {
     const draft = { text: "", variables: "", isBusy: false };
     attempt(draft, "", async () => {
       const found = await call("JobService/GetJob", { namespace: job.namespace, jobId: job.id }, { signal });
-      draft.text = JSON.stringify(JSON.parse(found.job.definitionJson), (_, value) => value ?? undefined, 2);
+      draft.text = definitionText(found.job);
       return {};
     });
     return draft;

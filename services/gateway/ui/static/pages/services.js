@@ -74,9 +74,9 @@ export function servicePage({ namespace, id }) {
     listings.length === 0
       ? empty("Nothing offers this service now")
       : table(listings, (it) => it.instance.id, [
-          ["Address", (it) => address(it.instance)],
+          ["Address", (it) => address(it.instance), "subject"],
           ["Health", (it) => status(it.instance.status)],
-          ["", (it) => worst(it.instance), "wide dim minor"],
+          ["", (it) => worst(it.instance), "note dim"],
           ["Job", jobLink, "minor"],
           ["Allocation", (it) => allocationLink(it.allocationId)],
           ["Node", nodeLink, "minor"],

@@ -60,7 +60,7 @@ function groupPlan(plan) {
       table(touched.slice(0, MAX_NAMED), (it) => it.allocationId, [
         ["Allocation", (it) => [allocationLink(it.allocationId), ` [${it.index}]`], "whole"],
         ["Node", (it) => it.nodeName, "whole"],
-        ["Would", (it) => [word(it.fate) === "stop" ? "Stop" : "Be replaced", it.reason && `: ${it.reason}`], "wide"],
+        ["Would", (it) => [word(it.fate) === "stop" ? "Stop" : "Be replaced", it.reason && `: ${it.reason}`], "note"],
       ]),
     plan.replace + plan.stop > MAX_NAMED && h("p.dim", `And ${number(plan.replace + plan.stop - MAX_NAMED)} more.`),
     victims.length > 0 &&

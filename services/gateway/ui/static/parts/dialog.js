@@ -5,7 +5,6 @@ import { h } from "../core/dom.js";
 import { drawNow, redraw } from "../core/live.js";
 import { refresh } from "../core/read.js";
 import { capital } from "../core/words.js";
-import { button } from "./fields.js";
 import { notice } from "./layout.js";
 
 const NEWS_SHOWN_MS = 6000;
@@ -19,15 +18,17 @@ const NEWS_SHOWN_MS = 6000;
  * @property {() => Promise<string>} act Gives the news.
  */
 
-/** @typedef {Question & { address: string, isBusy: boolean, error?: Failure }} Asked */
+/** @typedef {Question & { serial: number, address: string, isBusy: boolean, error?: Failure }} Asked */
 
 /** @type {Asked | undefined} */
 let open;
+let asked = 0;
 let news = { text: "", until: 0 };
 
 /** @param {Question} question */
 export function ask(question) {
-  open = { ...question, address: location.href, isBusy: false };
+  asked += 1;
+  open = { ...question, serial: asked, address: location.href, isBusy: false };
 }
 
 /** @param {string} text */
@@ -84,7 +85,7 @@ export function dialogs() {
 
 /** @param {Asked} question */
 function form(question) {
-  const { title, verb, destroys, body, isBusy, error } = question;
+  const { serial, title, verb, destroys, body, isBusy, error } = question;
   const forget = () => {
     if (open === question) open = undefined;
   };
@@ -95,15 +96,17 @@ function form(question) {
   };
   const doubt = error?.isPassing && ". It may have taken effect.";
   const confirm = h("button.button", { class: destroys ? "destroys" : "primary", "aria-busy": `${isBusy}` }, verb);
+  // An Enter that is held, or pressed twice, must not destroy anything.
+  const cancel = h("button.button", { type: "button", autofocus: destroys, onclick: closeModal }, "Cancel");
   return h(
     "dialog",
-    { ...modal(forget), key: title, "aria-label": title },
+    { ...modal(forget), key: serial, "aria-label": title },
     h(
       "form",
       { onsubmit },
       h("h2", title),
       h("div.stack", body(), error && notice("bad", capital(error.message), doubt)),
-      h("footer", button("Cancel", closeModal), confirm),
+      h("footer", cancel, confirm),
     ),
   );
 }

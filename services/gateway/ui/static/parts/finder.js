@@ -6,7 +6,7 @@ import { go, href, joinName, place } from "../core/place.js";
 import { read, search } from "../core/read.js";
 import { short } from "../core/words.js";
 import { closeModal, modal } from "./dialog.js";
-import { jobStatus, status } from "./status.js";
+import { allocationStatus, jobStatus, status } from "./status.js";
 
 /** @typedef {{ kind: string, name: string, address: string, state?: Child }} Match */
 
@@ -57,7 +57,7 @@ function matches(text, sections) {
       kind: "Allocation",
       name: `${short(it.id)} of ${it.jobId}`,
       address: href(["allocations", it.id]),
-      state: status(it.state),
+      state: allocationStatus(it),
     })),
     ...pages.filter(({ name }) => has(name)),
   ];

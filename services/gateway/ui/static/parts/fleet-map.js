@@ -19,19 +19,32 @@ function family({ namespace, jobId }) {
   return { namespace, id: jobId.replace(/\/(dispatch|periodic)-.*/, "") };
 }
 
+/** By its name where it can be, so that a job keeps its colour as others come and go. @param {string[]} names */
+function huesOf(names) {
+  /** @type {Map<string, number>} */
+  const hues = new Map();
+  for (const name of names) {
+    let hue = [...name].reduce((hash, letter) => (hash * 31 + letter.charCodeAt(0)) % 65_521, 0) % HUES;
+    while ([...hues.values()].includes(hue)) hue = (hue + 1) % HUES;
+    hues.set(name, hue);
+  }
+  return hues;
+}
+
 export class FleetMap {
   /** @param {api.FoundNode[]} nodes They share one scale, and one colour for each job. */
   constructor(nodes) {
     this.nodes = nodes;
     const tenants = nodes.flatMap((node) => node.tenants);
-    const jobs = [...Map.groupBy(tenants, (tenant) => joinName(family(tenant)))].map(([name, own]) => ({
+    const well = tenants.filter((tenant) => !TROUBLES[tenant.trouble]);
+    const jobs = [...Map.groupBy(well, (tenant) => joinName(family(tenant)))].map(([name, own]) => ({
       name,
       memory: sum(own, (tenant) => tenant.resources.memoryMb),
     }));
     const largest = jobs.toSorted((a, b) => b.memory - a.memory).slice(0, HUES);
-    this.coloured = largest.map(({ name }) => name).toSorted();
+    this.hues = huesOf(largest.map(({ name }) => name).toSorted());
     this.hasOthers = jobs.length > HUES;
-    this.hasTrouble = tenants.some((tenant) => TROUBLES[tenant.trouble]);
+    this.hasTrouble = well.length < tenants.length;
   }
 
   /** @param {api.FoundNode} found */
@@ -59,7 +72,7 @@ export class FleetMap {
    */
   tile(tenant, width) {
     const trouble = TROUBLES[tenant.trouble]?.[1];
-    const hue = this.coloured.indexOf(joinName(family(tenant)));
+    const hue = this.hues.get(joinName(family(tenant))) ?? "none";
     const about = [`${tenant.jobId} (${short(tenant.allocationId)})`, cpuAndMemory(tenant.resources), trouble];
     return h("a.tile", {
       key: tenant.allocationId,
@@ -73,11 +86,11 @@ export class FleetMap {
   }
 
   legend() {
-    const key = (/** @type {string} */ name, /** @type {number} */ hue) =>
+    const key = (/** @type {[string, number]} */ [name, hue]) =>
       h("a", { href: href(["jobs", name]) }, h("i.tile", { class: `hue-${hue}` }), name.replace(/@default$/, ""));
     return h(
       "div.legend",
-      this.coloured.map(key),
+      [...this.hues].map(key),
       this.hasOthers && h("span", h("i.tile"), "other jobs"),
       this.hasTrouble && h("span", h("i.tile.troubled"), "in trouble"),
     );

@@ -42,7 +42,12 @@ export function frame(page) {
     h("a.skip", { href: "#main" }, "Skip to the page"),
     h(
       "header.top",
-      h("a.brand", { href: href([]) }, h("img", { src: "/ui/static/icon.svg", alt: "" }), "Drover"),
+      h(
+        "a.brand",
+        { href: href([]), "aria-label": "Drover" },
+        h("img", { src: "/ui/static/icon.svg", alt: "" }),
+        h("span", "Drover"),
+      ),
       h("nav", { "aria-label": "Sections" }, links),
       h(
         "div.tools",

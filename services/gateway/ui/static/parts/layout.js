@@ -69,6 +69,14 @@ export function loaded({ value, error }, show) {
   return error ? failure(error) : h("div.loading", { role: "status", "aria-label": "Loading" });
 }
 
+/** In place of a page, while what it is about is not known. @param {Reading<unknown>} reading */
+export function awaited(reading) {
+  return h(
+    "section.panel",
+    loaded(reading, () => undefined),
+  );
+}
+
 /** A row with no value is left out. @param {[string, Child][]} rows */
 export function facts(rows) {
   const given = rows.filter(([, value]) => value || value === 0);

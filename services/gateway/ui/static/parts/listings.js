@@ -4,7 +4,7 @@ import { h } from "../core/dom.js";
 import { capital, counted, cpuAndMemory, moment, number, relative, span, sum, word } from "../core/words.js";
 import { bar } from "./layout.js";
 import { allocationLink, jobLink, namedLink, nodeLink } from "./links.js";
-import { jobStatus, kindOf, status } from "./status.js";
+import { allocationStatus, jobStatus, kindOf, status, TROUBLES } from "./status.js";
 import { table } from "./table.js";
 
 /** Where the work of some groups stands. @param {api.Group[]} groups */
@@ -38,13 +38,21 @@ export function reasonOf({ reason, nextLaunchTime, children }) {
   return [nextLaunchTime ? ["Next launch ", relative(nextLaunchTime)] : capital(reason), under];
 }
 
+/** @param {api.FoundJob} found */
+function summary({ job, trouble, troubledChildren }) {
+  const meaning = job.children
+    ? troubledChildren > 0 && `${counted(troubledChildren, "child", "children")} in trouble`
+    : TROUBLES[trouble]?.[2];
+  if (job.reason === word(job.state)) return meaning && capital(meaning);
+  return [reasonOf(job), meaning && `; ${meaning}`];
+}
+
 /** @param {api.FoundJob[]} jobs */
 export function jobTable(jobs) {
-  const troubled = (/** @type {number} */ count) => count > 0 && `; ${counted(count, "child", "children")} in trouble`;
   return table(jobs, ({ job }) => `${job.namespace}/${job.id}`, [
-    ["Job", ({ job }) => namedLink("jobs", job)],
+    ["Job", ({ job }) => namedLink("jobs", job), "subject"],
     ["State", jobStatus],
-    ["", (it) => [reasonOf(it.job), troubled(it.troubledChildren)], "wide dim minor"],
+    ["", summary, "note dim"],
     ["Work", ({ job }) => !job.children && workBar(job.groups), "minor"],
     ["Type", ({ job }) => kindOf(job), "dim minor"],
     ["Version", ({ job }) => job.version, "figure dim minor"],
@@ -59,9 +67,9 @@ export function jobTable(jobs) {
 export function allocationTable(allocations, { node = false, ended = false }) {
   return table(allocations, (it) => it.id, [
     ["ID", (it) => allocationLink(it.id)],
-    ["Job", (it) => [jobLink(it), h("span.dim.whole", ` ${it.group}[${it.index}]`)]],
-    ["State", (it) => status(it.state)],
-    ["", (it) => beyond(it.state, it.reason), "wide dim minor"],
+    ["Job", (it) => [jobLink(it), h("span.dim.whole", ` ${it.group}[${it.index}]`)], "subject"],
+    ["State", allocationStatus],
+    ["", (it) => beyond(it.state, it.reason), "note dim"],
     node && ["Node", nodeLink, "minor"],
     ["Reserved", (it) => cpuAndMemory(it.resources), "figure dim minor"],
     ended && ["Took", ({ stamp }) => span(moment(stamp.modifyTime) - moment(stamp.createTime)), "figure minor"],
@@ -81,9 +89,9 @@ export function took({ submitTime, finishTime }) {
 /** @param {api.FinishedJob[]} jobs */
 export function finishedJobTable(jobs) {
   return table(jobs, (it) => `${it.namespace}/${it.jobId}/${it.finishTime}`, [
-    ["Job", jobLink],
+    ["Job", jobLink, "subject"],
     ["Outcome", (it) => status(it.outcome)],
-    ["", (it) => beyond(it.outcome, it.reason), "wide dim minor"],
+    ["", (it) => beyond(it.outcome, it.reason), "note dim"],
     ["Took", (it) => span(took(it)), "figure"],
     ["Ended", (it) => relative(it.finishTime), "figure dim minor"],
   ]);

@@ -25,19 +25,19 @@ const TONES = {
   critical: "bad",
 };
 
-/** @type {Record<api.Trouble, [Tone, string] | undefined>} */
+/** With what each means, where a job's own reason does not say. @type {Record<api.Trouble, [Tone, string, string?] | undefined>} */
 export const TROUBLES = {
   TROUBLE_UNSPECIFIED: undefined,
-  TROUBLE_OUT_OF_RETRIES: ["bad", "Failed"],
-  TROUBLE_RESTART_LOOP: ["bad", "Restarting"],
+  TROUBLE_OUT_OF_RETRIES: ["bad", "Failed", "no retry is left"],
+  TROUBLE_RESTART_LOOP: ["bad", "Restarting", "a task keeps failing"],
   TROUBLE_RESCHEDULING: ["bad", "Rescheduling"],
-  TROUBLE_FAILING_CHECK: ["bad", "Unhealthy"],
+  TROUBLE_FAILING_CHECK: ["bad", "Unhealthy", "a check is critical"],
   TROUBLE_DEPLOYMENT_FAILED: ["bad", "Rollout failed"],
   TROUBLE_NODE_SILENT: ["warn", "Node silent"],
   TROUBLE_UNPLACED: ["warn", "Unplaced"],
   TROUBLE_SLOW_TO_START: ["warn", "Not starting"],
   TROUBLE_DEPLOYMENT_PAUSED: ["warn", "Rollout paused"],
-  TROUBLE_AWAITS_PROMOTION: ["warn", "To promote"],
+  TROUBLE_AWAITS_PROMOTION: ["warn", "To promote", "its canaries are healthy"],
 };
 
 /**
@@ -58,10 +58,21 @@ export function status(value) {
   return mark(toneOf(value), capital(word(value)));
 }
 
-/** @param {api.FoundJob} found */
+/** @param {{ job: api.Job, trouble: api.Trouble }} found */
 export function jobStatus({ job, trouble }) {
-  const known = TROUBLES[trouble];
-  return known ? mark(...known) : status(job.state);
+  const [tone, label] = TROUBLES[trouble] ?? [];
+  if (!tone || !label) return status(job.state);
+  return mark(tone, job.children ? `Child ${label.toLowerCase()}` : label);
+}
+
+/** Its state calls it running, and green would hide that it does not serve. @param {api.Allocation} alloc */
+export function isUnhealthy({ state, services }) {
+  return state === "ALLOCATION_STATE_RUNNING" && services.some((it) => word(it.status) === "critical");
+}
+
+/** @param {api.Allocation} alloc */
+export function allocationStatus(alloc) {
+  return isUnhealthy(alloc) ? mark("bad", "Unhealthy") : status(alloc.state);
 }
 
 /** @param {api.Job} job */

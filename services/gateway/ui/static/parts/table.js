@@ -5,7 +5,8 @@ import { here, param } from "../core/place.js";
 import { number } from "../core/words.js";
 
 /**
- * A head, a cell, and classes: `figure` aligns right, `minor` is left out on a narrow screen, `wide` takes spare room.
+ * A head, a cell, and classes: `figure` aligns right, and `wide` and `note` take spare room. On a narrow screen `minor` is
+ * left out, a `note` goes below its row, and the `subject` takes the room that this frees.
  * @template T
  * @typedef {[head: string, cell: (row: T) => Child, kind?: string]} Column
  */

@@ -42,7 +42,7 @@ export function usageCharts(series, limit, limitIs) {
     const top = 1.1 * Math.max(limit[key], ...series.map(({ answer }) => answer[key]), 1);
     const y = (/** @type {number} */ amount) => (100 - (100 * amount) / top).toFixed(2);
     const points = series.map(({ at, answer }) => [(100 - (100 * (last.at - at)) / length).toFixed(2), y(answer[key])]);
-    const line = `M${points.join("L")}h0`;
+    const line = `M${points.join("L")}`;
     const now = unit(last.answer[key]);
     return h(
       "figure.chart",
@@ -53,8 +53,9 @@ export function usageCharts(series, limit, limitIs) {
         h("path.limit", { d: `M0,${y(limit[key])}H100` }),
         h("path.area", { d: `${line}V100H${points[0]?.[0]}Z` }),
         h("path.line", { d: line }),
+        h("path.latest", { d: `M${points.at(-1)}h0` }),
       ),
-      h("div.axis", h("span", clock(last.at - length)), h("span", clock(last.at))),
+      h("div.axis", h("span", clock(last.at - length)), h("span", "Since this page opened"), h("span", clock(last.at))),
     );
   };
   return h("div.charts", chart("CPU", "cpu", megahertz), chart("Memory", "memory", bytes));

@@ -2,7 +2,7 @@
 
 import { h } from "../../core/dom.js";
 import { retain } from "../../core/live.js";
-import { param } from "../../core/place.js";
+import { here, param } from "../../core/place.js";
 import { counted, number } from "../../core/words.js";
 import { picker, searchBox } from "../../parts/fields.js";
 import { empty, failure } from "../../parts/layout.js";
@@ -60,7 +60,9 @@ export function logs(alloc) {
   const nothing = () => {
     if (tail.error) return failure(tail.error);
     if (tail.state === "opening") return h("div.loading");
-    return empty(text ? "No line has that" : `Nothing on ${which.stderr ? "stderr" : "stdout"}`);
+    if (text) return empty("No line has that");
+    const [name, other] = which.stderr ? ["stderr", "stdout"] : ["stdout", "stderr"];
+    return empty(`Nothing on ${name}`, h("a", { href: here({ log: other }) }, `Look at ${other}`));
   };
   return h(
     "section.panel",

@@ -7,10 +7,10 @@ import { href } from "../../core/place.js";
 import { read } from "../../core/read.js";
 import { clock, counted, cpuAndMemory, moment, relative, short } from "../../core/words.js";
 import { button } from "../../parts/fields.js";
-import { empty, failure, heading, loaded, notice, panel, tabs } from "../../parts/layout.js";
+import { awaited, empty, heading, notice, panel, tabs } from "../../parts/layout.js";
 import { allocationLink, jobLink, link, namedLink, nodeLink } from "../../parts/links.js";
 import { beyond } from "../../parts/listings.js";
-import { isLive, mark, status } from "../../parts/status.js";
+import { allocationStatus, isLive, mark, status } from "../../parts/status.js";
 import { table } from "../../parts/table.js";
 import { MIB, samples, usageCharts } from "../../parts/usage.js";
 import { files } from "./files.js";
@@ -24,17 +24,10 @@ export function allocationPage(allocationId, tab) {
   const live = read("AllocationService/GetAllocation", { allocationId });
   if (live.value) return page(live.value.allocation, tab, false);
   const bare = heading(`Allocation ${short(allocationId)}`, { trail: [link("Jobs", ["jobs"])] });
-  if (live.error?.status !== 404)
-    return [
-      bare,
-      h(
-        "section.panel",
-        loaded(live, () => undefined),
-      ),
-    ];
+  if (live.error?.status !== 404) return [bare, awaited(live)];
   const past = read("HistoryService/GetFinishedAllocation", { allocationId }, { every: 60_000, optional: true });
   if (past.value) return page(past.value.allocation, "", true);
-  return [bare, h("section.panel", past.error ? failure(live.error) : loaded(past, () => undefined))];
+  return [bare, awaited(past.error ? live : past)];
 }
 
 /**
@@ -62,7 +55,7 @@ function page(alloc, tab, isCollected) {
   ];
   const trail = [link("Jobs", ["jobs"]), h("span", jobLink(alloc))];
   return [
-    heading(`Allocation ${short(id)}`, { trail, badge: status(alloc.state), about, actions }),
+    heading(`Allocation ${short(id)}`, { trail, badge: allocationStatus(alloc), about, actions }),
     isCollected
       ? notice("calm", "The cluster has collected this allocation, with its logs and files. History has its events.")
       : tabs([
@@ -81,9 +74,9 @@ function checks({ namespace, services }) {
     inConsul ? `${name}, in Consul` : namedLink("services", { namespace, id: name });
   const listed = table(rows, ({ service, check }) => `${service.id} ${check.name}`, [
     ["Service", ({ service }) => serviceName(service)],
-    ["Check", ({ check }) => check.name, "minor whole"],
+    ["Check", ({ check }) => check.name, "subject whole"],
     ["State", ({ check }) => status(check.status)],
-    ["Found", ({ check }) => check.output, "wide dim"],
+    ["Found", ({ check }) => check.output, "note dim"],
     ["Changed", ({ check }) => relative(check.changeTime), "figure dim minor"],
   ]);
   return rows.length > 0 && panel("Checks", listed);
@@ -109,7 +102,7 @@ function tasks(alloc) {
       table(events, ([, it]) => `${it.time} ${it.type}`, [
         ["When", ([, it]) => clock(moment(it.time)), "dim whole"],
         ["Event", ([, it]) => (isAlarming(it) ? mark("bad", it.type) : it.type), "whole"],
-        ["", ([, it]) => it.message, "wide dim"],
+        ["", ([, it]) => it.message, "note dim"],
       ]),
     ];
     const state = task.failed

@@ -46,7 +46,8 @@ function underWay({ namespace, id, children: counts }) {
 /** @param {api.FinishedJob[]} jobs Newest first. */
 function outcomes(jobs) {
   const [newest, oldest] = [jobs[0], jobs.at(-1)];
-  if (!newest || !oldest) return empty("No child has finished yet");
+  if (!newest || !oldest)
+    return empty("No child has finished yet", "Each will show here, with how it ended and how long it took.");
   const times = jobs.map(took).toSorted((a, b) => a - b);
   const longest = times.at(-1) ?? 0;
   const count = (/** @type {api.Outcome} */ wanted) => jobs.filter(({ outcome }) => outcome === wanted).length;
@@ -79,7 +80,7 @@ function outcomes(jobs) {
         h(
           "div.axis",
           h("span", clock(moment(oldest.finishTime))),
-          h("span", "From launch to end"),
+          h("span", "Height is time taken"),
           h("span", clock(moment(newest.finishTime))),
         ),
       ),

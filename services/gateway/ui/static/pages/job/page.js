@@ -6,16 +6,17 @@ import { href, joinName } from "../../core/place.js";
 import { read } from "../../core/read.js";
 import { capital, number, relative } from "../../core/words.js";
 import { button } from "../../parts/fields.js";
-import { failure, heading, loaded, notice, panel, tabs } from "../../parts/layout.js";
+import { awaited, heading, notice, tabs } from "../../parts/layout.js";
 import { link, namedLink } from "../../parts/links.js";
 import { reasonOf, workBar } from "../../parts/listings.js";
-import { kindOf, status } from "../../parts/status.js";
+import { jobStatus, kindOf, status } from "../../parts/status.js";
 import { table } from "../../parts/table.js";
 import { children } from "./children.js";
+import { definition } from "./definition.js";
 import { restartPanel, rolloutPanel } from "./rollout.js";
 import { finishedTimeline, liveTimeline } from "./timeline.js";
 import { versions } from "./versions.js";
-import { why } from "./why.js";
+import { troubleOf, why } from "./why.js";
 
 /**
  * @param {Named} name
@@ -26,17 +27,10 @@ export function jobPage(name, tab) {
   const live = read("JobService/GetJob", key);
   if (live.value) return page(live.value.job, tab, undefined);
   const bare = heading(name.id, { trail: [link("Jobs", ["jobs"])] });
-  if (live.error?.status !== 404)
-    return [
-      bare,
-      h(
-        "section.panel",
-        loaded(live, () => undefined),
-      ),
-    ];
+  if (live.error?.status !== 404) return [bare, awaited(live)];
   const past = read("HistoryService/GetFinishedJob", key, { every: 60_000, optional: true });
   if (past.value) return page(past.value.job, tab, past.value.allocations);
-  return [bare, h("section.panel", past.error ? failure(live.error) : loaded(past, () => undefined))];
+  return [bare, awaited(past.error ? live : past)];
 }
 
 /**
@@ -49,7 +43,7 @@ function page(job, tab, finished) {
   const trail = [link("Jobs", ["jobs"]), parentId && h("span", namedLink("jobs", { namespace, id: parentId }))];
   const about = [
     h("strong", reasonOf(job)),
-    capital(kindOf(job)),
+    [capital(kindOf(job)), schedule(job)],
     `Namespace ${namespace}`,
     `Priority ${job.priority}`,
     [`Version ${job.version}, `, relative(job.submitTime)],
@@ -58,8 +52,10 @@ function page(job, tab, finished) {
   /** @type {Record<string, () => Child>} */
   const views = { versions: () => versions(job, Boolean(finished)), definition: () => definition(job) };
   const view = Object.hasOwn(views, tab) ? views[tab] : undefined;
+  const isAtRest = finished || job.children || isStopped(job);
+  const badge = isAtRest ? status(job.state) : jobStatus({ job, trouble: troubleOf(job) });
   return [
-    heading(job.id, { trail, badge: status(job.state), about, actions: !finished && buttons(job) }),
+    heading(job.id, { trail, badge, about, actions: !finished && buttons(job) }),
     finished && notice("calm", "The cluster has collected this job. This is what history has of it."),
     tabs([
       ["Status", address(""), !view],
@@ -68,6 +64,14 @@ function page(job, tab, finished) {
     ]),
     view ? view() : [why(job), description(job), finished ? finishedTimeline(job, finished) : work(job)],
   ];
+}
+
+/** @param {api.Job} job */
+function schedule(job) {
+  if (!job.periodic) return undefined;
+  /** @type {{ Spec?: string, Specs?: string[], TimeZone?: string }} */
+  const { Spec, Specs, TimeZone } = JSON.parse(job.definitionJson).Periodic;
+  return [": ", h("code", Spec || Specs?.join(", ")), ` ${TimeZone || "UTC"}`];
 }
 
 /** @param {api.Job} job */
@@ -134,14 +138,4 @@ function description(job) {
       : h("span", `${Label}: ${address}`),
   );
   return UI && h("p.about", h("span", UI.Description), links);
-}
-
-/** @param {api.Job} job */
-function definition(job) {
-  /** @type {(key: string, value: unknown) => unknown} */
-  const unlessNull = (_, value) => value ?? undefined;
-  return panel(
-    "As JSON, with its defaults",
-    h("pre.code", JSON.stringify(JSON.parse(job.definitionJson), unlessNull, 2)),
-  );
 }

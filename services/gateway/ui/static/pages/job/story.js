@@ -17,7 +17,7 @@ import { isLive, toneOf } from "../../parts/status.js";
 const STOPS = {
   STOP_REASON_DRAINED: ["warn", "Drained"],
   STOP_REASON_PREEMPTED: ["warn", "Preempted"],
-  STOP_REASON_UPDATED: ["calm", "Updated"],
+  STOP_REASON_UPDATED: ["calm", "Superseded"],
   STOP_REASON_SCALED_DOWN: ["calm", "Scaled down"],
 };
 
@@ -56,14 +56,17 @@ export function story(attempts) {
 function placement(alloc, before) {
   const isRetry = before?.state === "ALLOCATION_STATE_FAILED";
   const title = alloc.canary ? "Canary placed" : isRetry ? "Rescheduled" : before ? "Replaced" : "Placed";
-  const why = before && !isLive(before) ? `, after the last one ${afterwards(before)}` : "";
+  const why = before && !isLive(before) ? `, ${succeeding(before)}` : "";
   const cause = `Version ${alloc.jobVersion} on ${alloc.nodeName || "a node that has gone"}${why}`;
   return { at: began(alloc), kind: "placed", tone: "busy", title, cause, alloc };
 }
 
 /** @param {api.Allocation} alloc */
-function afterwards({ state, reason }) {
-  return ["failed", "succeeded"].includes(word(state)) ? reason : `was ${reason}`;
+function succeeding({ state, reason, stopReason, jobVersion, nodeName }) {
+  if (["failed", "succeeded"].includes(word(state))) return `after the last one ${reason}`;
+  if (stopReason === "STOP_REASON_UPDATED") return `in place of version ${jobVersion}`;
+  if (stopReason === "STOP_REASON_DRAINED") return `moved from ${nodeName} by its drain`;
+  return `after the last one was ${reason}`;
 }
 
 /**

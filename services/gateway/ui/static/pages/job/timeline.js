@@ -7,8 +7,8 @@ import { read, search } from "../../core/read.js";
 import { clock, counted, moment, number, percent, short, span, sum, word } from "../../core/words.js";
 import { button, picker } from "../../parts/fields.js";
 import { empty, loaded, panel } from "../../parts/layout.js";
-import { allocationLink } from "../../parts/links.js";
-import { isLive, mark, status, toneOf } from "../../parts/status.js";
+import { allocationLink, link } from "../../parts/links.js";
+import { allocationStatus, isLive, isUnhealthy, mark, toneOf } from "../../parts/status.js";
 import { pager, skipped, table } from "../../parts/table.js";
 import { began, ended, story } from "./story.js";
 
@@ -119,9 +119,10 @@ function draw(job, lanes, pages) {
       track(lane, { from, to }),
       h(
         "span",
-        status(lane.last.state),
+        allocationStatus(lane.last),
         restarts > 0 && h("span.dim", { title: counted(restarts, "restart") }, ` ↻${restarts}`),
       ),
+      link("Logs", ["allocations", lane.last.id, "logs"]),
     );
   };
   const chosen = lanes.filter(({ name }) => name === view.lane);
@@ -138,8 +139,8 @@ function draw(job, lanes, pages) {
     table(told.slice(0, view.shown), (it) => `${it.alloc.id} ${it.kind} ${it.at}`, [
       ["When", (it) => clock(it.at), "dim whole"],
       ["Slot", (it) => it.name, "whole"],
-      ["What", (it) => mark(it.tone, it.title)],
-      ["Why", (it) => it.cause, "wide"],
+      ["What", (it) => mark(it.tone, it.title), "subject"],
+      ["Why", (it) => it.cause, "note"],
       ["Allocation", (it) => allocationLink(it.alloc.id), "minor"],
     ]),
     told.length > view.shown &&
@@ -164,7 +165,7 @@ function track({ attempts }, { from, to }) {
     if (!free) rows.push(row);
     const label = `v${alloc.jobVersion}${alloc.canary ? " canary" : ""} · ${alloc.nodeName}`;
     const title = `${short(alloc.id)}, ${label}: ${alloc.reason}\nFrom ${clock(start)}, for ${span(end - start)}`;
-    const tone = word(alloc.state) === "succeeded" ? "done" : toneOf(alloc.state);
+    const tone = word(alloc.state) === "succeeded" ? "done" : isUnhealthy(alloc) ? "warn" : toneOf(alloc.state);
     const style = `left: ${at(start)}; width: ${percent(end - Math.max(start, from), to - from)}`;
     const marks = story([alloc])
       .filter((it) => it.kind !== "placed" && it.at >= from)

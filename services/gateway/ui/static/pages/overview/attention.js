@@ -78,7 +78,14 @@ function nodeRows({ counts, nodes }) {
   const full = nodes.filter(({ node }) => node.diskNearlyFull && node.state === "NODE_STATE_READY");
   const fullRow = (/** @type {api.FoundNode} */ { node }) =>
     row(`disk ${node.id}`, mark("warn", "Disk full"), link(node.name, ["nodes", node.id]), "It takes no new work");
-  return [...ailing, ...full.slice(0, MAX_NODES_NAMED).map(fullRow)];
+  const isBare = !counts.some((it) => it.standing === "NODE_STANDING_READY" && it.nodes > 0);
+  const bare = row(
+    "bare",
+    mark("warn", "No capacity"),
+    link("Nodes", ["nodes"]),
+    "None is ready, so no job can be placed",
+  );
+  return [...(isBare ? [bare] : []), ...ailing, ...full.slice(0, MAX_NODES_NAMED).map(fullRow)];
 }
 
 /** @param {api.FoundJob} found */
@@ -87,6 +94,7 @@ function jobRow(found) {
   const request = { namespace, jobId: id, skipLogs: true };
   const why = read("DiagnosisService/ExplainJob", request, { every: 5000, optional: true }).value;
   const finding = why?.findings.find(({ cause }) => !BLAMELESS.includes(cause));
-  const what = prose(capital(finding?.message ?? reason));
+  const [detail] = finding?.unplaced ? finding.details : [];
+  const what = [prose(capital(finding?.message ?? reason)), detail && h("span.dim", ": ", prose(detail))];
   return row(`${namespace}/${id}`, jobStatus(found), namedLink("jobs", found.job), what, finding?.sinceTime);
 }

@@ -79,11 +79,11 @@ function backlog({ ready, readyTime, brokers, schedulers }) {
 function history(services) {
   const ill = services.filter((it) => it.problem);
   const problem = ill.map((it) => `The service at ${it.address}: ${it.problem}.`).join(" ");
-  return {
-    tone: problem ? "warn" : "good",
-    brief: `${services.length - ill.length} of ${services.length} up`,
-    problem,
-  };
+  const brief = `${services.length - ill.length} of ${services.length} up`;
+  if (problem && ill.length === services.length) {
+    return { tone: "bad", brief, problem: `Finished work can't be looked up. Jobs run on. ${problem}` };
+  }
+  return { tone: problem ? "warn" : "good", brief, problem };
 }
 
 /** @param {Health[]} services */

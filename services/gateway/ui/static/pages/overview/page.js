@@ -3,17 +3,16 @@
 import { h } from "../../core/dom.js";
 import { href, place } from "../../core/place.js";
 import { read } from "../../core/read.js";
-import { counted, cpuAndMemory, mebibytes, megahertz, number, percent, relative, sum } from "../../core/words.js";
+import { counted, mebibytes, megahertz, number, percent, relative, sum } from "../../core/words.js";
 import { FleetMap } from "../../parts/fleet-map.js";
 import { empty, figures, heading, loaded, meter, panel } from "../../parts/layout.js";
-import { jobLink, link } from "../../parts/links.js";
-import { table } from "../../parts/table.js";
+import { link } from "../../parts/links.js";
 import { noNodes } from "../nodes.js";
 import { attention, MAX_JOBS_NAMED } from "./attention.js";
+import { demandPanel } from "./demand.js";
 import { healthList, servicesHealth } from "./health.js";
 
 const MAX_NODES_DRAWN = 24;
-const MAX_DEMANDS = 8;
 
 export function overviewPage() {
   const { namespace } = place();
@@ -40,16 +39,15 @@ export function overviewPage() {
     h(
       "div.columns.three",
       panel("Allocated", loaded(nodes, capacity)),
-      panel("Jobs that wait", loaded(jobs, queue)),
+      panel("Jobs in the queue", loaded(jobs, queue)),
       panel("Drover's services", healthList(services), cluster && h("span.dim", `v${cluster.version}`)),
     ),
+    Boolean(jobs.value?.queue.blocked) && demandPanel(namespace),
     panel(
       "Fleet",
       loaded(nodes, (found) => (total > 0 ? new FleetMap(found.nodes).cards() : noNodes())),
       more,
     ),
-    Boolean(jobs.value?.queue.blocked) &&
-      panel("Unplaced demand", loaded(read("DiagnosisService/GetDemand", { namespace }, { every: 5000 }), demand)),
   ];
 }
 
@@ -81,42 +79,11 @@ function queue({ queue: { ready, readyTime, blocked, delayed, held } }) {
   return h(
     "div.stack.two-by-two",
     figures([
-      ["For a scheduler", ready],
-      ["For room", blocked, "warn"],
-      ["For a retry", delayed, "warn"],
-      ["For their turn", held],
+      ["To be planned", ready],
+      ["Waiting for room", blocked, "warn"],
+      ["Waiting to retry", delayed, "warn"],
+      ["Waiting their turn", held],
     ]),
-    readyTime && h("p.dim", "The oldest asked for a scheduler ", relative(readyTime), "."),
+    readyTime && h("p.dim", "The oldest to be planned came ", relative(readyTime), "."),
   );
-}
-
-/** @param {api.GetDemandResponse} found */
-function demand({ all, classes, unserved }) {
-  if (all.allocations === 0) return empty("Nothing waits for room");
-  const kind = (/** @type {api.ClassDemand} */ it) =>
-    [it.datacenter, it.nodePool, it.nodeClass].filter(Boolean).join(" / ");
-  const omitted = Math.max(0, classes.length - MAX_DEMANDS) + Math.max(0, unserved.length - MAX_DEMANDS);
-  return [
-    h(
-      "p.padded",
-      "Waiting for room: ",
-      h("strong", counted(all.allocations, "allocation")),
-      ` (${cpuAndMemory(all.total)}).`,
-    ),
-    classes.length > 0 &&
-      table(classes.slice(0, MAX_DEMANDS), kind, [
-        ["New nodes would help", kind, "whole"],
-        ["", (it) => `Add at least ${number(it.minNewNodes)} to the ${number(it.readyNodes)} that are ready`, "wide"],
-        ["Allocations", (it) => number(it.asks.allocations), "figure minor"],
-        ["In all", (it) => cpuAndMemory(it.asks.total), "figure dim minor"],
-      ]),
-    unserved.length > 0 &&
-      table(unserved.slice(0, MAX_DEMANDS), (it) => `${it.namespace}/${it.jobId}/${it.group}`, [
-        ["More of the same would not", (it) => [jobLink(it), it.jobs > 1 && ` and ${number(it.jobs - 1)} more`]],
-        ["", (it) => it.reason, "wide"],
-        ["Allocations", (it) => number(it.asks.allocations), "figure minor"],
-        ["In all", (it) => cpuAndMemory(it.asks.total), "figure dim minor"],
-      ]),
-    omitted > 0 && h("p.padded.dim", h("code", "drover demand"), ` has ${counted(omitted, "more row")}.`),
-  ];
 }
