@@ -18,8 +18,10 @@ export function restartAllocation(alloc) {
     verb: "Restart tasks",
     destroys: true,
     body: () => h("p", "This restarts ", runningTasks(alloc), ". It spends none of their restart attempts."),
-    act: async () =>
-      `Restarting ${(await call("TaskService/RestartTasks", { allocationId: alloc.id })).tasks.join(", ")}`,
+    act: async () => {
+      const { tasks } = await call("TaskService/RestartTasks", { allocationId: alloc.id }, { once: true });
+      return `Restarting ${tasks.join(", ")}`;
+    },
   });
 }
 

@@ -4,6 +4,8 @@ import { place } from "./place.js";
 
 /** Longer than the gateway waits for a leader or for history. */
 const PATIENCE_MS = 30_000;
+/** A browser drops its requests whenever the machine's addresses change, as they do when a container starts on it. */
+const RESENT_AFTER_MS = [100, 500];
 
 export class Failure extends Error {
   /**
@@ -38,18 +40,38 @@ export function keepToken(secret) {
   else localStorage.removeItem(key);
 }
 
-/** @typedef {{ signal?: AbortSignal, region?: string, secret?: string }} Options */
+/**
+ * @typedef {object} Options
+ * @property {AbortSignal} [signal]
+ * @property {string} [region]
+ * @property {string} [secret]
+ * @property {boolean} [once] It is a change that has no request ID, so it must not be sent again.
+ */
+
+/** @param {() => Promise<Response>} attempt */
+async function persist(attempt) {
+  for (const ms of RESENT_AFTER_MS) {
+    try {
+      return await attempt();
+    } catch (error) {
+      if (!(error instanceof TypeError)) throw error;
+      await new Promise((wake) => setTimeout(wake, ms));
+    }
+  }
+  return attempt();
+}
 
 /**
  * @param {Call} name
  * @param {object} request
  * @param {Options} options
  */
-async function send(name, request, { signal, region = place().region, secret = token(region) }) {
+async function send(name, request, { signal, once, region = place().region, secret = token(region) }) {
   const headers = new Headers({ "content-type": "application/json" });
   if (secret) headers.set("authorization", `Bearer ${encodeURIComponent(secret)}`);
   if (region) headers.set("drover-region", encodeURIComponent(region));
-  const response = await fetch(`/ui/api/${name}`, { method: "POST", headers, body: JSON.stringify(request), signal });
+  const attempt = () => fetch(`/ui/api/${name}`, { method: "POST", headers, body: JSON.stringify(request), signal });
+  const response = await (once ? attempt() : persist(attempt));
   if (!response.ok) throw new Failure(response.status, await response.text());
   return response;
 }

@@ -12,14 +12,24 @@ const EVERY_MS = 2000;
 const REST_FACTOR = 10;
 const MAX_REST_MS = 30_000;
 const TYPING_MS = 150;
+/** The effects of a change take a moment to arrive, and whoever made it is watching for them. */
+const HURRY = { everyMs: 400, forMs: 5000 };
 
 const alarm = new EventTarget();
 /** @type {Set<Reading<unknown>>} */
 const essential = new Set();
 
+let hurriedUntil = 0;
+
 /** Asks for everything again now. */
-export function refresh() {
+function refresh() {
   alarm.dispatchEvent(new Event("ring"));
+}
+
+/** Asks for everything again now, and for a while more often. */
+export function hurry() {
+  hurriedUntil = Date.now() + HURRY.forMs;
+  refresh();
 }
 
 document.addEventListener("visibilitychange", refresh);
@@ -79,7 +89,8 @@ export function poll(key, load, { every = EVERY_MS, optional = false, delay = 0 
         }
         redraw();
         const share = Math.min((performance.now() - began) * REST_FACTOR, MAX_REST_MS);
-        await rest(reading.error?.isPassing ? EVERY_MS : Math.max(every, Math.round(share)), signal);
+        const least = every === EVERY_MS && Date.now() < hurriedUntil ? HURRY.everyMs : every;
+        await rest(reading.error?.isPassing ? EVERY_MS : Math.max(least, Math.round(share)), signal);
       }
     })();
     return reading;

@@ -3,7 +3,7 @@
 import { Failure } from "../core/api.js";
 import { h } from "../core/dom.js";
 import { drawNow, redraw } from "../core/live.js";
-import { refresh } from "../core/read.js";
+import { hurry } from "../core/read.js";
 import { capital } from "../core/words.js";
 import { notice } from "./layout.js";
 
@@ -34,7 +34,7 @@ export function ask(question) {
 /** @param {string} text */
 export function announce(text) {
   news = { text, until: Date.now() + NEWS_SHOWN_MS };
-  refresh();
+  hurry();
   redraw();
 }
 

@@ -25,7 +25,7 @@ export function allocationPage(allocationId, tab) {
   if (live.value) return page(live.value.allocation, tab, false);
   const bare = heading(`Allocation ${short(allocationId)}`, { trail: [link("Jobs", ["jobs"])] });
   if (live.error?.status !== 404) return [bare, awaited(live)];
-  const past = read("HistoryService/GetFinishedAllocation", { allocationId }, { every: 60_000, optional: true });
+  const past = read("HistoryService/GetFinishedAllocation", { allocationId }, { every: 10_000, optional: true });
   if (past.value) return page(past.value.allocation, "", true);
   return [bare, awaited(past.error ? live : past)];
 }

@@ -28,7 +28,7 @@ export function jobPage(name, tab) {
   if (live.value) return page(live.value.job, tab, undefined);
   const bare = heading(name.id, { trail: [link("Jobs", ["jobs"])] });
   if (live.error?.status !== 404) return [bare, awaited(live)];
-  const past = read("HistoryService/GetFinishedJob", key, { every: 60_000, optional: true });
+  const past = read("HistoryService/GetFinishedJob", key, { every: 10_000, optional: true });
   if (past.value) return page(past.value.job, tab, past.value.allocations);
   return [bare, awaited(past.error ? live : past)];
 }

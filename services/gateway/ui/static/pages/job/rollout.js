@@ -34,7 +34,7 @@ function standing({ state, description }, isPromotable) {
   return h(
     "p.steps",
     mark("busy", "Under way"),
-    h("span.dim", capital(description.replace(/^under way(, and )?/, ""))),
+    h("span.dim", capital(description.replace(/^under way(, and )?/i, ""))),
   );
 }
 

@@ -2,7 +2,7 @@
 
 import { h } from "../../core/dom.js";
 import { read } from "../../core/read.js";
-import { counted, cpuAndMemory, number } from "../../core/words.js";
+import { capital, counted, cpuAndMemory, number } from "../../core/words.js";
 import { empty, loaded, panel } from "../../parts/layout.js";
 import { jobLink } from "../../parts/links.js";
 import { table } from "../../parts/table.js";
@@ -29,7 +29,7 @@ function demand({ all, classes, unserved }) {
   const misfits = unserved.slice(0, MAX_ROWS).map((it) => ({
     key: `${it.namespace}/${it.jobId}/${it.group}`,
     subject: [jobLink(it), it.jobs > 1 && ` and ${number(it.jobs - 1)} more`],
-    remedy: `More of the same nodes would not help: ${it.reason}`,
+    remedy: [capital(it.reason), h("span.dim", ". More of the same nodes would not help")],
     asks: it.asks,
   }));
   const rows = [...served, ...misfits];
@@ -37,7 +37,7 @@ function demand({ all, classes, unserved }) {
   return [
     table(rows, (it) => it.key, [
       ["What waits", (it) => it.subject, "subject whole"],
-      ["What it needs", (it) => it.remedy, "note"],
+      ["", (it) => it.remedy, "note"],
       ["Allocations", (it) => number(it.asks.allocations), "figure minor"],
       ["In all", (it) => cpuAndMemory(it.asks.total), "figure dim"],
     ]),

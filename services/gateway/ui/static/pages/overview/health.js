@@ -34,7 +34,7 @@ export function servicesHealth(health, jobs) {
  * @returns {Omit<Health, "name">}
  */
 function noReplica(error) {
-  return { tone: "bad", brief: "No answer", problem: `No replica answers: ${error.message}. Tasks run on.` };
+  return { tone: "bad", brief: "No answer", problem: `Nothing can change, but tasks run on: ${error.message}.` };
 }
 
 /**
