@@ -1,6 +1,6 @@
 """Clusters worth looking at, and the address of every page of one."""
 
-from cluster import QUICK_UPDATE, STAY, Cluster, job
+from cluster import QUICK_UPDATE, STAY, Cluster, job, until
 
 REQUESTS = 'i=0; while :; do i=$((i+1)); echo "GET /orders/$i 200 $((i * 7 % 40))ms"; sleep 1; done'
 CANARY_UPDATE = 'update {\n min_healthy_time = "100ms"\n max_parallel = 10\n canary = 1\n}'
@@ -61,11 +61,21 @@ def make_trouble(cluster: Cluster) -> None:
     cluster.submit(job("cache", STAY, memory=256, task=service("cache", "echo connection refused; exit 2")))
 
 
+def running(cluster: Cluster, job_id: str) -> dict[str, str]:
+    """One of its allocations, once there is one that runs."""
+    found: list[dict[str, str]] = []
+
+    def has_one() -> bool:
+        found.extend(it for it in cluster.json("job", "allocs", job_id) if it["reason"] == "running")
+        return bool(found)
+
+    until(f"{job_id} to run", has_one)
+    return found[0]
+
+
 def pages(cluster: Cluster) -> dict[str, str]:
     """By a name for each. In a cluster that lacks a thing, its page says so."""
-    has_web = "web" in cluster.cli("job", "status")
-    allocations = cluster.json("job", "allocs", "web") if has_web else []
-    running = next((it["id"] for it in allocations if it["reason"] == "running"), "0badf00d")
+    allocation = running(cluster, "web")["id"] if "web" in cluster.cli("job", "status") else "0badf00d"
     return {
         "overview": "",
         "jobs": "/jobs",
@@ -74,13 +84,14 @@ def pages(cluster: Cluster) -> dict[str, str]:
         "job-definition": "/jobs/web@default/definition",
         "job-failing": "/jobs/billing@default",
         "job-unplaced": "/jobs/search@default",
+        "job-unhealthy": "/jobs/cache@default",
         "job-system": "/jobs/log-shipper@default",
         "job-parameterized": "/jobs/resize@default",
         "job-periodic": "/jobs/report@default",
         "run": "/run",
-        "allocation": f"/allocations/{running}",
-        "logs": f"/allocations/{running}/logs",
-        "files": f"/allocations/{running}/files?path=alloc/logs",
+        "allocation": f"/allocations/{allocation}",
+        "logs": f"/allocations/{allocation}/logs",
+        "files": f"/allocations/{allocation}/files?path=alloc/logs",
         "nodes": "/nodes",
         "node": "/nodes/node-1",
         "services": "/services",

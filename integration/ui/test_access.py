@@ -105,7 +105,7 @@ def test_another_region_has_its_own_token_and_pages_its_fleet(tab: Tab) -> None:
         tab.says("Region west", "Nothing needs attention")
         tab.page.get_by_label("Region").select_option("east")
         sign_in(tab, east.token)
-        tab.says("Region east", "There are no jobs yet", "No nodes yet")
+        tab.says("Region east", "None is ready, so no job can be placed", "No nodes yet")
 
         with subprocess.Popen([BINARY, "simulate", "nodes", "--count=60"], env=east.environment) as fleet:
             try:
