@@ -205,7 +205,10 @@ impl Unplaced {
         }
         let total: u32 = self.available.values().sum();
         let filtered = self.filtered.iter().map(|(rule, nodes)| format!("{rule} rules out {nodes} of {total} nodes"));
-        let exhausted = self.exhausted.iter().map(|(lack, &nodes)| self.describe(lack, nodes, total));
+        let mut lacks = Vec::from_iter(&self.exhausted);
+        // Summaries give only the first, and what no node could ever give matters more than what is taken now.
+        lacks.sort_by_key(|&(lack, _)| !matches!(*lack, Lack::Resource(d) if self.need.get(d) > self.largest.get(d)));
+        let exhausted = lacks.into_iter().map(|(lack, &nodes)| self.describe(lack, nodes, total));
         let claim = self.claim.map(|claim| format!("room is being kept for it on node {}", claim.node.short()));
         filtered.chain(exhausted).chain(claim).collect()
     }

@@ -250,6 +250,20 @@ fn every_node_that_will_not_do_is_accounted_for() {
 }
 
 #[test]
+fn what_no_node_could_give_is_the_first_reason() {
+    let mut ledger = cluster(0);
+    add_node(&mut ledger, |node| (node.reserved.cpu_mhz, node.total.memory_mb) = (600, 400));
+    add_node(&mut ledger, |node| node.total.memory_mb = 400);
+    let job = add_job(&mut ledger, 1, 600, |_| {});
+    let unplaced = plan(&ledger, &[job], 1).remove(0).groups.remove(0).unplaced.unwrap();
+    let expected = [
+        "needs 600 MiB of memory; the largest node has 400 MiB",
+        "needs 600 MHz of cpu, which 1 of 2 nodes lack; the most free on one is 1000 MHz",
+    ];
+    assert_eq!(unplaced.reasons(), expected);
+}
+
+#[test]
 fn a_job_too_large_for_one_plan_takes_several() {
     let mut ledger = cluster(11);
     let job = add_job(&mut ledger, Plan::MAX_STEPS as u32 + 1500, 1, |_| {});
