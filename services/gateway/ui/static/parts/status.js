@@ -65,14 +65,19 @@ export function jobStatus({ job, trouble }) {
   return mark(tone, job.children ? `Child ${label.toLowerCase()}` : label);
 }
 
-/** Its state calls it running, and green would hide that it does not serve. @param {api.Allocation} alloc */
-export function isUnhealthy({ state, services }) {
-  return state === "ALLOCATION_STATE_RUNNING" && services.some((it) => word(it.status) === "critical");
+/** What is wrong with one whose state alone looks well. @param {api.Allocation} alloc */
+export function ailment({ state, tasks, services }) {
+  if (state !== "ALLOCATION_STATE_RUNNING" && state !== "ALLOCATION_STATE_PENDING") return undefined;
+  // A restart that was asked for has no delay.
+  const delays = tasks.map(({ events }) => events.at(-1)?.restartDelay ?? "0s");
+  if (delays.some((delay) => delay !== "0s")) return "Restarting";
+  return services.some((it) => word(it.status) === "critical") ? "Unhealthy" : undefined;
 }
 
 /** @param {api.Allocation} alloc */
 export function allocationStatus(alloc) {
-  return isUnhealthy(alloc) ? mark("bad", "Unhealthy") : status(alloc.state);
+  const wrong = ailment(alloc);
+  return wrong ? mark("bad", wrong) : status(alloc.state);
 }
 
 /** @param {api.Job} job */

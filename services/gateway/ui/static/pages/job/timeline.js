@@ -8,7 +8,7 @@ import { clock, counted, moment, number, percent, short, span, sum, word } from 
 import { button, picker } from "../../parts/fields.js";
 import { empty, loaded, panel } from "../../parts/layout.js";
 import { allocationLink, link } from "../../parts/links.js";
-import { allocationStatus, isLive, isUnhealthy, mark, toneOf } from "../../parts/status.js";
+import { ailment, allocationStatus, isLive, mark, toneOf } from "../../parts/status.js";
 import { pager, skipped, table } from "../../parts/table.js";
 import { began, ended, story } from "./story.js";
 
@@ -165,7 +165,7 @@ function track({ attempts }, { from, to }) {
     if (!free) rows.push(row);
     const label = `v${alloc.jobVersion}${alloc.canary ? " canary" : ""} · ${alloc.nodeName}`;
     const title = `${short(alloc.id)}, ${label}: ${alloc.reason}\nFrom ${clock(start)}, for ${span(end - start)}`;
-    const tone = word(alloc.state) === "succeeded" ? "done" : isUnhealthy(alloc) ? "warn" : toneOf(alloc.state);
+    const tone = word(alloc.state) === "succeeded" ? "done" : ailment(alloc) ? "warn" : toneOf(alloc.state);
     const style = `left: ${at(start)}; width: ${percent(end - Math.max(start, from), to - from)}`;
     const marks = story([alloc])
       .filter((it) => it.kind !== "placed" && it.at >= from)
