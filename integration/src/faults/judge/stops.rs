@@ -18,6 +18,8 @@ pub(super) fn check_causes(case: &Case, diary: &Diary, found: &mut Findings) {
     for alloc in &case.listing.allocs {
         let (kind, signalled) = (alloc.kind(), signalled_at(case, alloc));
         if alloc.stopped_for(StopReason::Drained) {
+            // Its own node may have stopped it for being cut off, before the drain began and the cluster knew.
+            let signalled = signalled.filter(|_| kind != Kind::Fenced);
             let explains = |drain: &Drain| {
                 let from = if kind.is_batch() { drain.forced.then_some(drain.gentle_until) } else { Some(drain.began) };
                 let is_in_time = from.is_some_and(|from| signalled.is_none_or(|at| from <= at + TICK));
