@@ -1,5 +1,9 @@
 //! How a replica that starts comes to have a cluster.
 
+use std::fs::File;
+use std::path::Path;
+
+use anyhow::{Error, Result, anyhow};
 use drover_link::Backoff;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
@@ -8,6 +12,27 @@ use tonic::Code;
 
 use crate::cluster::Peer;
 use crate::replica::Replica;
+
+/// An empty file in the data directory. Without it, a replica that is restarted at once would take writes again.
+const DISPUTED: &str = "disputed";
+
+/// For a lone founder that turns out to be a member of an older cluster.
+pub fn give_up(directory: &Path) -> Error {
+    let marked = File::create(directory.join(DISPUTED)).and_then(|_| File::open(directory)?.sync_all());
+    marked.map_or_else(|error| Error::new(error).context(dispute(directory)), |()| dispute(directory))
+}
+
+pub fn check_undisputed(directory: &Path) -> Result<()> {
+    if directory.join(DISPUTED).try_exists()? { Err(dispute(directory)) } else { Ok(()) }
+}
+
+fn dispute(directory: &Path) -> Error {
+    anyhow!(
+        "this replica started empty and founded a cluster alone, and replicas of an older one have called it. To go back \
+         to theirs, empty {} and start it again while they run. To keep this one, stop them and delete {DISPUTED} there",
+        directory.display()
+    )
+}
 
 impl Replica {
     /// Founds the cluster, or starts its first election, as soon as that can succeed.

@@ -31,7 +31,7 @@ use crate::leader::{self, Leadership, not_leader};
 use crate::machine::{ChangeLog, Keeper, Machine};
 use crate::metrics::{self, Metrics};
 use crate::raft::{self, Franchise, LogStore, Network, Raft, Snapshots, StateMachine};
-use crate::{Args, api, blocking, upkeep};
+use crate::{Args, api, blocking, founding, upkeep};
 
 pub struct Replica {
     pub cluster: Cluster,
@@ -73,6 +73,7 @@ pub async fn serve(args: &Args, mut service: Service, raft_runtime: &Handle) -> 
     let max_requests = args.common.max_requests.get() as usize;
     let directory = DataDir::lock(&args.data_dir)?;
     cluster.claim(directory.path())?;
+    founding::check_undisputed(directory.path())?;
     let (args, path) = (args.clone(), directory.path().to_owned());
     let opening = Replica::open(args, cluster, path, service.registry.clone(), service.health.clone());
     let replica = Arc::new(raft_runtime.spawn(opening).await??);
@@ -93,11 +94,7 @@ pub async fn serve(args: &Args, mut service: Service, raft_runtime: &Handle) -> 
         let _stop = stopped.drop_guard_ref();
         let result = tokio::select! {
             error = replica.follow_roles() => Err(error),
-            () = franchise.disputed.cancelled() => Err(anyhow!(
-                "this replica started empty and founded a cluster alone, and replicas of an older one have now called it. \
-                 To go back to theirs, empty {} and start it again while they run. To keep this one, stop them",
-                directory.path().display()
-            )),
+            () = franchise.disputed.cancelled() => Err(founding::give_up(directory.path())),
             never = replica.chores() => match never {},
             () = shutdown.cancelled().then(|()| replica.hand_over()) => Ok(()),
         };

@@ -30,6 +30,8 @@ fn an_emptied_founder_rejoins_its_cluster_or_gives_up_one_that_it_founded_unawar
     added.iter_mut().for_each(|replica| replica.signal(Signal::CONT));
     let said = refusal(&mut founder);
     assert!(said.contains(&format!("To go back to theirs, empty {}", data.display())), "{said}");
+    let said = rig.try_start(&[], "state", &[&data_dir(&data)]).err().unwrap();
+    assert!(said.contains("To go back to theirs") && !said.contains("listening"), "{said}");
 
     fs::remove_dir_all(&data).unwrap();
     let mut founder = rig.start("state", &[&data_dir(&data), "--founding-delay=5s"]);
