@@ -156,7 +156,7 @@ impl<'a> Callers<'a> {
         self.gateways.insist::<Value>(&Ask::put(format!("/v1/job/{}/scale", Kind::Elastic.name()), &body)).map(drop)
     }
 
-    /// A drain with no deadline, which after a while is cancelled, or forced and then cancelled.
+    /// A drain that has no deadline for a while, or is forced, or both in turn. Then it is cancelled.
     fn drain(&self) -> Result<()> {
         let mut serving = Vec::<Alloc>::new();
         for kind in [Kind::Steady, Kind::Everywhere] {
@@ -170,9 +170,13 @@ impl<'a> Callers<'a> {
         let order = |body: Value| self.gateways.insist::<Value>(&Ask::put(format!("/v1/node/{node}/drain"), &body));
 
         let began = record::now();
-        order(json!({ "DrainSpec": {} }))?;
-        self.pause(1000..12_000);
-        let (gentle_until, forced) = (record::now(), fastrand::bool());
+        // Batch work is short, so only a drain that is forced from the start is likely to interrupt any.
+        let is_sudden = fastrand::u8(..3) == 0;
+        if !is_sudden {
+            order(json!({ "DrainSpec": {} }))?;
+            self.pause(1000..12_000);
+        }
+        let (gentle_until, forced) = (record::now(), is_sudden || fastrand::bool());
         if forced {
             order(json!({ "DrainSpec": { "Deadline": -1 } }))?;
         }
