@@ -56,6 +56,11 @@ impl Logs {
     pub async fn run(self) -> Result<Exit> {
         let session = self.target.connect().await?;
         let job = super::find(&session, &self.job).await?;
+        ensure!(
+            !job.periodic && !job.parameterized,
+            "job {0:?} runs only as its children: name one of those that `drover job status {0}` lists",
+            job.id
+        );
         let has_group = |name: &String| job.groups.iter().any(|group| group.name == *name);
         ensure!(self.group.iter().all(has_group), "job {:?} has no such group", job.id);
         let mut watch = Watch::<JobView>::new(&session, WatchJobRequest { namespace: job.namespace, job_id: job.id });
