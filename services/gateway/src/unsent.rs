@@ -1,7 +1,7 @@
 //! Bounds the memory of the answers that callers have yet to read.
 //!
 //! The large parts of answers are kept here, and handed to the connection in slices as it takes them. When there is no
-//! room, those that have gone unread for longest are dropped, and their responses are cut off.
+//! room, those that have gone unread for longest are dropped, and their responses fail if they are read again.
 
 use std::collections::BTreeMap;
 use std::pin::Pin;
@@ -26,7 +26,7 @@ const SLICE_BYTES: usize = 64 << 10;
 /// A read is refused rather than cut off an answer that has moved within this long.
 const STALL: Duration = Duration::from_secs(5);
 /// How the names of gRPC methods start that change nothing, and so can still be refused once they have an answer.
-const READS: [&str; 4] = ["Get", "List", "Parse", "Plan"];
+const READS: [&str; 5] = ["Get", "List", "Parse", "Plan", "Search"];
 
 pub struct Unsent {
     capacity: usize,
@@ -91,10 +91,16 @@ impl Unsent {
     }
 }
 
+/// Whether its path is `prefix`, a service, and a method that changes nothing.
+fn is_read_under(request: &Request, prefix: &str) -> bool {
+    let method = request.uri().path().strip_prefix(prefix).and_then(|path| path.split_once('/'));
+    method.is_some_and(|(_, name)| READS.iter().any(|verb| name.starts_with(verb)))
+}
+
 pub async fn bound(State(unsent): State<Arc<Unsent>>, request: Request, next: Next) -> Response {
-    let method = request.uri().path().strip_prefix("/drover.v1.").and_then(|path| path.split_once('/'));
-    let is_grpc_read = method.is_some_and(|(_, name)| READS.iter().any(|verb| name.starts_with(verb)));
-    let spared = if is_grpc_read || request.method() == Method::GET { STALL } else { Duration::ZERO };
+    let is_grpc_read = is_read_under(&request, "/drover.v1.");
+    let is_read = is_grpc_read || is_read_under(&request, "/ui/api/") || request.method() == Method::GET;
+    let spared = if is_read { STALL } else { Duration::ZERO };
     let (head, body) = next.run(request).await.into_parts();
     if body.size_hint().upper().is_some_and(|most| most <= SLICE_BYTES as u64) {
         return Response::from_parts(head, body);

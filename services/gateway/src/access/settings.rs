@@ -53,11 +53,10 @@ pub fn guard(mut router: Router, gateway: &Arc<Gateway>, hosts: Option<Hosts>) -
     }
     // Around that, since a token is for the region that does the work to judge.
     router = router.layer(from_fn_with_state(gateway.clone(), regions::forward));
-    router = crate::ui::add(router);
-    if let Some(hosts) = hosts {
-        router = router.layer(from_fn_with_state(Arc::new(hosts), rebinding::refuse));
-    }
-    router
+    let Some(hosts) = hosts else { return crate::ui::add(router) };
+    // On both sides of the UI's bridge, since only the inner one sees which call is made.
+    let refuse = from_fn_with_state(Arc::new(hosts), rebinding::refuse);
+    crate::ui::add(router.layer(refuse.clone())).layer(refuse)
 }
 
 #[cfg(test)]

@@ -143,7 +143,7 @@ impl Api {
             return self.answer(query, stale, into_answer).await;
         }
         let excerpt = self.0.read(query, ops::at_once(stale)).await?;
-        Ok(Response::new(ops::translate_aside(excerpt, into_answer).await?))
+        Ok(Response::new(ops::translate_filtered(excerpt, into_answer).await?))
     }
 }
 

@@ -92,7 +92,7 @@ pub async fn delete_evaluations(mut call: Call) -> Result<Response> {
             let all = call.gateway.read(evaluations_asked_for(&call)?, ops::at_once(false)).await?;
             let chosen =
                 move |all: &Excerpt| Ok(sift(all.evals.iter(), Some(&filter))?.iter().map(|it| it.id).collect());
-            ops::translate_aside(all, chosen).await?
+            ops::translate_filtered(all, chosen).await?
         }
         _ => return Err(Error::invalid("name the evaluations by either EvalIDs or Filter")),
     };

@@ -118,7 +118,7 @@ impl Call {
         let (index, is_filtered) = (excerpt.index, self.selection.filter.is_some());
         let render = move |excerpt: &Excerpt| render(&self, excerpt);
         let answer = if is_filtered {
-            ops::translate_aside(excerpt, render).await
+            ops::translate_filtered(excerpt, render).await
         } else {
             ops::translate(excerpt, render).await
         };

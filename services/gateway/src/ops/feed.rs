@@ -20,18 +20,21 @@ const MAX_STREAMS: usize = 4096;
 const MAX_LAG: Duration = Duration::from_secs(1);
 /// Longer, since a reset can only be begun again.
 const MAX_LAG_IN_RESET: Duration = Duration::from_secs(10);
+/// Each can hold a stream's window for that long, and together they must leave the connection's room for the others.
+const MAX_RESETS: usize = 16;
 /// Streams that are handed an item before other requests have had the runtime again.
 const MAX_SERVED_AT_ONCE: usize = 8;
 
 pub struct Feeds {
     places: Arc<Semaphore>,
+    resets: Semaphore,
     serving: Semaphore,
 }
 
 impl Feeds {
     pub fn new(max_requests: usize) -> Self {
         let places = Arc::new(Semaphore::new(MAX_STREAMS.min(max_requests.div_ceil(4))));
-        Self { places, serving: Semaphore::new(MAX_SERVED_AT_ONCE) }
+        Self { places, resets: Semaphore::new(MAX_RESETS), serving: Semaphore::new(MAX_SERVED_AT_ONCE) }
     }
 }
 
@@ -49,9 +52,13 @@ impl Gateway {
         Ok(stream::poll_fn(move |context| received.poll_recv(context)).boxed())
     }
 
-    /// As [`Gateway::read_unchecked`]. It takes no turn, which a stream that is not read would never give back.
+    /// As [`Gateway::read_unchecked`]. A stream that is not read would never give back a turn, nor take its answer off
+    /// the connection. So this takes no turn, and is finished by a task of its own.
     pub(super) async fn read_for_stream(&self, query: Query) -> Result<Excerpt> {
-        self.unless_shut_down(async { Ok(self.stream_link.read(query, at_once(false)).await?) }).await
+        let link = self.link.clone();
+        let read = tokio::spawn(async move { link.read(query, at_once(false)).await });
+        self.unless_shut_down(async { Ok(read.await.map_err(|error| Kind::Internal.because(error.to_string()))??) })
+            .await
     }
 
     async fn pump(
@@ -61,16 +68,24 @@ impl Gateway {
         items: &mpsc::Sender<FeedItem>,
         _place: OwnedSemaphorePermit,
     ) -> Option<()> {
-        let mut source = self.stream_link.follow(feed, after);
+        let (mut source, mut resetting) = (self.stream_link.follow(feed, after), None);
         loop {
             let room = match timeout(if after.is_some() { MAX_LAG } else { MAX_LAG_IN_RESET }, items.reserve()).await {
                 Ok(room) => room.ok()?,
                 Err(_) => {
                     // This one does not call the leader until it is read.
-                    source = self.stream_link.follow(feed, after);
+                    (source, resetting) = (self.stream_link.follow(feed, after), None);
                     items.reserve().await.ok()?
                 }
             };
+            if after.is_some() || feed != Feed::Events {
+                resetting = None;
+            } else if resetting.is_none() {
+                if self.feeds.resets.available_permits() == 0 {
+                    source = self.stream_link.follow(feed, after);
+                }
+                resetting = self.feeds.resets.acquire().await.ok();
+            }
             let item = source.next().await?;
             after = match item {
                 FeedItem::Reset(_) | FeedItem::Records(_) => None,

@@ -39,7 +39,9 @@ impl Gateway {
         self.admit(|| job.need()).await?;
         let pools = self.read_unchecked(Query::NodePools { prefix: job.pool().into() }, at_once(false)).await?;
         crate::view::only_pool(&pools, job.pool())?;
+        let turn = self.turns.previews.take().await?;
         let mut preview = self.link.preview(&job).await?;
+        drop(turn);
         for group in &mut preview.groups {
             group.victims.retain(|victim| self.require(&Need::within(Some(&victim.job.namespace), ReadJob)).is_ok());
         }

@@ -54,7 +54,7 @@ pub use self::search::{Context, Match, Search};
 use self::source::Readers;
 pub use self::source::{Inputs, Source, Verdict, is_quick_json};
 pub use self::tokens::{chosen_secret, token_id};
-pub use self::translation::{off_the_runtime, translate, translate_aside};
+pub use self::translation::{off_the_runtime, translate, translate_filtered};
 use self::tunnel::Tunnels;
 use self::turns::Turns;
 use crate::error::{Error, Kind, Result};

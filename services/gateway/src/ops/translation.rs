@@ -2,7 +2,7 @@
 
 use drover_model::Excerpt;
 
-use super::turns::RENDERERS;
+use super::turns::{FILTERS, RENDERERS};
 use crate::error::{Kind, Result};
 
 /// An excerpt with more records than this is translated on another thread, so that other requests need not wait.
@@ -29,8 +29,16 @@ pub async fn translate<T: Send + 'static>(
     translate_aside(excerpt, into_answer).await
 }
 
-/// For work that is long however few the records are, as a filter's can be.
-pub async fn translate_aside<T: Send + 'static>(
+/// For work with a filter, which can be long however few the records are.
+pub async fn translate_filtered<T: Send + 'static>(
+    excerpt: Excerpt,
+    into_answer: impl FnOnce(&Excerpt) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let turn = FILTERS.take().await?;
+    translate_aside(excerpt, move |excerpt| (into_answer(excerpt), turn).0).await
+}
+
+async fn translate_aside<T: Send + 'static>(
     excerpt: Excerpt,
     into_answer: impl FnOnce(&Excerpt) -> Result<T> + Send + 'static,
 ) -> Result<T> {

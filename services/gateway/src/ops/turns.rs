@@ -12,17 +12,22 @@ use crate::error::{Kind, Result};
 /// Few enough for the leader to get through them before any has waited so long that its outcome is unknown.
 const MAX_CHANGES: usize = 4096;
 /// By [`Size`].
-const MAX_READS: [usize; 3] = [1024, 16, 4];
+const MAX_READS: [usize; 4] = [1024, 16, 4, 2];
+/// Each takes the leader's one thread for as long as a plan would.
+const MAX_PREVIEWS: usize = 2;
 const MAX_WAITING: usize = 8192;
 const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Threads that make answers of large excerpts.
 pub(super) static RENDERERS: Semaphore = Semaphore::const_new(4);
+/// A filter can keep its thread for long, so filters get only half of them.
+pub(super) static FILTERS: Line = Line::new(2);
 
 pub struct Turns {
     pub changes: Line,
+    pub previews: Line,
     /// Stale reads have lines of their own, since the others keep their turns while there is no leader.
-    reads: [[Line; 3]; 2],
+    reads: [[Line; 4]; 2],
     /// For blocking reads, which must leave room for requests that end.
     watchers: Semaphore,
 }
@@ -38,12 +43,15 @@ enum Size {
     Record,
     Job,
     Cluster,
+    /// The answer is a page, but the leader goes through every record for it, and for one caller at a time.
+    Scan,
 }
 
 impl Turns {
     pub fn new(max_requests: usize) -> Self {
         Self {
             changes: Line::new(MAX_CHANGES),
+            previews: Line::new(MAX_PREVIEWS),
             reads: [(); 2].map(|()| MAX_READS.map(Line::new)),
             watchers: Semaphore::new(max_requests.div_ceil(2)),
         }
@@ -56,8 +64,8 @@ impl Turns {
 }
 
 impl Line {
-    fn new(turns: usize) -> Self {
-        Self { turns: Semaphore::new(turns), places: Semaphore::new(MAX_WAITING) }
+    const fn new(turns: usize) -> Self {
+        Self { turns: Semaphore::const_new(turns), places: Semaphore::const_new(MAX_WAITING) }
     }
 
     pub async fn take(&self) -> Result<SemaphorePermit<'_>> {
@@ -86,7 +94,7 @@ impl Gateway {
             }
             _ => line.take().await?,
         };
-        if size != Size::Record {
+        if matches!(size, Size::Job | Size::Cluster) {
             // No more is fetched than can be turned into answers.
             drop(RENDERERS.acquire().await);
         }
@@ -123,6 +131,7 @@ fn weigh(query: &Query) -> (Size, Option<Query>) {
         Query::Eval { with_allocs: true, .. } | Query::Deployment { with_allocs: true, .. } => {
             return (Size::Job, None);
         }
+        Query::Scan(_) => return (Size::Scan, None),
         _ => return (Size::Record, None),
     };
     (size, Some(signal))

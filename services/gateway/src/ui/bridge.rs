@@ -6,7 +6,7 @@ use std::convert::Infallible;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use axum::body::Body;
+use axum::body::{Body, HttpBody};
 use axum::extract::{Path, Request, State};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Router};
@@ -18,6 +18,7 @@ use http::header::{CACHE_CONTROL, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use http::uri::PathAndQuery;
 use prost::Message;
 use prost_reflect::{DescriptorPool, DynamicMessage, MessageDescriptor, MethodDescriptor, SerializeOptions};
+use tokio::sync::Semaphore;
 use tonic::Status;
 use tonic::client::Grpc;
 use tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
@@ -29,8 +30,11 @@ use crate::ops::off_the_runtime;
 
 /// It is parsed before any token has been looked at.
 const MAX_BODY_BYTES: usize = 1 << 20;
+/// For the same reason, few bodies above this size are taken at once. Only a pasted job or a variable is so large.
+const SMALL_BODY_BYTES: u64 = 16 << 10;
+static LARGE_BODIES: Semaphore = Semaphore::const_new(8);
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
-const PASSED_ON: [&str; 2] = ["authorization", "drover-region"];
+const PASSED_ON: [&str; 3] = ["authorization", "drover-region", "host"];
 /// No form can send this type, and no script of another site may without the gateway's leave, which it never gives.
 const JSON: &str = "application/json";
 
@@ -48,6 +52,9 @@ pub async fn call(
 
 async fn answer(api: Router, service: &str, name: &str, request: Request) -> Result<Response> {
     let (head, body) = request.into_parts();
+    let is_large = body.size_hint().upper().is_none_or(|most| most > SMALL_BODY_BYTES);
+    let busy = |_| Kind::Busy.because("too many large requests are open; try again later");
+    let place = is_large.then(|| LARGE_BODIES.try_acquire()).transpose().map_err(busy)?;
     let json = read_body(body, MAX_BODY_BYTES, BODY_TIMEOUT).await?;
     if head.headers.get(CONTENT_TYPE).is_none_or(|kind| kind != JSON) {
         return Err(Error::invalid(format!("the content type must be {JSON}")));
@@ -55,7 +62,7 @@ async fn answer(api: Router, service: &str, name: &str, request: Request) -> Res
     let method = find(service, name).ok_or_else(|| Error::not_found(format_args!("call {service}/{name}")))?;
     let path = PathAndQuery::try_from(format!("/drover.v1.{service}/{name}")).map_err(internal)?;
     let (input, output) = (method.input(), method.output());
-    let message = off_the_runtime(Box::new(move || from_json(input, &json))).await??;
+    let message = off_the_runtime(Box::new(move || (from_json(input, &json), place).0)).await??;
     let passed = head.headers.iter().filter(|(name, _)| PASSED_ON.contains(&name.as_str()));
     let metadata = MetadataMap::from_headers(HeaderMap::from_iter(passed.map(|(k, v)| (k.clone(), v.clone()))));
     let request = tonic::Request::from_parts(metadata, head.extensions, message);
