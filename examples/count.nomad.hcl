@@ -2,6 +2,7 @@
 #
 #   drover job run examples/count.nomad.hcl
 #   drover job dispatch -wait -meta unit=words count LICENSE
+#   drover job logs CHILD    # the ID that the dispatch printed
 
 job "count" {
   type = "batch"
