@@ -84,7 +84,7 @@ async fn identify(bearers: Arc<Bearers>, headers: &HeaderMap) -> Result<Caller> 
     Ok(Caller { bearers, digest, standing, was_checked: AtomicBool::new(false) })
 }
 
-fn is_grpc(headers: &HeaderMap) -> bool {
+pub fn is_grpc(headers: &HeaderMap) -> bool {
     headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc"))
 }
 

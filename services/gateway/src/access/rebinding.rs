@@ -13,9 +13,10 @@ use axum::response::{IntoResponse, Response};
 use http::HeaderMap;
 use http::header::HOST;
 use http::uri::Authority;
+use tonic::Status;
 
 use super::denied;
-use super::layer::{BOOTSTRAP, has_token};
+use super::layer::{BOOTSTRAP, has_token, is_grpc};
 
 pub struct Hosts {
     /// Each may have a port.
@@ -27,7 +28,8 @@ pub async fn refuse(State(hosts): State<Arc<Hosts>>, request: Request, next: Nex
     let headers = request.headers();
     match headers.get(HOST).map(|host| String::from_utf8_lossy(host.as_bytes())) {
         Some(host) if !(hosts.allow(&host) || hosts.will_check_token(request.uri().path(), headers)) => {
-            denied(format_args!("this gateway answers to {host:?} only if --allow-host names it")).into_response()
+            let error = denied(format_args!("this gateway answers to {host:?} only if --allow-host names it"));
+            if is_grpc(headers) { Status::from(error).into_http() } else { error.into_response() }
         }
         _ => next.run(request).await,
     }
