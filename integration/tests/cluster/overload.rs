@@ -7,8 +7,8 @@ use drover_integration::harness::{Api, Cluster, PATIENCE, text, until, until_equ
 use drover_integration::scale::{Case, Size};
 use drover_model::codec::Wire;
 use drover_model::{Query, Role};
-use drover_proto::internal::ReadRequest;
 use drover_proto::internal::state_service_client::StateServiceClient;
+use drover_proto::internal::{Feed, ReadRequest, SubscribeRequest};
 use drover_proto::v1::event_service_client::EventServiceClient;
 use drover_proto::v1::{StreamEventsRequest, event};
 use futures_util::StreamExt;
@@ -74,6 +74,21 @@ fn a_replica_keeps_half_of_its_room_from_gateways_watchers() {
     let refusal = cluster.api.block_on(watches.next()).unwrap().unwrap_err();
     assert_eq!(refusal.message(), "too many reads are waiting for a change");
     cluster.api.put("/v1/namespace/a", &json!({}));
+}
+
+#[test]
+fn users_streams_leave_room_for_a_schedulers() {
+    let cluster = crate::cluster().nodes(0).start();
+    // Several, since what no stream reads adds up on a connection.
+    let connections = Vec::from_iter((0..32).map(|_| StateServiceClient::new(cluster.api_of("state-1").channel())));
+    let open = |number: usize, feed: Feed| {
+        let request = drover_serve::call(Role::Gateway, SubscribeRequest { feed: feed.into(), after: None });
+        let mut state = connections[number % connections.len()].clone();
+        cluster.api.block_on(state.subscribe(request)).map_err(|status| status.code())
+    };
+    let _streams = Vec::from_iter((0..4096).map(|number| open(number, Feed::Recent).unwrap()));
+    assert_eq!(open(0, Feed::Recent).unwrap_err(), tonic::Code::ResourceExhausted);
+    open(0, Feed::Planning).unwrap();
 }
 
 /// Together they are sent more than the window of a connection to the leader.

@@ -1,9 +1,10 @@
 //! Tries the rows of docs/limits.md, at the limit and past it, on a cluster whose processes have a cap on memory.
 
+mod bulk;
 mod nodes;
 mod records;
 mod requests;
-mod slow;
+mod waits;
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -53,9 +54,13 @@ fn limits_on_records_hold() {
 }
 
 #[test]
-#[ignore = "it takes six minutes"]
-fn limits_that_take_long_to_reach_hold() {
-    confined(|| run(slow::TRIALS, 1));
+fn limits_on_bulk_hold() {
+    confined(|| run(bulk::TRIALS, 1));
+}
+
+#[test]
+fn limits_on_time_hold() {
+    confined(|| std::thread::scope(|scope| waits::LANES.into_iter().for_each(|lane| _ = scope.spawn(|| run(lane, 1)))));
 }
 
 #[test]
@@ -69,7 +74,7 @@ fn every_row_has_a_trial_or_says_why_not() {
     let page = fs::read_to_string(root.join("docs/limits.md")).unwrap();
     let cells = page.lines().filter_map(|line| Some(line.strip_prefix("| ")?.split_once(" | ")?.0));
     let rows = BTreeSet::from_iter(cells.filter(|cell| !["What", "---"].contains(cell)));
-    let here = [requests::TRIALS, records::TRIALS, nodes::TRIALS, slow::TRIALS].concat();
+    let here = [requests::TRIALS, records::TRIALS, nodes::TRIALS, bulk::TRIALS, &waits::LANES.concat()].concat();
     let mut covered = BTreeSet::from_iter(here.iter().map(|(row, _)| *row));
     for (row, how) in ELSEWHERE.lines().map(|line| line.split_once(" => ").unwrap()) {
         assert!(covered.insert(row), "{row:?} is there twice");

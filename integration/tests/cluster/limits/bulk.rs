@@ -1,15 +1,11 @@
-//! Limits that take a long wait, or a great many records, to reach.
+//! Limits that take a great many records, requests or bytes to reach.
 
 use std::fs;
-use std::io::{Read, Write};
-use std::net::TcpStream;
-use std::time::Duration;
+use std::io::Write;
 
-use drover_integration::harness::{Cluster, PATIENCE, text, until, until_equal};
+use drover_integration::harness::{PATIENCE, text, until, until_equal};
 use drover_model::access::{AccessCommand, Digest, TokenKind};
-use drover_model::{Contents, Items, OperatorCommand, Role, VariableKey};
-use drover_proto::internal::state_service_client::StateServiceClient;
-use drover_proto::internal::{Feed, SubscribeRequest};
+use drover_model::{Contents, Items, OperatorCommand, VariableKey};
 use serde_json::json;
 
 use super::nodes::start;
@@ -17,34 +13,6 @@ use super::records::{policy, taken, unlike_groups};
 use super::{Trial, edge_of};
 
 pub const TRIALS: &[Trial] = &[
-    ("The wait for a leader", |cluster| {
-        let answer = while_frozen(cluster, "state-1", || cluster.api.send("GET", "/v1/jobs", ""));
-        assert_eq!(answer.status, 503);
-    }),
-    ("Time for history to answer; to catch up before it does", |cluster| {
-        let outcome = while_frozen(cluster, "history-1", || cluster.cli().run(&["history", "jobs"]));
-        outcome.exited(1).said("history");
-    }),
-    ("The wait for a gateway's first answer", |cluster| {
-        let outcome = while_frozen(cluster, "gateway-1", || cluster.cli().run(&["job", "status"]));
-        outcome.exited(1);
-    }),
-    ("Time for a body to arrive", |cluster| {
-        let answer = cluster.api.send_bytes("PUT /v1/jobs HTTP/1.1\r\ncontent-length: 9", b"{", PATIENCE * 2);
-        assert_eq!(answer.unwrap().0, 400);
-    }),
-    ("Time for HTTP/1 headers to arrive", |cluster| {
-        // One that has said nothing at all, and one that has begun.
-        let sockets = [&b""[..], b"GET /v1/jobs HTTP/1.1\r\n"].map(|sent| {
-            let mut socket = cluster.api.open_socket();
-            socket.write_all(sent).unwrap();
-            socket.set_read_timeout(Some(Duration::from_secs(180))).unwrap();
-            socket
-        });
-        for mut socket in sockets {
-            socket.read_to_end(&mut Vec::new()).unwrap();
-        }
-    }),
     ("A snapshot to restore", |cluster| {
         let head = format!("PUT /v1/operator/snapshot HTTP/1.1\r\ncontent-length: {}", (256 << 20) + 1);
         assert_eq!(cluster.api.send_bytes(&head, b"", PATIENCE).unwrap().0, 413);
@@ -116,38 +84,4 @@ pub const TRIALS: &[Trial] = &[
         running.iter_mut().for_each(|command| command.until_said("in"));
         cli.run(&["alloc", "exec", &alloc, "true"]).said("64 commands are running");
     }),
-    ("The wait for usage in `alloc status` and `node status`", |cluster| {
-        let outcome = while_frozen(cluster, "node-1", || cluster.cli().run(&["node", "status", "node-1"]));
-        outcome.exited(0).said("unknown");
-    }),
-    ("Time for the node to dial", |cluster| {
-        let answer = while_frozen(cluster, "node-1", || cluster.api.send("GET", "/v1/client/stats?node_id=node-1", ""));
-        assert_eq!(answer.status, 503, "{answer:?}");
-    }),
-    ("Time for a TLS handshake", |_| {
-        let secure = crate::cluster().nodes(0).tls().start();
-        let mut socket = TcpStream::connect(("127.0.0.1", secure.ports().first())).unwrap();
-        socket.set_read_timeout(Some(PATIENCE)).unwrap();
-        socket.read_to_end(&mut Vec::new()).unwrap();
-    }),
-    ("Change streams on the leader: of brokers and schedulers; of event streams", |cluster| {
-        let state = StateServiceClient::new(cluster.api_of("state-1").channel());
-        let open = async |feed: Feed| {
-            let request = drover_serve::call(Role::Gateway, SubscribeRequest { feed: feed.into(), after: None });
-            state.clone().subscribe(request).await.map_err(|status| status.code())
-        };
-        // So that each has little to replay.
-        taken(cluster, 100, |_| OperatorCommand::Note(drover_model::Upkeep::Restored(Default::default())));
-        let streams = Vec::from_iter((0..4096).map(|_| cluster.api.block_on(open(Feed::Recent)).unwrap()));
-        assert_eq!(cluster.api.block_on(open(Feed::Recent)).unwrap_err(), tonic::Code::ResourceExhausted);
-        cluster.api.block_on(open(Feed::Planning)).unwrap();
-        drop(streams);
-    }),
 ];
-
-fn while_frozen<T>(cluster: &Cluster, process: &str, work: impl FnOnce() -> T) -> T {
-    cluster.freeze(process);
-    let outcome = work();
-    cluster.thaw(process);
-    outcome
-}
