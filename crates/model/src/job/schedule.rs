@@ -46,7 +46,13 @@ impl Schedule {
     fn first_from(&self, cron: &Cron, mut from: jiff::Timestamp) -> Option<jiff::Timestamp> {
         loop {
             let offset = self.zone.to_offset(from);
-            let tick = offset.to_timestamp(cron.find_next_occurrence(&offset.to_datetime(from), true).ok()?).ok()?;
+            let Ok(found) = cron.find_next_occurrence(&offset.to_datetime(from), true) else {
+                // A clock change may yet repeat the schedule's last time.
+                let change = self.zone.following(from).next()?.timestamp();
+                from = Some(change).filter(|&change| change.duration_since(from) <= MARGIN)?;
+                continue;
+            };
+            let tick = offset.to_timestamp(found).ok()?;
             match self.zone.following(from).next() {
                 // No clock change between can bring a distant tick much nearer, and searching after each would take long.
                 Some(change) if from.checked_add(MARGIN).ok()? < change.timestamp() && change.timestamp() <= tick => {
@@ -61,7 +67,11 @@ impl Schedule {
     fn last_until(&self, cron: &Cron, mut until: jiff::Timestamp) -> Option<jiff::Timestamp> {
         loop {
             let offset = self.zone.to_offset(until);
-            let found = cron.find_previous_occurrence(&offset.to_datetime(until), true).ok()?;
+            let Ok(found) = cron.find_previous_occurrence(&offset.to_datetime(until), true) else {
+                let change = self.zone.preceding(until.checked_add(ONE_SECOND).ok()?).next()?.timestamp();
+                until = change.checked_sub(ONE_SECOND).ok().filter(|&before| until.duration_since(before) <= MARGIN)?;
+                continue;
+            };
             let tick = offset.to_timestamp(found).ok()?;
             match self.zone.preceding(until.checked_add(ONE_SECOND).ok()?).next() {
                 Some(change) if until.checked_sub(MARGIN).ok()? > change.timestamp() && change.timestamp() > tick => {
