@@ -159,7 +159,7 @@ mod tests {
         let lookup = |name: &str| environment.iter().find(|(key, _)| *key == name).map(|(_, value)| value.into());
         let arguments = apply(&Program::command(), arguments, lookup)
             .map_err(|error| error.to_string().replace(path.to_str().unwrap(), "FILE"))?;
-        let Program::Client(client) = Program::try_parse_from(arguments).unwrap();
+        let Program::Client(client) = Program::try_parse_from(arguments).map_err(|error| error.to_string())?;
         Ok(client)
     }
 
