@@ -70,6 +70,10 @@ pub struct Error {
 }
 
 impl Error {
+    pub fn internal(cause: impl ToString) -> Self {
+        Kind::Internal.because(cause.to_string())
+    }
+
     pub fn invalid(message: impl Into<String>) -> Self {
         Kind::Invalid.because(message)
     }

@@ -11,7 +11,7 @@ use prometheus::{TEXT_FORMAT, TextEncoder};
 use serde_json::{Value, json};
 
 use super::call::Call;
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Result};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -63,7 +63,7 @@ pub async fn metrics(call: Call) -> Result<Response> {
         "" | "json" => call.json(&summary(&families)),
         "prometheus" => {
             let text = TextEncoder::new().encode_to_string(&families);
-            let text = text.map_err(|error| Kind::Internal.because(error.to_string()))?;
+            let text = text.map_err(Error::internal)?;
             Ok(([(CONTENT_TYPE, TEXT_FORMAT)], text).into_response())
         }
         other => Err(Error::invalid(format!("format must be json or prometheus, not {other:?}"))),

@@ -126,7 +126,7 @@ impl Call {
     }
 
     pub fn json(&self, value: &impl Serialize) -> Result<Response> {
-        self.respond(serde_json::to_vec(value)).map_err(|error| Kind::Internal.because(error.to_string()))
+        self.respond(serde_json::to_vec(value)).map_err(Error::internal)
     }
 
     /// The answer to a change that was stored at `index`.

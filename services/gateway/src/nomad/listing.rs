@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 use super::call::Call;
 use super::params::Params;
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Result};
 use crate::filter::Filter;
 
 const NEXT_TOKEN: HeaderName = HeaderName::from_static("x-nomad-nexttoken");
@@ -173,7 +173,7 @@ impl Call {
         let (page, next) = self.selection.page(all.into_iter().collect())?;
         let mut response = render(page)?;
         if let Some(next) = next {
-            let next = HeaderValue::try_from(next).map_err(|error| Kind::Internal.because(error.to_string()))?;
+            let next = HeaderValue::try_from(next).map_err(Error::internal)?;
             response.headers_mut().insert(NEXT_TOKEN, next);
         }
         Ok(response)

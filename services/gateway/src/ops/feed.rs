@@ -14,7 +14,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::time::timeout;
 
 use super::{Gateway, at_once};
-use crate::error::{Kind, Result};
+use crate::error::{Error, Kind, Result};
 
 const MAX_STREAMS: usize = 4096;
 const MAX_LAG: Duration = Duration::from_secs(1);
@@ -57,8 +57,7 @@ impl Gateway {
     pub(super) async fn read_for_stream(&self, query: Query) -> Result<Excerpt> {
         let link = self.link.clone();
         let read = tokio::spawn(async move { link.read(query, at_once(false)).await });
-        self.unless_shut_down(async { Ok(read.await.map_err(|error| Kind::Internal.because(error.to_string()))??) })
-            .await
+        self.unless_shut_down(async { Ok(read.await.map_err(Error::internal)??) }).await
     }
 
     async fn pump(

@@ -3,7 +3,7 @@
 use drover_model::Excerpt;
 
 use super::turns::{FILTERS, RENDERERS};
-use crate::error::{Kind, Result};
+use crate::error::{Error, Result};
 
 /// An excerpt with more records than this is translated on another thread, so that other requests need not wait.
 const MAX_RECORDS_INLINE: usize = 500;
@@ -48,5 +48,5 @@ async fn translate_aside<T: Send + 'static>(
 }
 
 pub async fn off_the_runtime<T: Send + 'static>(work: Box<dyn FnOnce() -> T + Send>) -> Result<T> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| Kind::Internal.because(error.to_string()))
+    tokio::task::spawn_blocking(work).await.map_err(Error::internal)
 }

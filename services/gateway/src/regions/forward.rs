@@ -119,7 +119,7 @@ fn unknown(gateway: &Gateway, name: &str) -> Error {
 
 async fn send(gateway: &Gateway, region: &Region, mut request: Request) -> Result<Response> {
     let silent = |why: String| Kind::Unavailable.because(format!("region {:?} does not answer: {why}", region.name));
-    let text = |text: &str| HeaderValue::from_str(text).map_err(|error| Kind::Internal.because(error.to_string()));
+    let text = |text: &str| HeaderValue::from_str(text).map_err(Error::internal);
     let way = gateway.ways.choose(region).await.map_err(silent)?;
 
     let is_upgrade = request.headers().contains_key(UPGRADE);

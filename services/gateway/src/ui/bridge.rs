@@ -60,7 +60,7 @@ async fn answer(api: Router, service: &str, name: &str, request: Request) -> Res
         return Err(Error::invalid(format!("the content type must be {JSON}")));
     }
     let method = find(service, name).ok_or_else(|| Error::not_found(format_args!("call {service}/{name}")))?;
-    let path = PathAndQuery::try_from(format!("/drover.v1.{service}/{name}")).map_err(internal)?;
+    let path = PathAndQuery::try_from(format!("/drover.v1.{service}/{name}")).map_err(Error::internal)?;
     let (input, output) = (method.input(), method.output());
     let message = off_the_runtime(Box::new(move || (from_json(input, &json), place).0)).await??;
     let passed = head.headers.iter().filter(|(name, _)| PASSED_ON.contains(&name.as_str()));
@@ -95,8 +95,8 @@ async fn to_json(kind: MessageDescriptor, message: Bytes) -> Result<Vec<u8>> {
     let convert = move || -> Result<Vec<u8>> {
         let options = SerializeOptions::new().skip_default_fields(false).stringify_64_bit_integers(false);
         let mut writer = serde_json::Serializer::new(Vec::new());
-        let message = DynamicMessage::decode(kind, message).map_err(internal)?;
-        message.serialize_with_options(&mut writer, &options).map_err(internal)?;
+        let message = DynamicMessage::decode(kind, message).map_err(Error::internal)?;
+        message.serialize_with_options(&mut writer, &options).map_err(Error::internal)?;
         Ok(writer.into_inner())
     };
     off_the_runtime(Box::new(convert)).await?
@@ -109,10 +109,6 @@ async fn line(kind: MessageDescriptor, message: Result<Bytes, Status>) -> Result
     });
     line.push(b'\n');
     Ok(line)
-}
-
-fn internal(error: impl ToString) -> Error {
-    Kind::Internal.because(error.to_string())
 }
 
 /// Leaves messages as their bytes, so that they can be translated away from the runtime.
