@@ -172,5 +172,5 @@ fn write_durably(directory: &Path, path: &Path, text: &str) -> io::Result<()> {
     file.write_all(text.as_bytes())?;
     file.as_file().sync_all()?;
     file.persist(path)?;
-    std::fs::File::open(directory)?.sync_all()
+    crate::sync_directory(directory)
 }

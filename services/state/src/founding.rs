@@ -18,7 +18,7 @@ const DISPUTED: &str = "disputed";
 
 /// For a lone founder that turns out to be a member of an older cluster.
 pub fn give_up(directory: &Path) -> Error {
-    let marked = File::create(directory.join(DISPUTED)).and_then(|_| File::open(directory)?.sync_all());
+    let marked = File::create(directory.join(DISPUTED)).and_then(|_| crate::sync_directory(directory));
     marked.map_or_else(|error| Error::new(error).context(dispute(directory)), |()| dispute(directory))
 }
 

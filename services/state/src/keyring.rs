@@ -44,7 +44,7 @@ pub fn add_key(path: &Path) -> Result<KeyId> {
         // Half a line, left by a full disk, would keep every key from being read.
         file.write_all(line.as_bytes()).inspect_err(|_| _ = file.set_len(before.len() as u64))?;
         file.sync_all()?;
-        fs::File::open(std::path::absolute(path)?.parent().unwrap_or(path))?.sync_all()
+        crate::sync_directory(std::path::absolute(path)?.parent().unwrap_or(path))
     };
     write().with_context(|| format!("can't write the keyring {}", path.display()))?;
     Ok(id)

@@ -57,6 +57,11 @@ async fn in_background<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'sta
     blocking(move || std::thread::spawn(yielding).join().expect("background work does not panic")).await
 }
 
+/// Makes durable which files it has.
+fn sync_directory(directory: &std::path::Path) -> io::Result<()> {
+    std::fs::File::open(directory)?.sync_all()
+}
+
 fn too_new(what: &str, format: u32, known: u32) -> io::Error {
     let message = format!("{what} has format {format}, and this Drover reads up to {known}: upgrade this replica");
     io::Error::new(io::ErrorKind::Unsupported, message)

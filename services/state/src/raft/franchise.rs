@@ -66,7 +66,7 @@ impl Franchise {
     pub fn open(directory: &Path, cluster: &Cluster, log: LogStore, network: Network, args: &Args) -> io::Result<Self> {
         let marker = directory.join(MARKER);
         if log.last_index().is_none() && log.term() == 0 {
-            let marked = File::create(&marker).and_then(|_| File::open(directory)?.sync_all());
+            let marked = File::create(&marker).and_then(|_| crate::sync_directory(directory));
             marked.map_err(|error| unwritable(&marker, error))?;
         }
         let granted = CancellationToken::new();
@@ -200,6 +200,6 @@ impl Franchise {
 fn remove_marker(directory: &Path) -> io::Result<()> {
     match std::fs::remove_file(directory.join(MARKER)) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
-        _ => File::open(directory)?.sync_all(),
+        _ => crate::sync_directory(directory),
     }
 }

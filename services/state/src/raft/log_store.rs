@@ -1,7 +1,7 @@
 //! The Raft log and the vote, on disk.
 
 use std::fmt::Debug;
-use std::fs::{DirBuilder, File};
+use std::fs::DirBuilder;
 use std::io;
 use std::ops::{Bound, RangeBounds};
 use std::os::unix::fs::DirBuilderExt;
@@ -62,7 +62,7 @@ impl LogStore {
             opened.map_err(|error| log_recovery::find_damage(&directory).unwrap_or_else(|| unwritable(error)))?;
         // Raft takes what it finds for durable, and acknowledges it. A process that was killed may not have synced it.
         log.flush(true, None).and_then(|()| log.wait_worker_idle()).map_err(unwritable)?;
-        [&directory, data_dir].into_iter().try_for_each(|it| File::open(it)?.sync_all()).map_err(unwritable)?;
+        [&directory, data_dir].into_iter().try_for_each(crate::sync_directory).map_err(unwritable)?;
 
         let (log, (to_sync, waiting)) = (Arc::new(Mutex::new(log)), mpsc::channel(MAX_WAITING_FOR_SYNC));
         tokio::spawn(share_syncs(directory.clone(), log.clone(), mark, waiting, sync_seconds));

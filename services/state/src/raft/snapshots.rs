@@ -103,7 +103,7 @@ impl Snapshots {
             return fs::remove_file(self.directory.join(name));
         }
         fs::rename(self.directory.join(name), self.path())?;
-        File::open(&self.directory)?.sync_all()?;
+        crate::sync_directory(&self.directory)?;
         *current = Some(meta.clone());
         Ok(())
     }
