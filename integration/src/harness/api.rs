@@ -151,6 +151,12 @@ impl Api {
         })
     }
 
+    /// `None` if the service does not answer, or has no such series.
+    pub fn metric(&self, series: &str) -> Option<f64> {
+        let body = self.try_send("GET", "/metrics", "").ok()?.body;
+        body.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
+    }
+
     /// Reads `path`, and waits out a cluster that is without a leader or a gateway.
     #[track_caller]
     pub fn get(&self, path: &str) -> Value {

@@ -88,8 +88,7 @@ impl Rig {
 
     /// `None` if the process does not answer, or has no such series.
     pub fn metric(&self, process: &str, series: &str) -> Option<f64> {
-        let body = self.cluster.api_of(process).try_send("GET", "/metrics", "").ok()?.body;
-        body.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
+        self.cluster.api_of(process).metric(series)
     }
 
     /// How many plans the schedulers have proposed that had one of these results.

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::net::TcpStream;
 
-use drover_integration::harness::{Api, Cluster, PATIENCE, text, until, until_equal};
+use drover_integration::harness::{Api, PATIENCE, text, until, until_equal};
 use drover_integration::scale::{Case, Size};
 use drover_model::codec::Wire;
 use drover_model::{Query, Role};
@@ -28,11 +28,6 @@ fn abandon(api: &Api, head: &str, body: &[u8]) -> TcpStream {
     socket
 }
 
-fn metric(cluster: &Cluster, process: &str, name: &str) -> u64 {
-    let all = cluster.api_of(process).send("GET", "/metrics", "").body;
-    all.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok()).unwrap()
-}
-
 #[test]
 fn the_benchmarks_case_leaves_a_sound_cluster() {
     let figures = Case::Overload.run(&crate::drover().env("DROVER_ELECTION_TIMEOUT", "5s"), Size(0.005));
@@ -53,7 +48,7 @@ fn watchers_leave_room_for_changes_and_heartbeats() {
         );
         // Those that are being refused count as open for a moment.
         until("a change to be taken", || api.send("PUT", "/v1/namespace/a", "").status == 200);
-        until("the leader to have room", || metric(&cluster, "state-1", "drover_requests_open") < 56);
+        until("the leader to have room", || cluster.api_of("state-1").metric("drover_requests_open").unwrap() < 56.0);
     }
     until_equal("watching to work again", || api.send("GET", "/v1/jobs?index=999999&wait=1ms", "").status, 200);
 
