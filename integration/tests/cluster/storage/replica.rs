@@ -1,8 +1,11 @@
 //! A lone replica, which has nobody to make good what its disk loses.
 
+use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::Path;
 
 use drover_integration::harness::until;
+use tempfile::TempDir;
 
 use super::cuts::Recording;
 use super::disk::{Disk, Image};
@@ -90,7 +93,12 @@ fn a_full_disk_stops_a_replica_and_loses_nothing() {
     // The log fills it, and then a snapshot does.
     for (snapshot_after, file) in [("--snapshot-after=1000000", "log"), ("--snapshot-after=1", "snapshot.building")] {
         let (rig, Some(disk)) = (Rig::new(), SmallDisk::mount()) else { return };
-        let data = data_dir(&disk.path().join(DATA));
+        let (data, elsewhere) = (data_dir(&disk.path().join(DATA)), TempDir::new().unwrap());
+        if file != "log" {
+            // A snapshot is written in the background, so on one disk the log could be the first to find it full.
+            fs::create_dir_all(disk.path().join(DATA)).unwrap();
+            symlink(elsewhere.path(), disk.path().join(DATA).join("log")).unwrap();
+        }
         let mut replica = rig.start("state", &[&data]);
         (0..60).for_each(|n| rig.write(&mut replica, n).unwrap());
         kill(&mut replica);
