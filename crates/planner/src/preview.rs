@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use drover_ledger::{GroupWork, Ledger, ReplaceCause, RetireCause, Subject};
-use drover_model::{AllocFate, Fate, GroupPlan, GroupPreview, Job, Preview, Slot, Spec, Timestamp, Victim, index_gaps};
+use drover_model::{
+    AllocFate, Fate, GroupPlan, GroupPreview, Job, Preview, Slot, SlotState, Spec, Timestamp, Victim, index_gaps,
+};
 
 use crate::Planner;
 use crate::victims::Tenant;
@@ -28,7 +30,12 @@ pub fn preview(view: &Ledger, job: &Job, now: Timestamp) -> Preview {
     let mut groups = Vec::<GroupPreview>::new();
     for (plan, work) in round.foresee(subject, &work).into_iter().zip(work.values()) {
         match groups.last_mut().filter(|_| plan.canaries) {
-            Some(own) => (own.canaries, own.unplaced) = (work.open.len() as u32, own.unplaced.take().or(plan.unplaced)),
+            Some(own) => {
+                let is_canary = |slot: &&Arc<Slot>| slot.canary && slot.state != SlotState::Retiring;
+                let present = slots(view, subject, &plan.group).filter(is_canary);
+                own.allocs.extend(present.filter_map(|slot| fate(view, subject, slot, work, true)));
+                (own.canaries, own.unplaced) = (work.open.len() as u32, own.unplaced.take().or(plan.unplaced));
+            }
             None => groups.push(describe(view, subject, plan, work)),
         }
     }
@@ -54,9 +61,12 @@ fn victim(view: &Ledger, &Tenant { alloc, priority, .. }: &Tenant) -> Option<Vic
     })
 }
 
+fn slots<'a>(view: &'a Ledger, subject: Subject, group: &'a str) -> impl Iterator<Item = &'a Arc<Slot>> + use<'a> {
+    subject.job.into_iter().flat_map(|job| view.slots(job)).filter(move |slot| slot.key.group == group)
+}
+
 fn describe(view: &Ledger, subject: Subject, plan: GroupPlan, work: &GroupWork) -> GroupPreview {
-    let slots = subject.job.into_iter().flat_map(|job| view.slots(job));
-    let slots: Vec<_> = slots.filter(|slot| slot.key.group == plan.group && slot.is_member()).collect();
+    let slots: Vec<_> = slots(view, subject, &plan.group).filter(|slot| slot.is_member()).collect();
     let kept = slots.iter().map(|slot| slot.key.index).filter(|index| !work.retire.contains_key(index));
     let count = subject.spec.group(&plan.group).map_or(0, |group| group.count);
     let has_room: BTreeSet<_> = plan.replace.iter().copied().collect();
