@@ -52,6 +52,7 @@ fn describe(page: &mut Page, answer: &ExplainJobResponse, showing: &Showing) {
         _ => Tone::Caution,
     };
     page.toned(tone, &answer.summary);
+    let mut last_stderr = &Vec::new();
     for finding in &answer.findings {
         page.heading(title(finding));
         // Which allocations are well is not the question.
@@ -67,7 +68,12 @@ fn describe(page: &mut Page, answer: &ExplainJobResponse, showing: &Showing) {
             (next_event(finding.cause()), words::date_and_age(finding.next_time)),
         ];
         page.lines(fields.iter().filter(|(_, it)| !it.is_empty()).map(|(label, value)| format!("  {label}: {value}")));
-        if !finding.stderr.is_empty() {
+        if finding.stderr.is_empty() {
+            continue;
+        }
+        if std::mem::replace(&mut last_stderr, &finding.stderr) == &finding.stderr {
+            page.line("  Its stderr ends as above.");
+        } else {
             page.line("  The end of its stderr:").lines(finding.stderr.iter().map(|line| format!("  | {line}")));
         }
     }

@@ -105,13 +105,40 @@ fn last_state(alloc: &Allocation) -> String {
     words::last_word(alloc.state().as_str_name())
 }
 
-/// What went wrong with a task that has failed or waits to restart.
+/// Why a task has failed, or waits to restart.
 fn trouble(alloc: &Allocation) -> Option<String> {
     let mut suspects = alloc.tasks.iter().filter(|task| task.failed || task.state() == TaskState::Pending);
     suspects.find_map(|task| {
         let is_cause =
             |kind: &str| ["Terminated", "Driver Failure", "Setup Failure", "Failed Artifact Download"].contains(&kind);
-        let cause = task.events.iter().rfind(|event| is_cause(&event.r#type))?;
+        // How a task ends after it was told to restart says nothing.
+        let mut latest_run = task.events.iter().rev().take_while(|event| event.r#type != "Started");
+        let asked = latest_run.find(|event| event.r#type == "Restart Signaled");
+        let cause = asked.or_else(|| task.events.iter().rfind(|event| is_cause(&event.r#type)))?;
         Some(format!("task {}: {}", task.name, cause.message))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use drover_proto::v1::{Task, TaskEvent};
+
+    use super::*;
+
+    #[test]
+    fn a_restart_is_put_down_to_whoever_asked_for_it_and_a_later_exit_is_not() {
+        let after = |kinds: &[&str]| {
+            let event =
+                |kind: &&str| TaskEvent { r#type: (*kind).into(), message: (*kind).into(), ..Default::default() };
+            let (events, state) = (kinds.iter().map(event).collect(), TaskState::Pending.into());
+            let tasks = vec![Task { name: "web".into(), state, events, ..Default::default() }];
+            describe(&Allocation { state: AllocationState::Pending.into(), tasks, ..Default::default() })
+        };
+        let asked = ["Started", "Restart Signaled", "Terminated", "Restarting"];
+        assert_eq!(after(&asked), "waits to restart (task web: Restart Signaled)");
+        assert_eq!(
+            after(&[&asked[..], &["Started", "Terminated"]].concat()),
+            "waits to restart (task web: Terminated)"
+        );
+    }
 }
