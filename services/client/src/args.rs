@@ -100,9 +100,8 @@ pub struct Args {
     #[command(flatten)]
     pub artifacts: crate::artifact::Limits,
 
-    /// Run raw_exec tasks, which have no isolation and, unless they name a user, the client's own privileges
-    #[arg(long)]
-    pub raw_exec: bool,
+    #[command(flatten)]
+    pub raw_exec: crate::driver::RawExecArgs,
 
     #[command(flatten)]
     pub exec: crate::driver::ExecArgs,

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::Duration;
 
+use clap::builder::RangedI64ValueParser;
 use serde::{Deserialize, Serialize};
 
 use crate::driver::Usage;
@@ -17,8 +18,8 @@ use crate::supervisor::Process;
 
 pub const MOUNT_POINT: &str = "/sys/fs/cgroup";
 const PARENT: &str = "drover";
-/// The first is the one whose directories are locked, so it is made first and removed last.
-const V1_HIERARCHIES: [&str; 4] = ["memory", "cpu", "cpuacct", "pids"];
+/// Every group is in the first. Its directories are the ones that are locked, so they are made first and removed last.
+const V1_HIERARCHIES: [&str; 4] = ["pids", "memory", "cpu", "cpuacct"];
 const V2_CONTROLLERS: &str = "+memory +cpu +pids";
 /// Version 1 has no way to wait for a group to empty.
 const EMPTYING_POLL: Duration = Duration::from_millis(5);
@@ -26,16 +27,27 @@ const MAX_EMPTYING_POLLS: u32 = 200;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Limits {
+    /// Threads count too.
+    pub processes: u32,
+    pub resources: Option<ResourceLimits>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ResourceLimits {
     pub cpu_mhz: u64,
     pub memory_mb: u64,
     pub memory_max_mb: Option<u64>,
-    /// Threads count too.
-    pub processes: u32,
 }
 
 impl Limits {
     /// The kernel's own.
     pub const MAX_PROCESSES: u32 = 1 << 22;
+    /// For each driver's flag.
+    pub const USUAL_PROCESSES: u32 = 16_384;
+
+    pub fn processes_parser(least: i64) -> RangedI64ValueParser<u32> {
+        clap::value_parser!(u32).range(least..=Self::MAX_PROCESSES.into())
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +60,7 @@ pub enum Version {
 #[derive(Clone, Debug)]
 pub struct Cgroup {
     version: Version,
+    hierarchies: &'static [&'static str],
     /// From the top of each hierarchy.
     path: PathBuf,
 }
@@ -58,7 +71,7 @@ pub struct Held {
     _lock: File,
 }
 
-/// Makes the parent of all tasks' groups, if it is not there.
+/// Makes the parent of all tasks' groups, if it is not there, and sees that this process can make groups in it.
 pub fn prepare() -> io::Result<Version> {
     let parent = Cgroup::named("");
     // Whoever can open the parent can lock it.
@@ -67,7 +80,8 @@ pub fn prepare() -> io::Result<Version> {
         write(&Path::new(MOUNT_POINT).join("cgroup.subtree_control"), V2_CONTROLLERS)?;
         parent.set("", "cgroup.subtree_control", V2_CONTROLLERS)?;
     }
-    Ok(parent.version)
+    let trial = Limits { processes: 1, resources: None };
+    Cgroup::create(&format!("trial-{:x}", fastrand::u64(..)), trial).map(|_| parent.version)
 }
 
 /// Kills what is in the groups whose supervisors are gone, and removes them. It blocks.
@@ -94,19 +108,25 @@ fn remove_abandoned() -> io::Result<()> {
 impl Cgroup {
     pub fn named(name: impl AsRef<Path>) -> Self {
         let is_unified = Path::new(MOUNT_POINT).join("cgroup.controllers").exists();
-        Self { version: if is_unified { Version::Two } else { Version::One }, path: Path::new(PARENT).join(name) }
+        let (version, hierarchies) =
+            if is_unified { (Version::Two, &[""][..]) } else { (Version::One, &V1_HIERARCHIES[..]) };
+        Self { version, hierarchies, path: Path::new(PARENT).join(name) }
     }
 
     pub fn create(name: &str, limits: Limits) -> io::Result<Held> {
         // This keeps a sweep out until the group has its own lock.
         let parent = Self::named("").open()?;
         parent.lock_shared()?;
-        let cgroup = Self::named(name);
+        let mut cgroup = Self::named(name);
+        if limits.resources.is_none() {
+            cgroup.hierarchies = &cgroup.hierarchies[..1];
+        }
         cgroup.make(0o755)?;
         let lock = cgroup.open()?;
         lock.lock()?;
         let held = Held { cgroup, _lock: lock };
-        held.cgroup.limit(limits)?;
+        held.cgroup.set("pids", "pids.max", limits.processes)?;
+        limits.resources.into_iter().try_for_each(|resources| held.cgroup.limit(resources))?;
         Ok(held)
     }
 
@@ -114,12 +134,12 @@ impl Cgroup {
     pub fn join(&self) -> io::Result<()> {
         // Moving a thread spares the wait for an RCU grace period that moving a process has.
         let file = if self.version == Version::One { "tasks" } else { "cgroup.procs" };
-        self.hierarchies().iter().try_for_each(|hierarchy| self.set(hierarchy, file, 0))
+        self.hierarchies.iter().try_for_each(|hierarchy| self.set(hierarchy, file, 0))
     }
 
     /// Each of its directories, with where a process in a cgroup namespace of its own looks for that one.
     pub fn views(&self) -> impl Iterator<Item = (PathBuf, PathBuf)> {
-        self.hierarchies().iter().map(|hierarchy| (self.dir(hierarchy), Path::new(MOUNT_POINT).join(hierarchy)))
+        self.hierarchies.iter().map(|hierarchy| (self.dir(hierarchy), Path::new(MOUNT_POINT).join(hierarchy)))
     }
 
     /// Whether the kernel has killed any of its processes for want of memory.
@@ -156,7 +176,7 @@ impl Cgroup {
         })
     }
 
-    fn limit(&self, Limits { cpu_mhz, memory_mb, memory_max_mb, processes }: Limits) -> io::Result<()> {
+    fn limit(&self, ResourceLimits { cpu_mhz, memory_mb, memory_max_mb }: ResourceLimits) -> io::Result<()> {
         let bytes = |mb: u64| mb.saturating_mul(1 << 20);
         let most = bytes(memory_max_mb.unwrap_or(memory_mb));
         let (hard, soft, (swap, swap_limit), (weight, share)) = match self.version {
@@ -180,19 +200,18 @@ impl Cgroup {
         }
         // A kernel that does not account for swap has no such file.
         unless(ErrorKind::NotFound, self.set("memory", swap, swap_limit))?;
-        self.set("cpu", weight, share)?;
-        self.set("pids", "pids.max", processes)
+        self.set("cpu", weight, share)
     }
 
     fn make(&self, mode: u32) -> io::Result<()> {
         // Two controllers may share one hierarchy.
-        self.hierarchies().iter().map(|hierarchy| self.dir(hierarchy)).try_for_each(|dir| {
+        self.hierarchies.iter().map(|hierarchy| self.dir(hierarchy)).try_for_each(|dir| {
             unless(ErrorKind::AlreadyExists, DirBuilder::new().mode(mode).create(&dir)).map_err(at(&dir))
         })
     }
 
     fn remove(&self) -> io::Result<()> {
-        for hierarchy in self.hierarchies().iter().rev() {
+        for hierarchy in self.hierarchies.iter().rev() {
             let (dir, mut polls) = (self.dir(hierarchy), 0..MAX_EMPTYING_POLLS);
             while let Err(error) = unless(ErrorKind::NotFound, fs::remove_dir(&dir)) {
                 if error.kind() != ErrorKind::ResourceBusy || polls.next().is_none() {
@@ -212,10 +231,6 @@ impl Cgroup {
         let still: Vec<i32> = members()?.lines().filter_map(|pid| pid.parse().ok()).collect();
         found.into_iter().filter(|process| still.contains(&process.pid())).for_each(Process::kill);
         Ok(())
-    }
-
-    fn hierarchies(&self) -> &'static [&'static str] {
-        if self.version == Version::One { &V1_HIERARCHIES } else { &[""] }
     }
 
     fn dir(&self, hierarchy: &str) -> PathBuf {

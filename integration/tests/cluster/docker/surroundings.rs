@@ -104,6 +104,7 @@ fn a_container_gets_what_its_options_say() {
 
     let old = super::Placed { cluster: &cluster, id: text(&cluster.allocs("old")[0]["ID"]) };
     old.until_said("ready");
+    assert_eq!(old.inspect()["HostConfig"]["PidsLimit"], 16_384);
     let said = old.log("stdout");
     assert_eq!(
         (value(&said, "NOMAD_PORT_web"), greeting(value(&said, "NOMAD_HOST_PORT_web")).as_str()),

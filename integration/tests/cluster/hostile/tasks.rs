@@ -72,13 +72,16 @@ fn a_task_that_forks_and_ignores_signals_is_killed_whole() {
 }
 
 #[test]
-fn an_exec_task_gets_no_more_processes_than_the_node_allows() {
+fn a_task_gets_no_more_processes_than_the_node_allows() {
     if !needs::root() {
         return;
     }
-    let cluster = crate::cluster().client_flag("exec-pids-limit=64").start();
-    let alloc = start(&cluster, "exec", FORKER);
-    until("it to come near its limit", || processes_of(&alloc) > 50);
-    assert!(processes_of(&alloc) <= 64);
-    check_node_copes(&cluster, &alloc);
+    for (driver, flag) in [("exec", "exec-pids-limit=64"), ("raw_exec", "raw-exec-pids-limit=64")] {
+        let cluster = crate::cluster().client_flag(flag).start();
+        let alloc = start(&cluster, driver, FORKER);
+        until("it to come near its limit", || processes_of(&alloc) > 50);
+        // One of those that replace themselves may be counted along with its successors.
+        assert!((0..10).any(|_| processes_of(&alloc) <= 64), "{driver}");
+        check_node_copes(&cluster, &alloc);
+    }
 }

@@ -44,7 +44,7 @@ pub struct ExecArgs {
     exec_allow_root: bool,
 
     /// The most processes and threads that one exec task may have
-    #[arg(long, value_name = "N", default_value = "16384", value_parser = clap::value_parser!(u32).range(1..=1 << 22))]
+    #[arg(long, value_name = "N", default_value_t = Limits::USUAL_PROCESSES, value_parser = Limits::processes_parser(1))]
     exec_pids_limit: u32,
 }
 
@@ -72,7 +72,7 @@ impl Exec {
         if is_root && !self.args.exec_allow_root {
             return Err(StartError::permanent("exec runs a task as root only on a node with --exec-allow-root"));
         }
-        let task_dir = run.resident.task_dir(&run.task.name);
+        let (task_dir, resources) = (run.resident.task_dir(&run.task.name), run.resource_limits());
         let mut options = Options { driver: "exec", config: run.config };
         let (command, args) = (options.command(&task_dir, Path::new("/"))?, options.list("args")?);
         let allowed = self.args.exec_allow_caps.iter().copied().collect();
@@ -85,15 +85,9 @@ impl Exec {
         mounts.extend(run.network.resolv_conf.iter().map(|dns| Mount::read_only(dns, "/etc/resolv.conf")));
         mounts.extend(run.devices.iter().map(|path| Mount { read_only: false, ..Mount::read_only(path, path) }));
         mounts.extend(run.mounts);
-        let resources = &run.task.resources;
         let isolation = Isolation {
             cgroup: run.attempt.to_string(),
-            limits: Limits {
-                cpu_mhz: run.cpu_mhz,
-                memory_mb: resources.memory_mb,
-                memory_max_mb: resources.memory_max_mb,
-                processes: self.args.exec_pids_limit,
-            },
+            limits: Limits { processes: self.args.exec_pids_limit, resources: Some(resources) },
             mounts,
             hidden,
             work_dir: options.work_dir()?.unwrap_or_else(|| "/".into()),

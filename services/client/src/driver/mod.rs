@@ -17,6 +17,7 @@ use futures_util::future::BoxFuture;
 use serde_json::Value;
 
 use crate::Args;
+use crate::cgroup::ResourceLimits;
 use crate::environment::{Layout, Variables};
 use crate::facts::Facts;
 use crate::lifecycle::{AttemptId, StartError};
@@ -27,6 +28,14 @@ use crate::sys::User;
 use crate::volumes::Mount;
 pub use access::{ExecInput, ExecOutput, ExecRequest, ExecSession, TaskAddress, Usage};
 pub use exec::ExecArgs;
+pub use raw_exec::RawExecArgs;
+
+impl Run<'_> {
+    fn resource_limits(&self) -> ResourceLimits {
+        let resources = &self.task.resources;
+        ResourceLimits { cpu_mhz: self.cpu_mhz, memory_mb: resources.memory_mb, memory_max_mb: resources.memory_max_mb }
+    }
+}
 
 pub trait Driver: Send + Sync {
     fn layout(&self) -> Layout;
@@ -109,7 +118,7 @@ impl Drivers {
     pub fn new(args: &Args, facts: &Facts) -> Result<Self> {
         let mut drivers = BTreeMap::<_, Arc<dyn Driver>>::new();
         drivers.insert("docker", docker::Docker::start(&args.docker, &args.data_dir, facts)?);
-        drivers.insert("raw_exec", Arc::new(raw_exec::RawExec::new(args.raw_exec, facts)));
+        drivers.insert("raw_exec", Arc::new(raw_exec::RawExec::new(&args.raw_exec, facts)));
         drivers.insert("exec", Arc::new(exec::Exec::new(&args.exec, &args.data_dir, facts)));
         Ok(Self { drivers, facts: facts.clone() })
     }

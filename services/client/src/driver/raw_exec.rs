@@ -15,13 +15,47 @@ use crate::supervisor::{Adjustments, Containment};
 
 const MAX_OOM_SCORE_ADJ: u16 = 1000;
 
-pub struct RawExec;
+#[derive(Clone, Debug, clap::Args)]
+pub struct RawExecArgs {
+    /// Run raw_exec tasks, which have no isolation and, unless they name a user, the client's own privileges
+    #[arg(long)]
+    raw_exec: bool,
+
+    /// The most processes and threads that one raw_exec task may have, where the client can make cgroups. 0 for any
+    #[arg(long, value_name = "N", default_value_t = Limits::USUAL_PROCESSES, value_parser = Limits::processes_parser(0))]
+    raw_exec_pids_limit: u32,
+}
+
+pub struct RawExec {
+    /// Or why this client can make none.
+    cgroups: Result<(), String>,
+    processes: Option<u32>,
+}
 
 impl RawExec {
-    pub fn new(enabled: bool, facts: &Facts) -> Self {
-        let disabled = "disabled: start the client with --raw-exec to allow it";
-        facts.set_driver("raw_exec", if enabled { Ok("enabled".into()) } else { Err(disabled.into()) });
-        Self
+    pub fn new(args: &RawExecArgs, facts: &Facts) -> Self {
+        let disabled = || "disabled: start the client with --raw-exec to allow it".to_owned();
+        let cgroups =
+            if args.raw_exec { cgroup::prepare().map_err(|error| error.to_string()) } else { Err(disabled()) };
+        let processes = Some(args.raw_exec_pids_limit).filter(|&limit| limit > 0 && cgroups.is_ok());
+        let health = match (&cgroups, args.raw_exec) {
+            (_, false) => Err(disabled()),
+            (Ok(_), true) => Ok("enabled".into()),
+            (Err(_), true) => Ok("enabled, with no limit on processes: the client can't make cgroups".into()),
+        };
+        facts.set_driver("raw_exec", health);
+        Self { cgroups: cgroups.map(drop), processes }
+    }
+
+    /// A task's CPU and memory are limited only if it asks for that, with `memory_max`.
+    fn limits(&self, run: &Run) -> Result<Option<Limits>, StartError> {
+        let resources = Some(run.resource_limits()).filter(|resources| resources.memory_max_mb.is_some());
+        if let (Some(_), Err(why)) = (resources, &self.cgroups) {
+            let why = format!("memory_max needs a cgroup, which this node's client can't make: {why}");
+            return Err(StartError::permanent(why));
+        }
+        let processes = self.processes.or(resources.map(|_| Limits::MAX_PROCESSES));
+        Ok(processes.map(|processes| Limits { processes, resources }))
     }
 }
 
@@ -31,7 +65,7 @@ impl Driver for RawExec {
     }
 
     fn invocation<'a>(&'a self, run: Run<'a>) -> BoxFuture<'a, Result<Invocation, StartError>> {
-        async move { invocation(run) }.boxed()
+        async move { invocation(self.limits(&run)?, run) }.boxed()
     }
 
     fn exec<'a>(&'a self, running: Running<'a>, request: ExecRequest) -> BoxFuture<'a, Result<ExecSession>> {
@@ -44,9 +78,9 @@ impl Driver for RawExec {
     }
 }
 
-fn invocation(run: Run) -> Result<Invocation, StartError> {
+fn invocation(limits: Option<Limits>, run: Run) -> Result<Invocation, StartError> {
     let task_dir = run.resident.task_dir(&run.task.name);
-    let cgroup = limits(&run)?.map(|limits| (run.attempt.to_string(), limits));
+    let cgroup = limits.map(|limits| (run.attempt.to_string(), limits));
     let mut options = Options { driver: "raw_exec", config: run.config };
     let (command, args) = (options.command(&task_dir, &task_dir)?, options.list("args")?);
     let adjustments = Adjustments {
@@ -68,16 +102,6 @@ fn invocation(run: Run) -> Result<Invocation, StartError> {
     let is_plain = adjustments == Adjustments::default();
     let containment = if is_plain { Containment::None } else { Containment::Adjusted(Box::new(adjustments)) };
     Ok(Invocation { command, args, default_kill_signal: Signal::INT.as_raw(), containment })
-}
-
-/// A task is limited only if it asks to be, with `memory_max`.
-fn limits(run: &Run) -> Result<Option<Limits>, StartError> {
-    let resources = &run.task.resources;
-    let (memory_mb, memory_max_mb @ Some(_)) = (resources.memory_mb, resources.memory_max_mb) else { return Ok(None) };
-    cgroup::prepare().map_err(|error| {
-        StartError::permanent(format!("memory_max needs a cgroup, which this node's client can't make: {error}"))
-    })?;
-    Ok(Some(Limits { cpu_mhz: run.cpu_mhz, memory_mb, memory_max_mb, processes: Limits::MAX_PROCESSES }))
 }
 
 fn oom_score_adj(text: &str) -> Result<u16, StartError> {

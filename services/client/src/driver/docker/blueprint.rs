@@ -26,6 +26,8 @@ pub(super) struct Blueprint<'a> {
     pub node: &'a NodeInfo,
     pub attempt: AttemptId,
     pub devices: &'a BTreeSet<String>,
+    /// For a job that sets none.
+    pub pids_limit: u32,
 }
 
 impl Blueprint<'_> {
@@ -104,6 +106,7 @@ impl Blueprint<'_> {
             shm_size: (options.shm_size > 0).then_some(options.shm_size),
             sysctls: unordered(&options.sysctl),
             ulimits: Some(ulimits.collect()),
+            pids_limit: [options.pids_limit, self.pids_limit.into()].into_iter().find(|&limit| limit > 0),
             ..limits(options, &resources, self.node)
         }
     }
@@ -125,7 +128,6 @@ pub(super) fn limits(options: &Options, resources: &TaskResources, node: &NodeIn
         cpu_shares: resources.cpu_mhz.clamp(SHARES.0, SHARES.1).try_into().ok(),
         cpu_period: options.cpu_hard_limit.then_some(period),
         cpu_quota: quota.max(MIN_QUOTA_MICROS).try_into().ok().filter(|_| options.cpu_hard_limit),
-        pids_limit: (options.pids_limit > 0).then_some(options.pids_limit),
         oom_score_adj: Some(options.oom_score_adj),
         ..Default::default()
     }

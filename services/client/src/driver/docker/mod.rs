@@ -110,7 +110,8 @@ impl Docker {
         // It fails only as the runtime shuts down, which is no fault of the task's.
         let Ok(mounts) = mounting.await else { return std::future::pending().await };
 
-        let blueprint = Blueprint { options, task, view, node, attempt: run.attempt, devices: &run.devices };
+        let (devices, pids_limit) = (&run.devices, self.settings.docker_pids_limit);
+        let blueprint = Blueprint { options, task, view, node, attempt: run.attempt, devices, pids_limit };
         let mut body = blueprint.body();
         networking.apply(&mut body);
         mounts?.apply(&mut body);

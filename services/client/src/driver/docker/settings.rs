@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use drover_dockerspec::{Capability, MountSource, Options, Propagation};
 
+use crate::cgroup::Limits;
 use crate::lifecycle::StartError;
 
 /// Docker's own, without `net_raw`, with which a container could pose as its neighbours.
@@ -36,6 +37,10 @@ pub struct Settings {
     /// The capabilities that jobs may add to the default ones, or `all`
     #[arg(long, value_name = "NAME,...", value_delimiter = ',', value_parser = capability)]
     pub docker_allow_caps: Vec<Capability>,
+
+    /// The most processes and threads in a container whose job sets no `pids_limit`. 0 for any
+    #[arg(long, value_name = "N", default_value_t = Limits::USUAL_PROCESSES, value_parser = Limits::processes_parser(0))]
+    pub docker_pids_limit: u32,
 
     /// How long an image that this node fetched is kept after its last use
     #[arg(long, value_name = "DURATION", default_value = "1h")]
