@@ -61,7 +61,7 @@ def test_a_parent_and_history_show_how_children_ended(tab: Tab) -> None:
     expect(tab.row("resize/dispatch-")).to_have_text([re.compile("FailedExit 1")])
 
     tab.follow("Allocations")
-    tab.page.get_by_label("Exact job ID").fill("billing")
+    tab.page.get_by_label("Search by job").fill("BILL")
     expect(tab.main.get_by_role("row")).to_contain_text(["Job", "FailedExit 7", "FailedExit 7"])
     tab.follow("Audit trail")
     expect(tab.main.get_by_role("row")).to_have_text([re.compile("Action"), re.compile(r"job\.runbilling")])

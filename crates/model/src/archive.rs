@@ -34,6 +34,9 @@ pub struct Sieve {
     pub namespace: Option<Name>,
     /// A parent includes its children.
     pub job: Option<Name>,
+    /// Any part of a job's ID, in either case.
+    #[serde(default)]
+    pub job_text: Option<Name>,
     pub ending: Option<Ending>,
     /// A name, or the start of an ID.
     pub node: Option<Name>,

@@ -11,6 +11,9 @@ pub struct Filter {
     /// Only this job, and its children
     #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     job: Option<String>,
+    /// Only jobs whose ID has this text, in either case
+    #[arg(long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
+    search: Option<String>,
     /// Only what ended so. In the audit trail, what was refused has failed
     #[arg(long, value_parser = PossibleValuesParser::new(Ending::ALL.map(Ending::name)).try_map(outcome))]
     outcome: Option<Outcome>,
@@ -30,6 +33,7 @@ impl Filter {
         HistoryFilter {
             namespace: namespace.to_owned(),
             job_id: self.job.clone().unwrap_or_default(),
+            job_text: self.search.clone().unwrap_or_default(),
             outcome: self.outcome.unwrap_or_default().into(),
             node: self.node.clone().unwrap_or_default(),
             start_time: self.since.map(Into::into),

@@ -66,10 +66,11 @@ impl Store {
     }
 
     async fn sift(&self, table: &Table, sieve: &Sieve) -> Result<Select> {
-        let Sieve { namespace, job, ending, node, since, until } = sieve;
+        let Sieve { namespace, job, job_text, ending, node, since, until } = sieve;
         // Only the audit trail has rows without a namespace, which concern the whole cluster.
         let in_namespace = |select: Select| select.with_some("namespace IN (?, '')", namespace.as_deref());
         let mut select = in_namespace(Select::from(table.name))
+            .containing("job_id", job_text.as_deref())
             .with_some("outcome = ?", ending.map(Ending::name))
             .with_some(&format!("{} >= ?", table.time), *since)
             .with_some(&format!("{} < ?", table.time), *until);

@@ -55,6 +55,12 @@ impl Select {
         value.into_iter().fold(self, |select, value| select.with(condition, [value.into()]))
     }
 
+    /// In either case, for the letters that the database knows the cases of.
+    pub fn containing(self, column: &str, text: Option<&str>) -> Self {
+        let pattern = text.map(|text| format!("%{}%", text.replace('!', "!!").replace('%', "!%").replace('_', "!_")));
+        self.with_some(&format!("lower({column}) LIKE lower(?) ESCAPE '!'"), pattern.as_deref())
+    }
+
     /// `within` makes a condition on this table from one on a table that has the columns of a node.
     pub fn on_node(self, node: Option<&str>, within: fn(&str) -> String) -> Self {
         let Some(node) = node else { return self };

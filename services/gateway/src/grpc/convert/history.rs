@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::ops;
 
 pub fn sieve(filter: Option<v1::HistoryFilter>) -> Result<Sieve> {
-    let v1::HistoryFilter { namespace, job_id, outcome: asked, node, start_time, end_time } =
+    let v1::HistoryFilter { namespace, job_id, job_text, outcome: asked, node, start_time, end_time } =
         filter.unwrap_or_default();
     let ending = Ending::ALL.into_iter().find(|&ending| i32::from(outcome(ending)) == asked);
     if ending.is_none() && asked != i32::from(Outcome::Unspecified) {
@@ -26,6 +26,7 @@ pub fn sieve(filter: Option<v1::HistoryFilter>) -> Result<Sieve> {
     Ok(Sieve {
         namespace: ops::namespace_or_all(&namespace),
         job: name(job_id),
+        job_text: name(job_text),
         ending,
         node: name(node),
         since: moment(start_time)?,

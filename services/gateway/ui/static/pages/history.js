@@ -32,10 +32,10 @@ export function historyPage(tab) {
   const startTime = retain(["since", hours], () =>
     hours ? new Date(Date.now() - hours * HOUR_MS).toISOString() : undefined,
   );
-  const [jobId, node] = [param("job").trim(), param("node").trim()];
-  const filter = { namespace: place().namespace, jobId, node, outcome: choice("outcome", OUTCOMES), startTime };
+  const [jobText, node] = [param("job").trim(), param("node").trim()];
+  const filter = { namespace: place().namespace, jobText, node, outcome: choice("outcome", OUTCOMES), startTime };
   const request = { filter, pageSize: PAGE_SIZE, pageToken: param("after") };
-  const address = (/** @type {string} */ name) => href(["history", name], { job: jobId, node, hours });
+  const address = (/** @type {string} */ name) => href(["history", name], { job: jobText, node, hours });
   /** @type {import("../parts/fields.js").Options} */
   const outcomes = [
     ["", "Any outcome"],
@@ -47,7 +47,7 @@ export function historyPage(tab) {
   ];
   const filters = h(
     "div.filters.compact",
-    searchBox("job", "Exact job ID"),
+    searchBox("job", "Search by job"),
     searchBox("node", "Node"),
     isAudit && searchBox("actor", "Token's name"),
     picker("outcome", "Outcome", outcomes.slice(0, isAudit ? 3 : tab === "allocations" ? 6 : 4)),
@@ -97,7 +97,7 @@ function results(reading, rows) {
   const isAudit = place().path[1] === "audit";
   const isFiltered = ["job", "node", "actor", "outcome", "hours"].some(param);
   const nothing = isFiltered
-    ? empty("Nothing matches", param("job") && "A job's ID must be whole. That of a parent also finds its children.")
+    ? empty("Nothing matches")
     : empty("Nothing yet", isAudit ? "Each change that is asked for appears here." : "Work appears here as it ends.");
   const isTooWide = reading.error?.status === 403 && place().namespace === "*" && !isAudit;
   const oneNamespace = h("a", { href: here({ namespace: "default" }) }, "default");
