@@ -31,4 +31,4 @@ pub use ports::{Port, Ports};
 pub use raw_grpc::methods;
 pub use relay::Relay;
 pub use stores::{Postgres, Redis};
-pub use wait::{PATIENCE, until, until_equal, until_some};
+pub use wait::{PATIENCE, until, until_after, until_equal, until_some};

@@ -12,6 +12,16 @@ pub fn until(what: &str, mut holds: impl FnMut() -> bool) {
     until_some(what, || holds().then_some(()));
 }
 
+/// For what takes `wait` by design.
+#[track_caller]
+pub fn until_after(wait: Duration, what: &str, mut holds: impl FnMut() -> bool) {
+    let patience = wait + PATIENCE;
+    assert!(
+        poll_for(patience, || holds().then_some(()).ok_or(())).is_ok(),
+        "gave up waiting for {what} after {patience:?}"
+    );
+}
+
 #[track_caller]
 pub fn until_some<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
     until_ok(what, || probe().ok_or_else(String::new))
@@ -34,11 +44,15 @@ pub(super) fn until_ok<T>(what: &str, probe: impl FnMut() -> Result<T, String>) 
     }
 }
 
-pub(super) fn poll<T, E>(mut probe: impl FnMut() -> Result<T, E>) -> Result<T, E> {
+pub(super) fn poll<T, E>(probe: impl FnMut() -> Result<T, E>) -> Result<T, E> {
+    poll_for(PATIENCE, probe)
+}
+
+fn poll_for<T, E>(patience: Duration, mut probe: impl FnMut() -> Result<T, E>) -> Result<T, E> {
     let started = Instant::now();
     loop {
         let result = probe();
-        if result.is_ok() || started.elapsed() > PATIENCE {
+        if result.is_ok() || started.elapsed() > patience {
             return result;
         }
         sleep((started.elapsed() / 4).clamp(Duration::from_millis(5), Duration::from_millis(100)));

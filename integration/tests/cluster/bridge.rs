@@ -29,7 +29,7 @@ const BRIDGED: &str = r#"network {
     }
 }"#;
 
-fn can_run() -> bool {
+pub fn can_run() -> bool {
     let has_plugins = ["/opt/cni/bin", "/usr/lib/cni"].iter().any(|dir| Path::new(dir).join("portmap").exists());
     needs::root() && needs::met(has_plugins, "the CNI plugins") && needs::program("busybox").is_some()
 }

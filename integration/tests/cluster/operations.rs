@@ -20,12 +20,12 @@ fn voters(cluster: &Cluster) -> Vec<String> {
     voters.iter().map(|name| name.trim_end_matches(".global").to_owned()).collect()
 }
 
-fn address(cluster: &Cluster, n: u16) -> String {
+pub fn address(cluster: &Cluster, n: u16) -> String {
     format!("127.0.0.1:{}", cluster.ports().first() + 400 + n)
 }
 
 /// A replica called `new-N`, which waits to be added.
-fn newcomer(cluster: &Cluster, n: u16) -> Process {
+pub fn newcomer(cluster: &Cluster, n: u16) -> Process {
     let (name, listen) = (format!("new-{n}"), address(cluster, n));
     let data = cluster.data().join(&name);
     let mut replica = drover().spawn(&[

@@ -61,7 +61,7 @@ fn events(cluster: &Cluster, alloc: &str) -> String {
 }
 
 /// The data of the answer's records, or else its code.
-fn resolve(cluster: &Cluster, name: &str, kind: RecordType, over_tcp: bool) -> Vec<String> {
+pub fn resolve(cluster: &Cluster, name: &str, kind: RecordType, over_tcp: bool) -> Vec<String> {
     let mut question = Message::query();
     question.add_query(Query::query(Name::from_ascii(name).unwrap(), kind));
     let (question, server) = (question.to_vec().unwrap(), ("127.0.0.1", cluster.ports().first() + DNS_OFFSET));

@@ -59,3 +59,28 @@ impl ArchiveService for Api {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use drover_link::StateLink;
+    use drover_model::Sieve;
+    use futures_util::FutureExt;
+
+    use super::*;
+    use crate::metrics::Metrics;
+    use crate::scribe::Scribe;
+
+    #[tokio::test]
+    async fn an_inquiry_past_those_that_are_being_answered_is_refused_at_once() {
+        let directory = tempfile::tempdir().unwrap();
+        let store = Arc::new(Store::sqlite(&directory.path().join("history.db")).unwrap());
+        let (link, metrics) = (StateLink::new(["127.0.0.1:1"], Role::History), Metrics::new(&Default::default()));
+        // It is not run, so every inquiry waits for it.
+        let (_scribe, errands) = Scribe::new(link, store.clone(), 0, metrics);
+        let (api, inquiry) = (Api::new(store, errands), Inquiry::Totals(Sieve::default()).encode());
+        let inquire = |_| api.inquire(drover_serve::call(Role::Gateway, InquireRequest { inquiry: inquiry.clone() }));
+        let mut calls = Vec::from_iter((0..=256).map(inquire));
+        let answers = Vec::from_iter(calls.iter_mut().map(|call| Some(call.now_or_never()?.unwrap_err().code())));
+        assert_eq!(answers, [&[None; 256][..], &[Some(tonic::Code::ResourceExhausted)]].concat());
+    }
+}

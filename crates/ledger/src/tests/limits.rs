@@ -1,8 +1,8 @@
 //! Limits that only a long time or a large cluster would reach.
 
 use drover_model::access::{AccessCommand, Digest, TokenKind};
-use drover_model::job::{Network, Port};
-use drover_model::{Lack, Query};
+use drover_model::job::{JobKind, Network, Parameterized, Port, ReschedulePolicy};
+use drover_model::{AllocId, DispatchInput, Failure, Incarnation, Lack, Query};
 
 use super::waiting::edited;
 use super::*;
@@ -58,4 +58,58 @@ fn a_page_of_a_scan_has_at_most_a_hundred() {
     let mut bench = Bench::new(0);
     (1..=101).for_each(|number| _ = bench.send(registration(NodeId(Uuid::from_u128(number)), Index(0))).unwrap());
     assert_eq!(bench.scan(drover_model::Sought::Nodes(None), "", 0, 1000).nodes.len(), 100);
+}
+
+#[test]
+fn two_million_children_may_wait_their_turn() {
+    let mut bench = Bench::new(0);
+    let one_at_a_time = Parameterized { max_concurrent: Some(1), ..Parameterized::default() };
+    bench.send(edited("parent", |job| (job.kind, job.parameterized) = (JobKind::Batch, Some(one_at_a_time)))).unwrap();
+    let job = JobKey::new("default", "parent");
+    let dispatch = OperatorCommand::Dispatch { job: job.clone(), input: DispatchInput::default() };
+    bench.send(dispatch.clone()).unwrap();
+    // Only their number is looked at, and real ones would take minutes to make.
+    bench.ledger.indexes.children.get_mut(&job).unwrap().held = (1..2_000_000).map(|n| Incarnation(n << 32)).collect();
+    bench.send(dispatch.clone()).unwrap();
+    assert!(matches!(bench.send(dispatch), Err(Refusal::Conflict(why)) if why.contains("2000000 children waiting")));
+}
+
+impl Bench {
+    /// Fills the one slot of `web`, and has the allocation fail before it starts a task.
+    fn fail_once(&mut self) -> AllocId {
+        self.submit(self.plan(&[0]));
+        let (id, progress) = (self.ledger.assignments(NODE).allocs[0].id, Progress::Failed(Failure::StartError));
+        let reports = vec![AllocReport { id, sequence: 1, progress, tasks: Vec::new(), services: None }];
+        self.send(NodeCommand::Report { node: NODE, reports }).unwrap();
+        self.now = self.now + Span::minutes(1);
+        self.sweep_until_done(Retention::default());
+        id
+    }
+
+    fn with_retries(attempts: u32) -> Self {
+        let mut bench = Self::new(0);
+        let (delay, interval, unlimited) = (Span::seconds(5), Span::hours(1), attempts == 0);
+        let policy = ReschedulePolicy { attempts, interval, delay, max_delay: delay, unlimited, ..Default::default() };
+        let edit = |job: &mut Job| (job.groups[0].reschedule, job.groups[0].ephemeral_disk.sticky) = (policy, true);
+        bench.send(edited("web", edit)).unwrap();
+        bench
+    }
+}
+
+#[test]
+fn a_slot_keeps_the_retries_that_count_and_at_least_the_last_five() {
+    for (attempts, kept) in [(0, 5), (8, 8)] {
+        let mut bench = Bench::with_retries(attempts);
+        let failed = Vec::from_iter((0..9).map(|_| bench.fail_once()));
+        let slot = bench.ledger.slots(bench.ledger.job_named(&key()).unwrap().incarnation).next().unwrap();
+        assert_eq!(Vec::from_iter(slot.retries.iter().map(|retry| retry.failed)), failed[8 - kept..8]);
+    }
+}
+
+#[test]
+fn a_disk_is_looked_for_through_four_predecessors_that_never_ran() {
+    let mut bench = Bench::with_retries(0);
+    let failed = Vec::from_iter((0..6).map(|_| bench.fail_once()));
+    bench.submit(bench.plan(&[0]));
+    assert_eq!(bench.ledger.assignments(NODE).allocs[0].predecessors, [5, 4, 3, 2].map(|n| failed[n]));
 }

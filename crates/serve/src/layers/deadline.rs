@@ -38,3 +38,24 @@ fn parse_timeout(text: &str) -> Option<Duration> {
     };
     unit.checked_mul(count.parse().ok()?)
 }
+
+#[cfg(test)]
+mod tests {
+    use axum::Router;
+    use axum::body::Body;
+    use tokio::time::Instant;
+    use tower::ServiceExt;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_response_begins_within_eleven_minutes_or_the_callers_shorter_time() {
+        let mute = Router::new().fallback(std::future::pending::<()>).layer(axum::middleware::from_fn(enforce));
+        for (asked, seconds) in [(None, 660), (Some("5H"), 660), (Some("3S"), 3)] {
+            let request = asked.into_iter().fold(Request::builder(), |it, asked| it.header("grpc-timeout", asked));
+            let start = Instant::now();
+            let response = mute.clone().oneshot(request.body(Body::empty()).unwrap()).await.unwrap();
+            assert_eq!((response.status(), start.elapsed().as_secs()), (StatusCode::GATEWAY_TIMEOUT, seconds));
+        }
+    }
+}

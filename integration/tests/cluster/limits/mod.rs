@@ -1,6 +1,7 @@
 //! Tries the rows of docs/limits.md, at the limit and past it, on a cluster whose processes have a cap on memory.
 
 mod bulk;
+mod crowds;
 mod nodes;
 mod records;
 mod requests;
@@ -20,7 +21,7 @@ use crate::hostile::{check_unharmed, job};
 /// The first cell of a row, and what tries it.
 type Trial = (&'static str, fn(&Cluster));
 
-/// For each other row: the test that tries it, or why none does.
+/// For each other row: the test that tries it.
 const ELSEWHERE: &str = include_str!("elsewhere.txt");
 
 fn run(trials: &[Trial], nodes: u16) {
@@ -59,6 +60,11 @@ fn limits_on_bulk_hold() {
 }
 
 #[test]
+fn limits_on_crowds_hold() {
+    confined(|| run(crowds::TRIALS, 1));
+}
+
+#[test]
 fn limits_on_time_hold() {
     confined(|| std::thread::scope(|scope| waits::LANES.into_iter().for_each(|lane| _ = scope.spawn(|| run(lane, 1)))));
 }
@@ -69,20 +75,19 @@ fn limits_on_nodes_and_tasks_hold() {
 }
 
 #[test]
-fn every_row_has_a_trial_or_says_why_not() {
+fn every_row_has_a_trial() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
     let page = fs::read_to_string(root.join("docs/limits.md")).unwrap();
     let cells = page.lines().filter_map(|line| Some(line.strip_prefix("| ")?.split_once(" | ")?.0));
     let rows = BTreeSet::from_iter(cells.filter(|cell| !["What", "---"].contains(cell)));
-    let here = [requests::TRIALS, records::TRIALS, nodes::TRIALS, bulk::TRIALS, &waits::LANES.concat()].concat();
+    let here = [requests::TRIALS, records::TRIALS, nodes::TRIALS, bulk::TRIALS, crowds::TRIALS, &waits::LANES.concat()]
+        .concat();
     let mut covered = BTreeSet::from_iter(here.iter().map(|(row, _)| *row));
     for (row, how) in ELSEWHERE.lines().map(|line| line.split_once(" => ").unwrap()) {
         assert!(covered.insert(row), "{row:?} is there twice");
-        if !how.starts_with("untried: ") {
-            let (file, test) = how.split_once(' ').unwrap();
-            let source = fs::read_to_string(root.join(file)).unwrap_or_default();
-            assert!(source.contains(&format!("fn {test}(")), "{file} has no test {test}");
-        }
+        let (file, test) = how.split_once(' ').unwrap();
+        let source = fs::read_to_string(root.join(file)).unwrap_or_default();
+        assert!(source.contains(&format!("fn {test}(")), "{file} has no test {test}");
     }
     let (missing, gone) = (Vec::from_iter(rows.difference(&covered)), Vec::from_iter(covered.difference(&rows)));
     assert!(

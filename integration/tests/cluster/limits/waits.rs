@@ -1,14 +1,26 @@
-//! Limits on time. They only wait, so two lanes of about two minutes run side by side.
+//! Limits on time. They only wait, so lanes of about two minutes run side by side.
 
+use std::fs::{self, Permissions};
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::time::Duration;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::time::{Duration, Instant};
 
-use drover_integration::harness::{Cluster, PATIENCE};
+use drover_integration::harness::{Cluster, PATIENCE, Ports, until, until_after, until_equal};
+use drover_model::Role;
+use drover_proto::internal::state_service_client::StateServiceClient;
+use drover_proto::internal::{Feed, SubscribeRequest};
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
+use tempfile::TempDir;
 
-use super::Trial;
+use super::{Trial, letters};
+use crate::hostile::job;
 
-pub const LANES: [&[Trial]; 2] = [LONGEST, OTHERS];
+const MINUTE: Duration = Duration::from_secs(60);
+
+pub const LANES: [&[Trial]; 5] = [LONGEST, OTHERS, DEV, STREAM, PLUGINS];
 
 const LONGEST: &[Trial] = &[("Time for HTTP/1 headers to arrive", |cluster| {
     // One that has said nothing at all, and one that has begun.
@@ -55,6 +67,97 @@ const OTHERS: &[Trial] = &[
         socket.read_to_end(&mut Vec::new()).unwrap();
     }),
 ];
+
+const DEV: &[Trial] = &[("The wait for `drover dev`'s cluster to come up", |_| {
+    let (ports, data) = (Ports::claim(), TempDir::new().unwrap());
+    let flags = [format!("--port={}", ports.first()), format!("--data-dir={}", data.path().display())];
+    // Its gateway then wants a token, which it does not know of.
+    let mut dev = crate::drover().env("DROVER_ACL", true).spawn(&["dev", "--nodes=0", &flags[0], &flags[1]]);
+    until_after(2 * MINUTE, "it to give up", || !dev.is_running());
+    dev.finish().exited(1).said("not up after 120s").said("Permission denied");
+})];
+
+const STREAM: &[Trial] = &[
+    ("Time for which a change stream may go unread", |cluster| {
+        let (replica, start) = (cluster.api_of("state-1"), Instant::now());
+        let request =
+            drover_serve::call(Role::Scheduler, SubscribeRequest { feed: Feed::Planning.into(), after: None });
+        let _unread = replica.block_on(StateServiceClient::new(replica.channel()).subscribe(request)).unwrap();
+        // Several times what the connection buffers.
+        for n in 0..40 {
+            let mut large = job(&format!("large-{n}"));
+            large["Job"]["TaskGroups"][0]["Count"] = 0.into();
+            large["Job"]["Meta"] = json!({ "padding": letters(200 << 10) });
+            cluster.api.put("/v1/jobs", &large);
+        }
+        until_after(MINUTE, "it to be dropped", || {
+            replica.metric("drover_state_subscribers_dropped_total") == Some(1.0)
+        });
+        assert!(start.elapsed() >= MINUTE);
+    }),
+    ("Resending a call while there is no leader or the gateway is away", |_| {
+        let (cluster, start) = (crate::cluster().nodes(0).replicas(3).start(), Instant::now());
+        let write = || cluster.cli().run(&["namespace", "apply", "late"]);
+        while_frozen(&cluster, "state-2", || while_frozen(&cluster, "state-3", write)).exited(1).said("can't reach");
+        assert!(start.elapsed() >= MINUTE / 2);
+    }),
+];
+
+const PLUGINS: &[Trial] = &[
+    ("Networks that one node builds or takes down at once", |_| {
+        let plugins = Plugins::new();
+        let cluster = plugins.cluster(9);
+        until_equal("the plugins", || plugins.stuck().len(), 8);
+        // A task's directory is the last thing before its network.
+        let allocs = || fs::read_dir(cluster.data().join("node-1/alloc")).unwrap().flatten();
+        until_equal("the directories", || allocs().filter(|it| it.path().join("main/tmp").exists()).count(), 9);
+        assert_eq!(plugins.stuck().len(), 8);
+        plugins.mend();
+        plugins.stuck().iter().for_each(|&pid| kill_process(pid, Signal::KILL).unwrap());
+        cluster.until_statuses("networked", &["complete"; 9]);
+    }),
+    ("One run of a CNI plugin", |_| {
+        let (plugins, start) = (Plugins::new(), Instant::now());
+        let cluster = plugins.cluster(1);
+        until_equal("the plugin", || plugins.stuck().len(), 1);
+        plugins.mend();
+        until_after(MINUTE, "the second try", || !cluster.journal.runs("networked").is_empty());
+        assert!(start.elapsed() >= MINUTE);
+        until("the first to be gone", || !Path::new(&format!("/proc/{}", plugins.stuck()[0])).exists());
+    }),
+];
+
+/// A `loopback` plugin, which is all that the mode `none` runs. It hangs until it is mended.
+struct Plugins(TempDir);
+
+impl Plugins {
+    fn new() -> Self {
+        let directory = TempDir::new().unwrap();
+        let script = r#"#!/bin/sh
+            cd "$CNI_PATH"
+            [ "$CNI_COMMAND" = DEL ] || [ -e mended ] || { echo $$ >>stuck; exec sleep 180; }
+            echo {}"#;
+        let path = directory.path().join("loopback");
+        fs::write(&path, script).and_then(|()| fs::set_permissions(&path, Permissions::from_mode(0o755))).unwrap();
+        Self(directory)
+    }
+
+    /// With a job of this many allocations, which need the plugin.
+    fn cluster(&self, count: u32) -> Cluster {
+        let cluster = crate::cluster().client_flag(format!("cni-path={}", self.0.path().display())).start();
+        cluster.submit(&cluster.journal.batch("networked", "").count(count).in_group("network { mode = \"none\" }"));
+        cluster
+    }
+
+    fn stuck(&self) -> Vec<Pid> {
+        let noted = fs::read_to_string(self.0.path().join("stuck")).unwrap_or_default();
+        noted.lines().filter_map(|pid| Pid::from_raw(pid.parse().ok()?)).collect()
+    }
+
+    fn mend(&self) {
+        fs::write(self.0.path().join("mended"), "").unwrap();
+    }
+}
 
 fn while_frozen<T>(cluster: &Cluster, process: &str, work: impl FnOnce() -> T) -> T {
     cluster.freeze(process);

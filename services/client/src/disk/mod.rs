@@ -5,6 +5,7 @@
 //! that has a directory has been dealt with, and one that has none starts over, whenever the client crashed.
 
 mod pack;
+mod receive;
 #[cfg(test)]
 mod tests;
 mod unpack;
@@ -21,12 +22,13 @@ use drover_proto::internal::open_response::Input;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::spawn_blocking;
-use tokio::time::{Instant, sleep, timeout, timeout_at};
-use tonic::{Code, Status};
+use tokio::time::{Instant, timeout};
+use tonic::Status;
 
 use self::pack::Packer;
+use self::receive::{MAX_SILENCE, PAUSE_BETWEEN_COPIES};
 use self::unpack::Unpacker;
 use crate::dir::Dir;
 use crate::janitor::remove_tree;
@@ -35,13 +37,6 @@ use crate::task_dir::{OPEN_TO_ALL, SHARED};
 
 /// How long a predecessor that still runs, as on a node that was thought lost, has to end.
 const TIME_TO_END: Duration = Duration::from_secs(30);
-const MAX_SILENCE: Duration = Duration::from_secs(60);
-const MAX_COPY_TIME: Duration = Duration::from_secs(3600);
-/// A copy that a node or a gateway breaks off is begun again, since they may only be restarting.
-const MAX_COPIES: u32 = 3;
-const PAUSE_BETWEEN_COPIES: Duration = Duration::from_secs(2);
-/// `size` is what a group is scheduled by, and nothing holds it to that, so a copy may be this large in any case.
-const ALWAYS_ALLOWED_BYTES: u64 = 10 << 30;
 const MAX_DEPTH: usize = 128;
 
 pub struct Disks {
@@ -106,10 +101,9 @@ impl Disks {
                 tell(&heir, TaskEventKind::TaskSetup, self.settle(&heir).await).await;
             }
         };
-        let mut view = heir.view();
         tokio::select! {
             () = taking => {}
-            () = async { while view.changed().await.is_ok() {} } => {}
+            () = ended(heir.view()) => {}
         }
         self.awaited.lock().remove(&heir.id);
         self.takeovers.lock().remove(&heir.id);
@@ -153,40 +147,19 @@ impl Disks {
             return Err(Status::not_found("it is not on this node, and the disk does not migrate"));
         }
         tell(heir, TaskEventKind::Waiting, format!("Waiting for a copy of the disk of allocation {from}")).await;
-        let (deadline, mut copies) = (Instant::now() + MAX_COPY_TIME, 1);
-        loop {
-            match self.copy(heir, predecessor, tops.clone(), deadline).await {
-                Err(status) if status.code() == Code::Unavailable && copies < MAX_COPIES => copies += 1,
-                copied => return copied.map(|bytes| format!("Copied the disk of allocation {from}: {bytes} bytes")),
-            }
-            sleep(PAUSE_BETWEEN_COPIES).await;
-        }
+        let bytes = receive::persist(|deadline| self.copy(heir, predecessor, tops.clone(), deadline)).await?;
+        Ok(format!("Copied the disk of allocation {from}: {bytes} bytes"))
     }
 
     async fn copy(&self, heir: &Resident, from: AllocId, tops: Vec<Name>, deadline: Instant) -> Result<u64, Status> {
-        let staging = staging(&heir.host.allocs, heir.id);
-        let allowed = heir.now().group().ephemeral_disk.size_mb.saturating_mul(1 << 20).max(ALWAYS_ALLOWED_BYTES);
-        let mut unpacker = blocking(move || {
+        let (staging, size_mb) = (staging(&heir.host.allocs, heir.id), heir.now().group().ephemeral_disk.size_mb);
+        let unpacker = blocking(move || {
             let root = start_afresh(&staging)?;
             let free = rustix::fs::fstatvfs(&root).map(|disk| disk.f_bavail.saturating_mul(disk.f_frsize))?;
-            Ok(Unpacker::new(root, tops, allowed.min(free / 10 * 9)))
+            Ok(Unpacker::new(root, tops, receive::allowed_bytes(size_mb, free)))
         })
         .await?;
-        let mut inputs = self.order(heir.id, from).await?;
-        loop {
-            match timeout_at(deadline.min(Instant::now() + MAX_SILENCE), inputs.recv()).await {
-                Ok(Some(Input::Disk(piece))) if Instant::now() < deadline => {
-                    unpacker = blocking(move || unpacker.take(piece).map(|()| unpacker)).await?;
-                }
-                Ok(Some(Input::Done(_))) => return blocking(move || unpacker.finish()).await,
-                Ok(Some(Input::Error(error))) => return Err(Status::new(error.code.into(), error.message)),
-                Ok(Some(Input::Typed(_)) | None) => return Err(Status::unavailable("the gateway hung up")),
-                Err(_) if Instant::now() < deadline => return Err(Status::unavailable("the copy stalled")),
-                Ok(Some(Input::Disk(_))) | Err(_) => {
-                    return Err(Status::deadline_exceeded(format!("the copy took over {MAX_COPY_TIME:?}")));
-                }
-            }
-        }
+        receive::receive(self.order(heir.id, from).await?, unpacker, deadline).await
     }
 
     /// Asks until a tunnel has come, since a summons is lost if this client has not yet reconnected to the leader.
@@ -207,13 +180,21 @@ impl Disks {
 
     /// The directory of an allocation, once nothing writes to it any more.
     async fn left_by(&self, alloc: AllocId) -> Result<Option<Dir>, Status> {
-        if let Some(mut view) = self.residents.get(alloc).map(|resident| resident.view()) {
-            let ended = timeout(TIME_TO_END, async { while view.changed().await.is_ok() {} }).await;
-            ended.map_err(|_| Status::failed_precondition("it is still running"))?;
+        if let Some(view) = self.residents.get(alloc).map(|resident| resident.view()) {
+            give_time_to_end(view).await?;
         }
         let path = self.residents.host.allocs.join(alloc.to_string());
         blocking(move || unless_absent(Dir::open(&path))).await
     }
+}
+
+/// An allocation's view is closed when it ends.
+async fn ended<T>(mut view: watch::Receiver<T>) {
+    while view.changed().await.is_ok() {}
+}
+
+async fn give_time_to_end<T>(view: watch::Receiver<T>) -> Result<(), Status> {
+    timeout(TIME_TO_END, ended(view)).await.map_err(|_| Status::failed_precondition("it is still running"))
 }
 
 async fn tell(heir: &Resident, kind: TaskEventKind, message: String) {

@@ -102,3 +102,36 @@ fn a_walk_that_strays_is_refused() {
         assert!(!top.path().join("out").exists());
     }
 }
+
+#[test]
+fn a_copy_may_have_its_size_or_ten_gibibytes_within_what_is_free() {
+    let allowed = [(300, 100), (20 << 10, 100), (20 << 10, 10)].map(|(mb, gib)| receive::allowed_bytes(mb, gib << 30));
+    assert_eq!(allowed, [10 << 30, 20 << 30, 9 << 30]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_silent_copy_is_begun_three_times_and_one_that_trickles_gets_an_hour() {
+    for (pause, seconds, why) in [(61, 3 * 60 + 2 * 2, "the copy stalled"), (59, 3600, "the copy took over 3600s")] {
+        let (top, start) = (tempfile::tempdir().unwrap(), Instant::now());
+        let copy = |deadline| {
+            let (sender, inputs) = mpsc::channel(1);
+            tokio::spawn(async move {
+                while sender.send(Input::Disk(DiskPiece::default())).await.is_ok() {
+                    tokio::time::sleep(Duration::from_secs(pause)).await;
+                }
+            });
+            receive::receive(inputs, Unpacker::new(Dir::open(top.path()).unwrap(), tops(), 0), deadline)
+        };
+        let failure = receive::persist(copy).await.unwrap_err();
+        assert_eq!((start.elapsed().as_secs(), failure.message()), (seconds, why));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_predecessor_that_still_runs_has_thirty_seconds_to_end() {
+    let ((running, view), start) = (watch::channel(()), Instant::now());
+    assert_eq!(give_time_to_end(view.clone()).await.unwrap_err().message(), "it is still running");
+    drop(running);
+    give_time_to_end(view).await.unwrap();
+    assert_eq!(start.elapsed().as_secs(), 30);
+}

@@ -4,6 +4,7 @@ mod memory;
 mod renderer;
 mod sheet;
 mod sources;
+mod turns;
 mod world;
 
 use std::collections::BTreeMap;
@@ -13,10 +14,11 @@ use drover_link::StateLink;
 use drover_model::job::Task;
 use drover_model::{AllocId, Name};
 use parking_lot::Mutex;
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot};
 
 use renderer::{Renderer, Start};
 use sources::Sources;
+use turns::Turns;
 use world::World;
 
 use crate::consul::Consul;
@@ -25,22 +27,19 @@ use crate::resident::Resident;
 use crate::sys::User;
 use crate::vault::Vault;
 
-/// Each takes a thread, and may take the whole budget of a template in memory.
-const MAX_CONCURRENT_RENDERINGS: usize = 2;
-
 type Starts = BTreeMap<(AllocId, Name), mpsc::Sender<Start>>;
 
 pub struct Templates {
     link: StateLink,
     consul: Option<Arc<Consul>>,
     vault: Option<Arc<Vault>>,
-    turns: Arc<Semaphore>,
+    turns: Turns,
     starts: Arc<Mutex<Starts>>,
 }
 
 impl Templates {
     pub fn new(link: StateLink, consul: Option<Arc<Consul>>, vault: Option<Arc<Vault>>) -> Self {
-        Self { link, consul, vault, turns: Arc::new(Semaphore::new(MAX_CONCURRENT_RENDERINGS)), starts: Arc::default() }
+        Self { link, consul, vault, turns: Turns::default(), starts: Arc::default() }
     }
 
     /// After Vault has been told of the allocation.

@@ -5,12 +5,13 @@ use std::time::{Duration, SystemTime};
 
 use drover_model::{TaskEventKind, TaskPhase};
 use drover_template::Inputs;
-use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
 
 use super::memory::Memory;
 use super::sheet::{MAX_DELAY, Sheet, State, reactions};
 use super::sources::{Hindrance, Sources};
+use super::turns::Turns;
 use super::world::World;
 use crate::lifecycle::StartError;
 use crate::reaction::Reaction;
@@ -28,7 +29,7 @@ pub struct Start {
 pub struct Renderer {
     world: Arc<World>,
     sources: Sources,
-    turns: Arc<Semaphore>,
+    turns: Turns,
     /// Empty until the task first starts.
     sheets: Vec<Sheet>,
     memory: Memory,
@@ -42,7 +43,7 @@ pub struct Renderer {
 
 impl Renderer {
     /// What an earlier client supplied is supplied again at once, for whatever else reads the task's environment.
-    pub fn new(mut sources: Sources, turns: Arc<Semaphore>) -> Self {
+    pub fn new(mut sources: Sources, turns: Turns) -> Self {
         let world = sources.world.clone();
         let mut memory = Memory::load(&Memory::file(&world.resident, &world.task)).unwrap_or_default();
         world.resident.supply(&world.task, Supplier::Templates, memory.variables());
@@ -177,8 +178,8 @@ impl Renderer {
             return;
         }
         let inputs = Inputs::new(self.memory.env.clone(), self.sources.known(), SystemTime::now());
-        let (form, _turn) = (sheet.form.clone(), self.turns.acquire().await);
-        let (needs, state) = blocking(move || form.render(inputs, last.as_ref())).await;
+        let form = sheet.form.clone();
+        let (needs, state) = self.turns.take(move || form.render(inputs, last.as_ref())).await;
         let followed = needs.iter().try_for_each(|need| self.sources.follow(need));
         sheet.needs = needs;
         sheet.enter(followed.map_or_else(State::Failed, |()| state), Instant::now());

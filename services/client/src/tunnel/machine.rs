@@ -50,16 +50,19 @@ pub fn stores(allocs: &Path) -> io::Result<GetNodeUsageResponse> {
     };
     let (total_bytes, available_bytes, free_bytes) = (bytes("MemTotal:"), bytes("MemAvailable:"), bytes("MemFree:"));
     let mounts = String::from_utf8_lossy(&fs::read("/proc/self/mounts")?).into_owned();
-    // One that this user can't reach is left out.
-    let disks = block_devices(&mounts).filter_map(|(device, place)| disk(device, Path::new(&place)).ok());
     Ok(GetNodeUsageResponse {
         time: Some(SystemTime::now().into()),
         uptime: Duration::from_secs(rustix::system::sysinfo().uptime.unsigned_abs()).try_into().ok(),
         memory: Some(MemoryUsage { total_bytes, available_bytes, free_bytes }),
         allocation_disk: Some(disk("", allocs)?),
-        disks: disks.take(MAX_DISKS).collect(),
+        disks: disks(&mounts),
         ..Default::default()
     })
+}
+
+/// One that this user can't reach is left out.
+fn disks(mounts: &str) -> Vec<DiskUsage> {
+    block_devices(mounts).filter_map(|(device, place)| disk(device, Path::new(&place)).ok()).take(MAX_DISKS).collect()
 }
 
 /// Each with the first place where it is mounted. File systems on the network are left alone, since they can hang.
@@ -98,6 +101,12 @@ mod tests {
         let CoreUsage { user_percent, system_percent, idle_percent, .. } = after.since(&before);
         assert_eq!((user_percent, system_percent, idle_percent), (50.0, 30.0, 20.0));
         assert_eq!(after.since(&after).idle_percent, 100.0);
+    }
+
+    #[test]
+    fn only_the_first_disks_of_a_crowded_machine_are_listed() {
+        let listed = disks(&String::from_iter((1..=257).map(|n| format!("/dev/d{n} / ext4 rw\n"))));
+        assert_eq!((listed.len(), listed[255].device.as_str()), (256, "/dev/d256"));
     }
 
     #[test]

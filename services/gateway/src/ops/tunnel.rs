@@ -88,6 +88,11 @@ impl Tunnels {
         Self { advertise, places: Arc::new(Semaphore::new(MAX_TUNNELS)), tickets: Mutex::default() }
     }
 
+    fn reserve(&self) -> Result<OwnedSemaphorePermit> {
+        let busy = |_| Kind::Busy.because("too many requests are under way to nodes; try again later");
+        self.places.clone().try_acquire_owned().map_err(busy)
+    }
+
     fn issue(&self, arrived: oneshot::Sender<Call>) -> Ticket<'_> {
         let number = Uuid::new_v4();
         self.tickets.lock().insert(number, arrived);
@@ -116,8 +121,7 @@ impl Tunnels {
 impl Gateway {
     /// `name` is what messages call the node. For a user's request, go through [`Gateway::visit`], which checks it.
     pub(super) async fn open_tunnel(&self, node: NodeId, name: &str, wanted: Wanted) -> Result<Tunnel> {
-        let busy = |_| Kind::Busy.because("too many requests are under way to nodes; try again later");
-        let place = self.tunnels.places.clone().try_acquire_owned().map_err(busy)?;
+        let place = self.tunnels.reserve()?;
         let (arrived, arrival) = oneshot::channel();
         let ticket = self.tunnels.issue(arrived);
         let advertise = &self.tunnels.advertise;
@@ -200,4 +204,18 @@ fn refusal(TunnelError { code, message }: TunnelError) -> Error {
         _ => Kind::Internal,
     };
     kind.because(message)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tunnel_past_the_limit_is_busy_until_one_has_closed() {
+        let tunnels = Tunnels::new(String::new());
+        let mut open = Vec::from_iter((0..4096).map(|_| tunnels.reserve().unwrap()));
+        assert_eq!(tunnels.reserve().unwrap_err().kind, Kind::Busy);
+        open.pop();
+        assert!(tunnels.reserve().is_ok());
+    }
 }

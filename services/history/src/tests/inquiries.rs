@@ -10,6 +10,7 @@ super::on_both! {
     collected_work_comes_back_whole_but_for_its_payload,
     every_version_is_kept_and_collection_adds_none,
     the_audit_trail_names_who_did_what_and_takes_any_text,
+    an_answer_has_only_the_latest_allocations_events_and_gaps,
 }
 
 async fn every_filter_narrows_listings_and_totals_alike(open: impl Fn() -> Store) {
@@ -32,6 +33,11 @@ async fn every_filter_narrows_listings_and_totals_alike(open: impl Fn() -> Store
         (Sieve { job: Some("report".into()), ..all() }, (4, 4)),
         (Sieve { job: Some(child.id.clone()), ..all() }, (1, 1)),
         (Sieve { job: Some("report%' OR ''='".into()), ..all() }, (0, 0)),
+        (Sieve { job_text: Some("EPOR".into()), ..all() }, (5, 6)),
+        (Sieve { job_text: Some("rt-".into()), ..all() }, (1, 2)),
+        (Sieve { job_text: Some("r%t".into()), ..all() }, (0, 0)),
+        (Sieve { job_text: Some("rep_rt".into()), ..all() }, (0, 0)),
+        (Sieve { job_text: Some("!r".into()), ..all() }, (0, 0)),
         (Sieve { ending: Some(Ending::Failed), ..all() }, (1, 1)),
         (Sieve { ending: Some(Ending::Interrupted), ..all() }, (0, 1)),
         (Sieve { node: Some("south".into()), ..all() }, (2, 2)),
@@ -159,4 +165,30 @@ async fn the_audit_trail_names_who_did_what_and_takes_any_text(open: impl Fn() -
     let by = Inquiry::Deeds { sieve: Sieve::default(), actor: Some("deploy".into()), leaf: Leaf::default() };
     let by = ask(&store, by).await.deeds.into_iter().map(|entry| entry.deed).collect();
     assert_eq!(actions(by), ["job.stop", "allocation.stop"]);
+}
+
+async fn an_answer_has_only_the_latest_allocations_events_and_gaps(open: impl Fn() -> Store) {
+    let (mut bench, store) = (Bench::new(), open());
+    bench.register_parent("report");
+    bench.drain(&store).await;
+    for _ in 0..101 {
+        bench.acknowledge(&bench.outbox(0), 5_000);
+        bench.run_children("report", 5);
+        bench.drain(&store).await;
+        bench.now = bench.now + Span::seconds(1);
+    }
+    let gaps = ask(&store, Inquiry::Totals(Sieve::default())).await.gaps;
+    assert_eq!((gaps.len(), gaps[0].since + Span::seconds(1)), (100, bench.now));
+
+    bench.register(batch("restless"));
+    (0..1000).for_each(|_| _ = bench.finish(&key("restless"), NODES[0], Progress::Halted));
+    bench.now = bench.now + Span::seconds(1);
+    let last = bench.place(&key("restless"), NODES[0]);
+    (0..100).for_each(|tens| bench.report(last, Progress::Running, events(tens * 10..tens * 10 + 10)));
+    bench.report(last, Progress::Succeeded, events(1000..1010));
+    bench.drain(&store).await;
+    let allocs = ask(&store, Inquiry::Job(key("restless"))).await.allocs;
+    assert_eq!((allocs.len(), allocs[0].alloc.id), (1000, last));
+    let found = ask(&store, Inquiry::Alloc { prefix: last.to_string().into() }).await;
+    assert_eq!(found.allocs[0].alloc.tasks[0].events, events(10..1010));
 }

@@ -58,8 +58,7 @@ struct Vetted {
 
 /// Nothing is proposed unless the future is polled.
 pub fn start(replica: &Replica, term: u64) -> (Proposer, impl Future<Output = Infallible>) {
-    let (calls, mut waiting) = mpsc::channel(MAX_WAITING_CALLS);
-    let bytes = Arc::new(Semaphore::new(MAX_UNAPPLIED_BYTES));
+    let (proposer, mut waiting) = Proposer::new(replica.metrics.proposals_refused.clone());
     let proposing = async move {
         let mut in_flight = FuturesUnordered::new();
         loop {
@@ -73,10 +72,15 @@ pub fn start(replica: &Replica, term: u64) -> (Proposer, impl Future<Output = In
             }
         }
     };
-    (Proposer { calls, bytes, refused: replica.metrics.proposals_refused.clone() }, proposing)
+    (proposer, proposing)
 }
 
 impl Proposer {
+    fn new(refused: IntCounter) -> (Self, mpsc::Receiver<Call>) {
+        let (calls, waiting) = mpsc::channel(MAX_WAITING_CALLS);
+        (Self { calls, bytes: Arc::new(Semaphore::new(MAX_UNAPPLIED_BYTES)), refused }, waiting)
+    }
+
     /// After `Unavailable` the commands may yet be applied.
     pub async fn propose(&self, author: Author, proposals: Vec<Proposal>) -> Result<Replies, Status> {
         let full = || {
@@ -168,4 +172,24 @@ fn vet(
         proposal.command = command.encode();
     }
     ledger.vet(&command, now)
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn a_call_past_the_count_or_the_bytes_that_may_wait_is_busy_at_once() {
+        for (bytes, taken) in [(0, 16_384), ((1 << 20) - 16, 128)] {
+            let (proposer, mut waiting) = Proposer::new(IntCounter::new("refused", "calls").unwrap());
+            let proposal = Proposal { command: vec![0; bytes].into(), ..Proposal::default() };
+            let propose = || proposer.propose(Author::Leader, vec![proposal.clone()]).now_or_never();
+            assert!((0..taken).all(|_| propose().is_none()));
+            assert_eq!(propose().unwrap().unwrap_err().code(), tonic::Code::ResourceExhausted);
+            waiting.try_recv().unwrap();
+            assert!(propose().is_none());
+        }
+    }
 }

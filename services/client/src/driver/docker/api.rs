@@ -127,3 +127,18 @@ pub async fn containers(docker: &Docker, of: Option<NodeId>) -> Result<Vec<Conta
     let filters = of.map(|node| [("label".into(), vec![format!("{NODE_LABEL}={node}")])].into());
     docker.list_containers(Some(ListContainersOptions { all: true, filters, ..Default::default() })).await
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn an_engine_that_says_nothing_is_given_up_after_two_minutes() {
+        let directory = tempfile::tempdir().unwrap();
+        let socket = directory.path().join("mute");
+        let (_mute, start) = (std::os::unix::net::UnixListener::bind(&socket).unwrap(), tokio::time::Instant::now());
+        let answer = connect(socket.to_str().unwrap()).unwrap().ping().await;
+        assert!(matches!(answer, Err(Error::RequestTimeoutError)), "{answer:?}");
+        assert_eq!(start.elapsed().as_secs(), 120);
+    }
+}
