@@ -121,7 +121,7 @@ impl Replica {
         let path = directory.clone();
         let (snapshots, restored) = blocking(move || Snapshots::open(&path)).await?;
         let (applied, ledger) = restored.unwrap_or_default();
-        log.follow_on_from(applied.last_log_id, &snapshots.path())?;
+        log.follow_on_from(applied.last_log_id, &snapshots.path()).await?;
 
         let machine = Machine::new(ledger, args.change_buffer, args.snapshot_after, metrics.clone());
         let (changes, snapshot_wanted) = (machine.changes.clone(), machine.snapshot_wanted.clone());

@@ -1,4 +1,4 @@
-//! What is on disk: power cuts, damaged files, a full disk, and the data of earlier versions.
+//! What is on disk: power cuts, damaged files, a full or stalled disk, and the data of earlier versions.
 
 mod client;
 mod cuts;
@@ -8,4 +8,5 @@ mod follower;
 mod founder;
 mod replica;
 mod rig;
+mod stall;
 mod trace;

@@ -3,6 +3,7 @@
 mod config;
 mod convert;
 mod franchise;
+mod log_files;
 mod log_records;
 mod log_recovery;
 mod log_store;

@@ -138,7 +138,7 @@ fn blank(term: u64, index: u64) -> Entry {
 #[tokio::test]
 async fn entries_that_replace_those_of_a_later_term_in_a_closed_file_stay_readable() {
     let (_directory, mut log, _) = InTempDir.build().await.unwrap();
-    let file = log_store::FILE_RECORDS as u64;
+    let file = log_files::FILE_RECORDS as u64;
     log.blocking_append((0..file).map(|index| blank(5, index))).await.unwrap();
     log.truncate_after(None).await.unwrap();
     let replacements = Vec::from_iter((0..file - 10).map(|index| blank(3, index)));
@@ -154,8 +154,12 @@ fn a_snapshot_replaces_a_log_that_it_contradicts_whether_or_not_a_crash_comes_be
         let directory = tempfile::tempdir().unwrap();
         let replace = async |mut log: LogStore| {
             log.blocking_append((0..length).map(|index| blank(term, index))).await.unwrap();
-            if crashed { log.follow_on_from(Some(snapshot), "snapshot".as_ref()) } else { log.purge(snapshot).await }
-                .unwrap();
+            if crashed {
+                log.follow_on_from(Some(snapshot), "snapshot".as_ref()).await
+            } else {
+                log.purge(snapshot).await
+            }
+            .unwrap();
             log.blocking_append([blank(3, 6)]).await.unwrap();
         };
         with_log(directory.path(), replace).unwrap();
