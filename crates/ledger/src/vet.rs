@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::access::AccessCommand;
 use drover_model::codec::Wire;
-use drover_model::job::{Group, Schedule};
+use drover_model::job::Schedule;
 use drover_model::{
     AllocReport, Command, Contents, DeviceGroup, GroupPlan, Index, Job, Name, NodeCommand, NodeId, NodeInfo, NodePool,
     OperatorCommand, Placement, Plan, Preemption, Refusal, RestartMethod, Revision, Rules, Steer, TaskState, Timestamp,
@@ -73,9 +73,7 @@ impl Ledger {
         let mut findings = Findings { at: self.index(), spec_bytes: self.spec_bytes(command), ..Findings::default() };
         match command {
             Command::Operator(OperatorCommand::RegisterJob { job, .. }) => {
-                // Reconciling takes memory for each, on every replica.
-                let most = job.groups.iter().map(|group| group.count).max().unwrap_or(0);
-                at_most("allocations of a group", most as usize, Group::MAX_COUNT as usize)?;
+                job.check_size().map_err(Refusal::Invalid)?;
                 findings.next_tick = first_tick(job, now.max(self.time()))?;
             }
             // Anyone may send this, so one that is bound to fail is kept out of the log.

@@ -53,6 +53,7 @@ pub(crate) fn job(job: &Job, place: &Place) {
     place.require(!job.groups.is_empty(), "group", "a job needs at least one group");
     if at_most(place, "group", job.groups.len(), MAX_GROUPS) {
         distinct(place, "group", "name");
+        job.check_size().unwrap_or_else(|why| place.reject(why));
         job.groups.iter().zip(place.each("group")).for_each(|(each, place)| group::group(job, each, &place));
     }
 }

@@ -18,6 +18,22 @@ pub const TRIALS: &[Trial] = &[
         assert_eq!(cluster.api.send_bytes(&head, b"", PATIENCE).unwrap().0, 413);
         message_edge(cluster, "/drover.v1.JobService/ListJobs", 8 << 20);
     }),
+    ("The counts of a job's groups together; the groups of a system or sysbatch job", |cluster| {
+        let with_groups = |kind: &str, counts: &[usize]| {
+            let mut body = job("crowd");
+            let group = body["Job"]["TaskGroups"][0].take();
+            let numbered = |(n, count): (usize, &usize)| json!({ "Name": format!("g{n}"), "Count": count, "Tasks": group["Tasks"] });
+            (body["Job"]["Type"], body["Job"]["TaskGroups"]) =
+                (kind.into(), counts.iter().enumerate().map(numbered).collect());
+            body
+        };
+        edge(cluster, "/v1/job/crowd/plan", 100, |groups| with_groups("system", &vec![1; groups]));
+        edge(cluster, "/v1/job/crowd/plan", 50_000, |last| with_groups("batch", &[100_000, 100_000, last]));
+        cluster.api.put("/v1/jobs", &with_groups("service", &[100_000, 100_000, 0]));
+        let scale = |count| json!({ "Target": { "Group": "g2" }, "Count": count });
+        edge(cluster, "/v1/job/crowd/scale", 50_000, scale);
+        cluster.api.send("DELETE", "/v1/job/crowd?purge=true", "").json();
+    }),
     ("Any other HTTP body", |cluster| {
         edge_of(256 << 10, [200, 413], |size| cluster.api.send("PUT", "/v1/namespace/a", " ".repeat(size)));
     }),

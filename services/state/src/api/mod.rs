@@ -117,7 +117,9 @@ impl StateService for Api {
         let job = from_reader(request)?.job;
         self.replica.leadership()?.quorum.confirm().await?;
         let preview = self.replica.keeper.read(move |machine| {
-            wire::decode::<Job>(&job).map(|job| drover_planner::preview(&machine.ledger, &job, now()).encode())
+            let job: Job = wire::decode(&job)?;
+            job.check_size().map_err(Status::invalid_argument)?;
+            Ok::<_, Status>(drover_planner::preview(&machine.ledger, &job, now()).encode())
         });
         Ok(Response::new(proto::PreviewResponse { preview: preview.await? }))
     }

@@ -118,3 +118,15 @@ async fn an_unreachable_cluster_is_told_in_one_line() {
     let expected = format!("the state service is unavailable: no replica can be reached ({}: ", addresses[0]);
     assert!(error.starts_with(&expected) && !error.contains('\n'), "{error}");
 }
+
+#[tokio::test]
+async fn a_job_that_would_exhaust_a_replica_is_neither_previewed_nor_logged_whoever_sends_it() {
+    let cluster = TestCluster::start(1, &[]);
+    let (link, mut command) = (cluster.link(Role::Gateway), register_job("huge", 0));
+    let drover_model::Command::Operator(OperatorCommand::RegisterJob { job, .. }) = &mut command else { panic!() };
+    let job = std::sync::Arc::make_mut(job);
+    job.groups[0].count = 100_000;
+    job.groups = vec![job.groups[0].clone(); 3];
+    assert_eq!(code(link.preview(job).await), Some(Code::InvalidArgument));
+    assert!(matches!(link.propose(new_request_id(), command).await.unwrap().result, Err(Refusal::Invalid(_))));
+}
