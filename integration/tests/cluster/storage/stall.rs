@@ -35,6 +35,8 @@ fn a_leader_keeps_its_term_while_a_new_file_of_its_log_is_synced() {
         assert!([200, 503].contains(&answer.status), "{answer:?}");
         stalling.output().contains("DELAYED")
     });
-    assert!(fs::read_dir(log).unwrap().count() > 1);
+    assert!(
+        fs::read_dir(log).unwrap().flatten().filter(|file| file.path().extension() == Some("wal".as_ref())).count() > 1
+    );
     assert_eq!((cluster.leader(), replica.metric("drover_raft_term")), (leader, Some(term)));
 }

@@ -12,7 +12,6 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use raft_log::api::raft_log_writer::RaftLogWriter;
 use raft_log::{RaftLog, chunked_wal};
-use tokio::sync::{OwnedMappedMutexGuard, OwnedMutexGuard};
 
 use super::log_records::{READ_BUFFER_BYTES, Records};
 use super::log_recovery;
@@ -22,7 +21,7 @@ use super::trouble::unwritable;
 /// evicts its entries if they have replaced others of a later term.
 const FILE_BYTES: usize = 16 << 20;
 pub const FILE_RECORDS: usize = 16_384;
-/// More than any record takes beside its batch, and more than a batch takes in framing. A list of replicas is the most.
+/// More than any record takes beside its batch. A list of replicas takes the most.
 const RECORD_BYTES: usize = 16 << 10;
 
 pub type Log = RaftLog<Records>;
@@ -32,8 +31,8 @@ pub struct LogFiles {
     pub directory: Arc<Path>,
     /// With the most that they can add to the open file.
     queued: Mutex<(Vec<Write>, Extent)>,
-    open: Arc<tokio::sync::Mutex<Open>>,
-    written: Arc<Mutex<Written>>,
+    open: Mutex<Open>,
+    written: Mutex<Written>,
 }
 
 /// How the log stands without what is queued. Nothing is acknowledged before it shows here.
@@ -50,7 +49,7 @@ struct Extent {
     bytes: usize,
 }
 
-pub struct Open {
+struct Open {
     log: Log,
     /// No less than its latest file holds.
     filled: Extent,
@@ -79,9 +78,9 @@ impl LogFiles {
             opened.map_err(|error| log_recovery::find_damage(&directory).unwrap_or_else(|| unwritable(error)))?;
         // Raft takes what it finds for durable, and acknowledges it. A process that was killed may not have synced it.
         log.flush(true, None).and_then(|()| log.wait_worker_idle()).map_err(unwritable)?;
-        let written = Arc::new(Mutex::new(Written::of(&log)));
+        let written = Mutex::new(Written::of(&log));
         let open = Open { filled: Extent::of_open_file(&log), log, failure: None };
-        Ok(Self { directory, queued: Mutex::default(), open: Arc::new(open.into()), written })
+        Ok(Self { directory, queued: Mutex::default(), open: Mutex::new(open), written })
     }
 
     pub fn written(&self) -> Written {
@@ -100,26 +99,50 @@ impl LogFiles {
         *extent = extent.plus(Extent { records, bytes: batch_bytes + records * RECORD_BYTES });
     }
 
-    /// The log with all that has been queued, to read or to flush.
-    pub async fn current(&self) -> io::Result<OwnedMappedMutexGuard<Open, Log>> {
-        let mut open = self.open.clone().lock_owned().await;
-        let (writes, extent) = std::mem::take(&mut *self.queued.lock());
-        if !open.has_room_for(extent) {
-            let written = self.written.clone();
-            // It runs to its end even if this future is dropped, and holds the lock until then.
-            open = crate::blocking(move || (open.make(writes, &written), open).1).await;
-        } else {
-            open.make(writes, &self.written);
+    /// Gives `work` the log with all that has been queued, to read or to flush.
+    ///
+    /// No lock is held while this is pending: a stream to a follower that does not read may stop polling it.
+    pub async fn with<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&mut Log) -> T + Send + 'static,
+    ) -> io::Result<T> {
+        if let Some(mut open) = self.open.try_lock()
+            && let Some(writes) = self.take_queued_if(|extent| open.has_room_for(extent))
+        {
+            return self.make(&mut open, writes).map(work);
         }
-        match &open.failure {
-            Some(error) => Err(unwritable(&self.directory, io::Error::new(error.kind(), error.to_string()))),
-            None => Ok(OwnedMutexGuard::map(open, |open| &mut open.log)),
-        }
+        let files = self.clone();
+        crate::blocking(move || {
+            let mut open = files.open.lock();
+            let writes = files.take_queued_if(|_| true).unwrap_or_default();
+            let done = files.make(&mut open, writes).map(work);
+            open.filled = Extent::of_open_file(&open.log);
+            done
+        })
+        .await
     }
 
     /// Words the error of a flush.
-    pub async fn failure(&self, error: io::Error) -> io::Error {
-        unwritable(&self.directory, root_cause(&self.open.lock().await.log, error))
+    pub async fn failure(self: &Arc<Self>, error: io::Error) -> io::Error {
+        let cause = self.with(|log| root_cause(log, error)).await;
+        cause.map_or_else(|worded| worded, |cause| unwritable(&self.directory, cause))
+    }
+
+    fn take_queued_if(&self, fits: impl FnOnce(Extent) -> bool) -> Option<Vec<Write>> {
+        let mut queued = self.queued.lock();
+        fits(queued.1).then(|| std::mem::take(&mut *queued).0)
+    }
+
+    fn make<'a>(&self, open: &'a mut Open, writes: Vec<Write>) -> io::Result<&'a mut Log> {
+        if open.failure.is_none() && !writes.is_empty() {
+            let made = writes.into_iter().try_for_each(|write| write(&mut open.log));
+            open.failure = made.err().map(|error| root_cause(&open.log, error));
+            *self.written.lock() = Written::of(&open.log);
+        }
+        match &open.failure {
+            Some(error) => Err(unwritable(&self.directory, io::Error::new(error.kind(), error.to_string()))),
+            None => Ok(&mut open.log),
+        }
     }
 }
 
@@ -130,14 +153,6 @@ impl Open {
         }
         self.filled = self.filled.plus(more);
         self.filled.fits_a_file()
-    }
-
-    fn make(&mut self, writes: Vec<Write>, written: &Mutex<Written>) {
-        if self.failure.is_none() && !writes.is_empty() {
-            let made = writes.into_iter().try_for_each(|write| write(&mut self.log));
-            self.failure = made.err().map(|error| root_cause(&self.log, error));
-            *written.lock() = Written::of(&self.log);
-        }
     }
 }
 

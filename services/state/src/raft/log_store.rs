@@ -23,12 +23,12 @@ use super::{Entry, LogId, Types, Vote};
 
 /// One message to a follower takes no further entry once it holds this much.
 const MAX_APPEND_BYTES: u64 = 1 << 20;
-const MAX_WAITING_FOR_SYNC: usize = 4096;
 
 #[derive(Clone)]
 pub struct LogStore {
     files: Arc<LogFiles>,
-    to_sync: mpsc::Sender<IOFlushed<Types>>,
+    /// Raft must not wait for room here. It appends only a few entries beyond those that it has applied or answered.
+    to_sync: mpsc::UnboundedSender<IOFlushed<Types>>,
 }
 
 impl LogStore {
@@ -41,14 +41,14 @@ impl LogStore {
         let files = Arc::new(LogFiles::open(directory.clone(), synced)?);
         [&directory, data_dir].into_iter().try_for_each(crate::sync_directory).map_err(unwritable)?;
 
-        let (to_sync, waiting) = mpsc::channel(MAX_WAITING_FOR_SYNC);
+        let (to_sync, waiting) = mpsc::unbounded_channel();
         tokio::spawn(share_syncs(files.clone(), mark, waiting, sync_seconds));
         Ok(Self { files, to_sync })
     }
 
     /// Makes sure that the log follows on from the snapshot in `file`, which ends at `last`.
     pub async fn follow_on_from(&self, last: Option<LogId>, file: &Path) -> io::Result<()> {
-        let purged = self.files.current().await?.log_state().purged().map(|id| id.0);
+        let purged = self.files.with(|log| log.log_state().purged().map(|id| id.0)).await?;
         if purged.index() > last.index() {
             // Raft would go on from an empty ledger.
             return Err(damaged(file, "it is missing, or older than the log"));
@@ -63,7 +63,7 @@ impl LogStore {
         {
             self.files.queue(2, 0, move |log| drop_uncommitted(log).and_then(|()| log.purge(Stored(last))).map(drop));
         }
-        self.files.current().await.map(drop)
+        self.files.with(|_| ()).await
     }
 
     /// The latest term in which this replica may have voted or accepted an entry.
@@ -80,21 +80,24 @@ impl LogStore {
     }
 
     /// Has `callback` told once all that was queued so far is durable.
-    async fn after_sync(&self, callback: IOFlushed<Types>) -> io::Result<()> {
-        self.to_sync.send(callback).await.map_err(|_| closed())
+    fn after_sync(&self, callback: IOFlushed<Types>) -> io::Result<()> {
+        self.to_sync.send(callback).map_err(|_| closed())
     }
 
     async fn read(&self, start: u64, end: u64, max_bytes: u64) -> io::Result<Vec<Entry>> {
-        let (mut entries, mut bytes) = (Vec::new(), 0);
-        for record in self.files.current().await?.read(start, end.max(start)) {
-            let (_, Stored(entry)) = record.map_err(|error| unreadable(&self.files.directory, error))?;
-            bytes += size(&entry);
-            entries.push(entry);
-            if bytes >= max_bytes {
-                break;
+        let entries = self.files.with(move |log| {
+            let (mut entries, mut bytes) = (Vec::new(), 0);
+            for record in log.read(start, end.max(start)) {
+                let (_, Stored(entry)) = record?;
+                bytes += size(&entry);
+                entries.push(entry);
+                if bytes >= max_bytes {
+                    break;
+                }
             }
-        }
-        Ok(entries)
+            Ok(entries)
+        });
+        entries.await?.map_err(|error| unreadable(&self.files.directory, error))
     }
 }
 
@@ -104,11 +107,11 @@ impl LogStore {
 async fn share_syncs(
     files: Arc<LogFiles>,
     mark: SyncMark,
-    mut waiting: mpsc::Receiver<IOFlushed<Types>>,
+    mut waiting: mpsc::UnboundedReceiver<IOFlushed<Types>>,
     seconds: Histogram,
 ) {
     let mut callbacks = Vec::new();
-    while waiting.recv_many(&mut callbacks, MAX_WAITING_FOR_SYNC).await > 0 {
+    while waiting.recv_many(&mut callbacks, usize::MAX).await > 0 {
         let timer = seconds.start_timer();
         let result = sync(&files, &mark).await;
         timer.observe_duration();
@@ -118,9 +121,9 @@ async fn share_syncs(
     }
 }
 
-async fn sync(files: &LogFiles, mark: &SyncMark) -> io::Result<()> {
+async fn sync(files: &Arc<LogFiles>, mark: &SyncMark) -> io::Result<()> {
     let (done, synced) = oneshot::channel();
-    let started = start_sync(&mut *files.current().await?, Synced(done));
+    let started = files.with(|log| start_sync(log, Synced(done))).await?;
     let finished = async {
         let end = started?;
         synced.await.map_err(|_| closed())??;
@@ -171,7 +174,7 @@ impl RaftLogReader<Types> for LogStore {
     }
 
     async fn read_vote(&mut self) -> io::Result<Option<Vote>> {
-        Ok(self.files.current().await?.log_state().vote().map(|vote| vote.0))
+        self.files.with(|log| log.log_state().vote().map(|vote| vote.0)).await
     }
 }
 
@@ -179,8 +182,8 @@ impl RaftLogStorage<Types> for LogStore {
     type LogReader = Self;
 
     async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
-        let log = self.files.current().await?;
-        let (purged, last) = (log.log_state().purged(), log.log_state().last());
+        let state = self.files.with(|log| log.log_state().clone()).await?;
+        let (purged, last) = (state.purged(), state.last());
         Ok(LogState { last_purged_log_id: purged.map(|id| id.0), last_log_id: last.map(|id| id.0) })
     }
 
@@ -192,7 +195,7 @@ impl RaftLogStorage<Types> for LogStore {
         let vote = Stored(*vote);
         self.files.queue(1, 0, |log| log.save_vote(vote).map(drop));
         let (done, synced) = <Types as openraft::type_config::TypeConfigExt>::oneshot();
-        self.after_sync(IOFlushed::signal(done)).await?;
+        self.after_sync(IOFlushed::signal(done))?;
         synced.await.map_err(|_| closed())?
     }
 
@@ -207,7 +210,7 @@ impl RaftLogStorage<Types> for LogStore {
     }
 
     async fn read_committed(&mut self) -> io::Result<Option<LogId>> {
-        Ok(self.files.current().await?.log_state().committed().map(|id| id.0))
+        self.files.with(|log| log.log_state().committed().map(|id| id.0)).await
     }
 
     async fn append<I>(&mut self, entries: I, callback: IOFlushed<Types>) -> io::Result<()>
@@ -219,7 +222,7 @@ impl RaftLogStorage<Types> for LogStore {
         self.files.queue(entries.len(), entries.iter().map(size).sum::<u64>() as usize, |log| {
             log.append(entries.into_iter().map(|entry| (Stored(entry.log_id), Stored(entry)))).map(drop)
         });
-        self.after_sync(callback).await
+        self.after_sync(callback)
     }
 
     /// It becomes durable with the entries that replace these. If a snapshot does, see [`Self::follow_on_from`].
@@ -240,6 +243,6 @@ impl RaftLogStorage<Types> for LogStore {
             log.purge(Stored(through)).map(drop)
         });
         // Files are deleted only after an fsync.
-        self.after_sync(IOFlushed::noop()).await
+        self.after_sync(IOFlushed::noop())
     }
 }

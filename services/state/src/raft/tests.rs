@@ -146,6 +146,17 @@ async fn entries_that_replace_those_of_a_later_term_in_a_closed_file_stay_readab
     assert!(log.try_get_log_entries(..).await.unwrap() == replacements);
 }
 
+#[tokio::test]
+async fn a_read_that_is_no_longer_polled_holds_up_nobody() {
+    let (_directory, mut log, _) = InTempDir.build().await.unwrap();
+    let (file, mut reader) = (log_files::FILE_RECORDS as u64, log.clone());
+    log.append((0..file).map(plain), IOFlushed::noop()).await.unwrap();
+    let mut parked = Box::pin(reader.try_get_log_entries(..1));
+    let _ = futures_util::FutureExt::now_or_never(&mut parked);
+    let appending = tokio::time::timeout(std::time::Duration::from_secs(60), log.blocking_append([plain(file)]));
+    appending.await.unwrap().unwrap();
+}
+
 #[test]
 fn a_snapshot_replaces_a_log_that_it_contradicts_whether_or_not_a_crash_comes_between() {
     let snapshot = blank(3, 5).log_id;
