@@ -21,7 +21,7 @@ fn node(cluster: &Cluster, name: &str) -> Value {
 }
 
 /// Those of an allocation, in either version's hierarchies.
-fn cgroups(alloc: &str) -> Vec<PathBuf> {
+pub fn cgroups(alloc: &str) -> Vec<PathBuf> {
     let parents =
         ["", "memory", "cpu", "cpuacct", "pids"].map(|it| Path::new("/sys/fs/cgroup").join(it).join("drover"));
     let groups = parents.iter().flat_map(fs::read_dir).flatten().flatten();

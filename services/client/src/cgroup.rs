@@ -18,8 +18,9 @@ use crate::supervisor::Process;
 
 pub const MOUNT_POINT: &str = "/sys/fs/cgroup";
 const PARENT: &str = "drover";
-/// Every group is in the first. Its directories are the ones that are locked, so they are made first and removed last.
-const V1_HIERARCHIES: [&str; 4] = ["pids", "memory", "cpu", "cpuacct"];
+/// A group that limits only processes has only the last. A group's first is the one whose directory is locked, so it
+/// is made first and removed last.
+const V1_HIERARCHIES: [&str; 4] = ["memory", "cpu", "cpuacct", "pids"];
 const V2_CONTROLLERS: &str = "+memory +cpu +pids";
 /// Version 1 has no way to wait for a group to empty.
 const EMPTYING_POLL: Duration = Duration::from_millis(5);
@@ -96,10 +97,13 @@ fn remove_abandoned() -> io::Result<()> {
     let Ok(lock) = parent.open() else { return Ok(()) };
     lock.lock()?;
     let mut swept = Ok(());
-    for name in fs::read_dir(parent.dir(V1_HIERARCHIES[0]))?.flatten().filter(|entry| entry.path().is_dir()) {
-        let cgroup = Cgroup::named(name.file_name());
-        if cgroup.open().is_ok_and(|dir| dir.try_lock().is_ok()) {
-            swept = swept.and(cgroup.remove());
+    for hierarchy in parent.hierarchies {
+        for dir in children(&parent.dir(hierarchy))? {
+            let whole = Cgroup::named(dir.file_name().unwrap_or_default());
+            let cgroup = if whole.dir(whole.hierarchies[0]).exists() { whole } else { whole.only_for_processes() };
+            if cgroup.open().is_ok_and(|dir| dir.try_lock().is_ok()) {
+                swept = swept.and(cgroup.remove());
+            }
         }
     }
     swept
@@ -113,14 +117,16 @@ impl Cgroup {
         Self { version, hierarchies, path: Path::new(PARENT).join(name) }
     }
 
+    fn only_for_processes(self) -> Self {
+        Self { hierarchies: &self.hierarchies[self.hierarchies.len() - 1..], ..self }
+    }
+
     pub fn create(name: &str, limits: Limits) -> io::Result<Held> {
         // This keeps a sweep out until the group has its own lock.
         let parent = Self::named("").open()?;
         parent.lock_shared()?;
-        let mut cgroup = Self::named(name);
-        if limits.resources.is_none() {
-            cgroup.hierarchies = &cgroup.hierarchies[..1];
-        }
+        let whole = Self::named(name);
+        let cgroup = if limits.resources.is_some() { whole } else { whole.only_for_processes() };
         cgroup.make(0o755)?;
         let lock = cgroup.open()?;
         lock.lock()?;
@@ -211,26 +217,7 @@ impl Cgroup {
     }
 
     fn remove(&self) -> io::Result<()> {
-        for hierarchy in self.hierarchies.iter().rev() {
-            let (dir, mut polls) = (self.dir(hierarchy), 0..MAX_EMPTYING_POLLS);
-            while let Err(error) = unless(ErrorKind::NotFound, fs::remove_dir(&dir)) {
-                if error.kind() != ErrorKind::ResourceBusy || polls.next().is_none() {
-                    return Err(at(&dir)(error));
-                }
-                self.kill_members(hierarchy)?;
-                thread::sleep(EMPTYING_POLL);
-            }
-        }
-        Ok(())
-    }
-
-    fn kill_members(&self, hierarchy: &str) -> io::Result<()> {
-        let members = || self.read(hierarchy, "cgroup.procs");
-        let found: Vec<_> = members()?.lines().filter_map(|pid| Process::read(pid.parse().ok()?)).collect();
-        // An ID may have passed to a stranger before its process was read.
-        let still: Vec<i32> = members()?.lines().filter_map(|pid| pid.parse().ok()).collect();
-        found.into_iter().filter(|process| still.contains(&process.pid())).for_each(Process::kill);
-        Ok(())
+        self.hierarchies.iter().rev().try_for_each(|hierarchy| remove_tree(&self.dir(hierarchy)))
     }
 
     fn dir(&self, hierarchy: &str) -> PathBuf {
@@ -238,7 +225,7 @@ impl Cgroup {
     }
 
     fn open(&self) -> io::Result<File> {
-        let dir = self.dir(V1_HIERARCHIES[0]);
+        let dir = self.dir(self.hierarchies[0]);
         File::open(&dir).map_err(at(&dir))
     }
 
@@ -257,6 +244,33 @@ impl Drop for Held {
         // What is left is for the next sweep.
         let _ = self.cgroup.remove();
     }
+}
+
+/// With the groups that a task of root's may have made inside it.
+fn remove_tree(dir: &Path) -> io::Result<()> {
+    let mut polls = 0..MAX_EMPTYING_POLLS;
+    while let Err(error) = unless(ErrorKind::NotFound, fs::remove_dir(dir)) {
+        if error.kind() != ErrorKind::ResourceBusy || polls.next().is_none() {
+            return Err(at(dir)(error));
+        }
+        kill_members(dir)?;
+        children(dir)?.try_for_each(|child| remove_tree(&child))?;
+        thread::sleep(EMPTYING_POLL);
+    }
+    Ok(())
+}
+
+fn children(dir: &Path) -> io::Result<impl Iterator<Item = PathBuf> + use<>> {
+    Ok(fs::read_dir(dir).map_err(at(dir))?.flatten().map(|entry| entry.path()).filter(|path| path.is_dir()))
+}
+
+fn kill_members(dir: &Path) -> io::Result<()> {
+    let members = || fs::read_to_string(dir.join("cgroup.procs")).map_err(at(dir));
+    let found: Vec<_> = members()?.lines().filter_map(|pid| Process::read(pid.parse().ok()?)).collect();
+    // An ID may have passed to a stranger before its process was read.
+    let still: Vec<i32> = members()?.lines().filter_map(|pid| pid.parse().ok()).collect();
+    found.into_iter().filter(|process| still.contains(&process.pid())).for_each(Process::kill);
+    Ok(())
 }
 
 fn write(path: &Path, value: &str) -> io::Result<()> {

@@ -85,3 +85,18 @@ fn a_task_gets_no_more_processes_than_the_node_allows() {
         check_node_copes(&cluster, &alloc);
     }
 }
+
+#[test]
+fn a_task_that_makes_cgroups_inside_its_own_leaves_none() {
+    if !needs::root() {
+        return;
+    }
+    let cluster = crate::cluster().start();
+    let alloc = start(&cluster, "raw_exec", r#": >"$NOMAD_ALLOC_DIR/data/ready"; exec sleep 120"#);
+    let [own] = &crate::exec::cgroups(&alloc)[..] else { panic!("it has no cgroup, or several") };
+    let inner = own.join("a/b");
+    fs::create_dir_all(&inner).unwrap();
+    fs::write(inner.join("cgroup.procs"), fs::read(own.join("cgroup.procs")).unwrap()).unwrap();
+    check_node_copes(&cluster, &alloc);
+    assert!(!own.exists());
+}

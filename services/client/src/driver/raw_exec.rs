@@ -38,12 +38,10 @@ impl RawExec {
         let cgroups =
             if args.raw_exec { cgroup::prepare().map_err(|error| error.to_string()) } else { Err(disabled()) };
         let processes = Some(args.raw_exec_pids_limit).filter(|&limit| limit > 0 && cgroups.is_ok());
-        let health = match (&cgroups, args.raw_exec) {
-            (_, false) => Err(disabled()),
-            (Ok(_), true) => Ok("enabled".into()),
-            (Err(_), true) => Ok("enabled, with no limit on processes: the client can't make cgroups".into()),
-        };
-        facts.set_driver("raw_exec", health);
+        if let (Err(why), true) = (&cgroups, args.raw_exec && args.raw_exec_pids_limit > 0) {
+            tracing::info!("raw_exec tasks have no limit on their processes, for want of a cgroup: {why}");
+        }
+        facts.set_driver("raw_exec", if args.raw_exec { Ok("enabled".into()) } else { Err(disabled()) });
         Self { cgroups: cgroups.map(drop), processes }
     }
 
