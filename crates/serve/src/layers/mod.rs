@@ -1,5 +1,6 @@
 //! What happens around every request.
 
+mod brevity;
 mod deadline;
 mod intake;
 mod limit;
@@ -32,7 +33,8 @@ pub fn wrap(
         .layer(from_fn_with_state(limit::Limit::new(registry, max_requests), limit::admit))
         .layer(from_fn_with_state(metrics::Metrics::new(registry), metrics::measure))
         .layer(from_fn_with_state(intake::Intake::new(unmetered), intake::meter))
-        .layer(from_fn(deadline::enforce));
+        .layer(from_fn(deadline::enforce))
+        .map_response(brevity::shorten);
     BoxCloneSyncService::new(stack.service(router))
 }
 

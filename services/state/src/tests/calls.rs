@@ -130,3 +130,10 @@ async fn a_job_that_would_exhaust_a_replica_is_neither_previewed_nor_logged_whoe
     assert_eq!(code(link.preview(job).await), Some(Code::InvalidArgument));
     assert!(matches!(link.propose(new_request_id(), command).await.unwrap().result, Err(Refusal::Invalid(_))));
 }
+
+#[tokio::test]
+async fn a_refusal_that_quotes_a_long_request_is_cut_and_arrives() {
+    let cluster = TestCluster::start(1, &[]);
+    let remove = drover_proto::internal::rearrange_request::Change::Remove("é".repeat(50_000));
+    assert_eq!(code(cluster.link(Role::Gateway).rearrange(remove).await), Some(Code::NotFound));
+}
