@@ -29,8 +29,18 @@ pub const MAX_SPREADS: usize = 8;
 pub const MAX_DEVICE_BLOCKS: usize = 16;
 /// In a whole job: each is slow to compile.
 pub const MAX_REGEXPS: usize = 256;
-/// What those of constraints compile to, each counted for every group that it applies to.
+/// What they compile to, each counted for every group that it applies to.
 pub const MAX_COMPILED_REGEXP_BYTES: usize = 256 << 20;
+/// The text of constraints, affinities, spreads and datacenters, each counted for every group that it applies to.
+pub const MAX_RULE_BYTES: usize = 2 << 20;
+/// What a short one counts as.
+pub const MIN_RULE_BYTES: usize = 64;
+/// Spreads and `distinct_*` constraints, counted in the same way, times the job's allocations.
+pub const MAX_TALLIES: u64 = 20_000_000;
+/// The allocations that a group which runs on each node is taken to have.
+pub const LARGE_FLEET: u64 = 10_000;
+/// In `meta_required`, and in `meta_optional`.
+pub const MAX_META_KEYS: usize = 1000;
 pub const MAX_CRONS: usize = 64;
 /// The ID of a job, the name of a namespace, group or task, or the label of a port.
 pub const MAX_NAME_BYTES: usize = 128;

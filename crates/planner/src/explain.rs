@@ -54,7 +54,12 @@ impl Placer<'_, '_> {
     }
 }
 
-pub(crate) fn count_filtered(unplaced: &mut Unplaced, node: &NodeInfo, rule: String) {
+pub(crate) fn count_filtered(unplaced: &mut Unplaced, node: &NodeInfo, mut rule: String) {
+    /// Every blocked evaluation keeps it, for each group.
+    const MAX_RULE_BYTES: usize = 512;
+    if rule.len() > MAX_RULE_BYTES {
+        rule = format!("{}...", &rule[..rule.floor_char_boundary(MAX_RULE_BYTES)]);
+    }
     *unplaced.filtered.entry(rule).or_default() += 1;
     if !node.class.is_empty() {
         *unplaced.filtered_by_class.entry(node.class.clone()).or_default() += 1;

@@ -1,6 +1,7 @@
 //! One node as a round sees it: with what the ledger holds there, and what the round has planned so far.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 use drover_ledger::Usage;
 use drover_model::job::{Group, Port};
@@ -14,6 +15,7 @@ pub(crate) struct Ask<'a> {
     /// Without the CPU of its cores, which differs from node to node.
     pub resources: Resources,
     pub ports: Vec<&'a Port>,
+    pub fixed_ports: BTreeSet<u16>,
     pub hardware: Option<Wants<'a>>,
     pub size: Size,
     /// The claims of other work that it must give way to.
@@ -22,17 +24,13 @@ pub(crate) struct Ask<'a> {
 
 impl<'a> Ask<'a> {
     pub fn of(group: &'a Group) -> Self {
-        let ports = group.ports().map(|ask| ask.port).collect();
-        let size = group.size();
-        Self { resources: size.resources, ports, hardware: Wants::of(group), size, yields_to: Vec::new() }
+        let ports = Vec::from_iter(group.ports().map(|ask| ask.port));
+        let (size, fixed_ports) = (group.size(), ports.iter().filter_map(|port| port.fixed).collect());
+        Self { resources: size.resources, ports, fixed_ports, hardware: Wants::of(group), size, yields_to: Vec::new() }
     }
 
     pub fn resources_on(&self, node: &NodeInfo) -> Resources {
         self.size.on(node)
-    }
-
-    fn fixes(&self, number: u16) -> bool {
-        self.ports.iter().any(|port| port.fixed == Some(number))
     }
 }
 
@@ -149,6 +147,6 @@ impl<'a> Site<'a> {
         let range = node.dynamic_ports.clone();
         let skip = usize::from(skip).checked_rem(range.len()).unwrap_or(0);
         let rotated = range.clone().skip(skip).chain(range.take(skip));
-        rotated.filter(move |&number| self.usage.is_port_free(node, number) && !ask.fixes(number))
+        rotated.filter(move |&number| self.usage.is_port_free(node, number) && !ask.fixed_ports.contains(&number))
     }
 }

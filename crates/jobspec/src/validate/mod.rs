@@ -2,6 +2,7 @@
 //!
 //! Each function walks the model beside the blocks that it was decoded from, to say where a problem is.
 
+mod cost;
 mod group;
 mod placement;
 mod policy;
@@ -13,7 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::job::{Job, JobKind, Parameterized, Periodic, Schedule};
 
-use crate::limits::{MAX_COMPILED_REGEXP_BYTES, MAX_CRONS, MAX_GROUPS, MAX_NAME_BYTES, MAX_REGEXPS};
+use crate::limits::{MAX_CRONS, MAX_GROUPS, MAX_META_KEYS, MAX_NAME_BYTES, MAX_REGEXPS};
 use crate::place::Place;
 use crate::problem::{Problem, quoted};
 use crate::setting::Setting;
@@ -22,11 +23,8 @@ pub(crate) fn job(job: &Job, place: &Place) {
     if place.block().map_or(0, placement::count_regexps) > MAX_REGEXPS {
         return place.reject(format!("the job has more than the limit of {MAX_REGEXPS} regular expressions"));
     }
-    if !placement::regexps_are_affordable(job) {
-        let limit = MAX_COMPILED_REGEXP_BYTES >> 20;
-        return place.reject(format!(
-            "the regular expressions of all the groups compile to more than the limit of {limit} MiB"
-        ));
+    if let Err(why) = cost::check(job) {
+        return place.reject(why);
     }
     name(place, "id", &job.id);
     place.require(!job.id.contains(char::is_whitespace), "id", "id can't contain a space");
@@ -98,6 +96,11 @@ fn periodic(periodic: &Periodic, place: &Place) {
 
 fn parameterized(rule: &Parameterized, place: &Place) {
     place.require(rule.max_concurrent != Some(0), "max_concurrent", "max_concurrent must be at least 1");
+    for (word, keys) in [("meta_required", &rule.meta_required), ("meta_optional", &rule.meta_optional)] {
+        if keys.len() > MAX_META_KEYS || keys.iter().any(|key| key.len() > MAX_NAME_BYTES) {
+            place.error(word, format!("{word} may have {MAX_META_KEYS} keys, of up to {MAX_NAME_BYTES} bytes"));
+        }
+    }
     let required: BTreeSet<_> = rule.meta_required.iter().collect();
     if let Some(key) = rule.meta_optional.iter().find(|key| required.contains(key)) {
         place.error("meta_optional", format!("meta key {} is both required and optional", quoted(key)));

@@ -1,13 +1,10 @@
 //! Constraints, affinities and spreads.
 
-use std::collections::BTreeMap;
-
 use drover_model::job::{Affinity, Constraint, Device, Operator, Spread};
-use drover_model::{Check, DeviceGroup, Job};
-use regex::RegexBuilder;
+use drover_model::{Check, DeviceGroup};
 
 use super::{at_most, distinct, required};
-use crate::limits::{MAX_COMPILED_REGEXP_BYTES, MAX_CONSTRAINTS, MAX_DEVICE_BLOCKS, MAX_NAME_BYTES, MAX_SPREADS};
+use crate::limits::{MAX_CONSTRAINTS, MAX_DEVICE_BLOCKS, MAX_NAME_BYTES, MAX_SPREADS};
 use crate::place::Place;
 use crate::setting::parse_flag;
 use crate::tree::{Block, Entry};
@@ -114,26 +111,4 @@ fn spread(spread: &Spread, place: &Place) {
     distinct(place, "target", "value");
     let total: u64 = spread.targets.iter().map(|target| u64::from(target.percent)).sum();
     place.require(total <= 100, "target", "the targets add up to more than 100 percent");
-}
-
-/// The leader compiles them for each group of each plan, and writes wait meanwhile.
-pub(super) fn regexps_are_affordable(job: &Job) -> bool {
-    // The library tells only whether one fits a size. One that fits none is refused where it stands.
-    let size = |pattern: &str| {
-        let fits = |&size: &usize| {
-            RegexBuilder::new(pattern).size_limit(size).nest_limit(Check::MAX_REGEX_NESTING).build().is_ok()
-        };
-        [16 << 10, 256 << 10, 1 << 20, 4 << 20].into_iter().find(fits).unwrap_or(4 << 20)
-    };
-    let (mut sizes, mut total) = (BTreeMap::new(), 0);
-    let mut all = job.groups.iter().flat_map(|group| {
-        let devices = group.tasks.iter().flat_map(|task| &task.resources.devices);
-        drover_model::constraints(job, group).chain(devices.flat_map(|device| &device.constraints))
-    });
-    all.all(|Constraint { operator, value, .. }| {
-        if *operator == Operator::Regexp && !value.starts_with("${") {
-            total += *sizes.entry(value).or_insert_with(|| size(value));
-        }
-        total <= MAX_COMPILED_REGEXP_BYTES
-    })
 }

@@ -1,5 +1,7 @@
 //! Children: periodic ticks, forced launches and dispatches. Each is one command, checked as it applies.
 
+use std::collections::BTreeSet;
+
 use drover_model::job::{Parameterized, PayloadRule};
 use drover_model::{
     Child, DispatchInput, Effect, Incarnation, Job, JobKey, JobRecord, JobStatus, Origin, Refusal, SpecId, Timestamp,
@@ -124,9 +126,12 @@ impl Tx<'_> {
 }
 
 fn check_input(rules: &Parameterized, input: &DispatchInput) -> Result<(), String> {
-    let is_known = |key: &String| rules.meta_required.contains(key) || rules.meta_optional.contains(key);
-    let missing: Vec<_> = rules.meta_required.iter().filter(|key| !input.meta.contains_key(*key)).collect();
-    let unknown: Vec<_> = input.meta.keys().filter(|key| !is_known(key)).collect();
+    /// The refusal is kept, for a request that is sent again.
+    const KEYS_NAMED: usize = 10;
+    let known = BTreeSet::from_iter(rules.meta_required.iter().chain(&rules.meta_optional));
+    let missing: Vec<_> =
+        rules.meta_required.iter().filter(|key| !input.meta.contains_key(*key)).take(KEYS_NAMED).collect();
+    let unknown: Vec<_> = input.meta.keys().filter(|key| !known.contains(key)).take(KEYS_NAMED).collect();
     match (rules.payload, input.payload.is_empty()) {
         (PayloadRule::Required, true) => Err("requires a payload".to_owned()),
         (PayloadRule::Forbidden, false) => Err("takes no payload".to_owned()),

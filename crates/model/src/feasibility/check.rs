@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
+use std::collections::BTreeSet;
 
 use regex::{Regex, RegexBuilder};
 
@@ -94,8 +95,8 @@ impl Check {
             Operator::LessOrEqual => both(&|l, r| compare(l, r).is_le()),
             Operator::Greater => both(&|l, r| compare(l, r).is_gt()),
             Operator::GreaterOrEqual => both(&|l, r| compare(l, r).is_ge()),
-            Operator::SetContains => both(&|l, r| members(r).all(|wanted| members(l).any(|has| has == wanted))),
-            Operator::SetContainsAny => both(&|l, r| members(r).any(|wanted| members(l).any(|has| has == wanted))),
+            Operator::SetContains => both(&|l, r| members(r).is_subset(&members(l))),
+            Operator::SetContainsAny => both(&|l, r| !members(r).is_disjoint(&members(l))),
             Operator::Regexp | Operator::Version | Operator::Semver => both(&|l, r| match &self.pattern {
                 Some(pattern) => pattern.matches(l),
                 None => matches!(Pattern::parse(self.operator, r), Ok(Some(pattern)) if pattern.matches(l)),
@@ -167,8 +168,8 @@ fn compare(left: &str, right: &str) -> Ordering {
     numbers.and_then(|(left, right)| left.partial_cmp(&right)).unwrap_or_else(|| left.cmp(right))
 }
 
-fn members(list: &str) -> impl Iterator<Item = &str> {
-    list.split(',').map(str::trim)
+fn members(list: &str) -> BTreeSet<&str> {
+    list.split(',').map(str::trim).collect()
 }
 
 #[cfg(test)]

@@ -73,8 +73,9 @@ pub const TRIALS: &[Trial] = &[
         if !crate::bridge::can_run() {
             return;
         }
-        // The bridge takes one of its two addresses.
-        let cluster = crate::cluster().client_flag("bridge-subnet=198.19.0.0/30").start();
+        // The bridge takes one of the two addresses. Under its own name it has no lease of a run that was interrupted.
+        let name = format!("bridge-name=trial{}", std::process::id());
+        let cluster = crate::cluster().client_flag("bridge-subnet=198.19.0.0/30").client_flag(name).start();
         let bridged = |id| cluster.journal.service(id, "stay").in_group("network { mode = \"bridge\" }");
         cluster.run(&bridged("first")).exited(0);
         cluster.run(&bridged("second")).exited(1).said("no IP addresses available");

@@ -81,6 +81,13 @@ pub const TRIALS: &[Trial] = &[
         let longest = until_told(cluster, "wordy", "/a/a/a/").len();
         assert!((1000..=1024 + "...".len()).contains(&longest), "{longest}");
     }),
+    ("A rule that is named as ruling nodes out", |cluster| {
+        let mut body = job("choosy");
+        body["Job"]["Constraints"] = json!([{ "LTarget": "${node.class}", "RTarget": letters(1000), "Operand": "=" }]);
+        let failed = cluster.api.put("/v1/job/choosy/plan", &body)["FailedTGAllocs"].take();
+        let rules = &failed.as_object().unwrap().values().next().unwrap()["ConstraintFiltered"];
+        assert_eq!(Vec::from_iter(rules.as_object().unwrap().keys().map(String::len)), [512 + "...".len()]);
+    }),
     ("`--keep-finished`", |cluster| refused(cluster, "client", &["--keep-finished=10001"], "0..=10000")),
     ("Replicas that found a cluster", |cluster| {
         refused(cluster, "state", &["--peers=state-1=127.0.0.1:1,state-2=127.0.0.1:2"], "1, 3 or 5");

@@ -19,20 +19,39 @@ pub const TRIALS: &[Trial] = &[
         message_edge(cluster, "/drover.v1.JobService/ListJobs", 8 << 20);
     }),
     ("The counts of a job's groups together; the groups of a system or sysbatch job", |cluster| {
-        let with_groups = |kind: &str, counts: &[usize]| {
-            let mut body = job("crowd");
-            let group = body["Job"]["TaskGroups"][0].take();
-            let numbered = |(n, count): (usize, &usize)| json!({ "Name": format!("g{n}"), "Count": count, "Tasks": group["Tasks"] });
-            (body["Job"]["Type"], body["Job"]["TaskGroups"]) =
-                (kind.into(), counts.iter().enumerate().map(numbered).collect());
-            body
-        };
         edge(cluster, "/v1/job/crowd/plan", 100, |groups| with_groups("system", &vec![1; groups]));
         edge(cluster, "/v1/job/crowd/plan", 50_000, |last| with_groups("batch", &[100_000, 100_000, last]));
         cluster.api.put("/v1/jobs", &with_groups("service", &[100_000, 100_000, 0]));
         let scale = |count| json!({ "Target": { "Group": "g2" }, "Count": count });
         edge(cluster, "/v1/job/crowd/scale", 50_000, scale);
         cluster.api.send("DELETE", "/v1/job/crowd?purge=true", "").json();
+    }),
+    (
+        "A job's constraints, affinities, spreads, their targets and its datacenters, each counted for every group that it applies to, as at least 64 bytes",
+        |cluster| {
+            let rule = |size: usize| json!([{ "LTarget": "a", "Operand": "set_contains", "RTarget": letters(size - 1), "Weight": 1 }]);
+            // Each of the two groups also counts the job's one datacenter.
+            edge(cluster, "/v1/job/crowd/plan", (1 << 20) - 64, |size| {
+                with("Affinities", rule(size), with_groups("batch", &[0; 2]))
+            });
+            let names = |count| (0..count).map(|n| format!("dc{n}")).collect();
+            edge(cluster, "/v1/job/crowd/plan", 2048, |count| {
+                with("Datacenters", names(count), with_groups("batch", &[0; 16]))
+            });
+        },
+    ),
+    ("Its spreads and `distinct_*` constraints, counted so, times its allocations", |cluster| {
+        let apart = |body| with("Constraints", json!([{ "Operand": "distinct_hosts" }]), body);
+        edge(cluster, "/v1/job/crowd/plan", 40_000, |count| {
+            apart(with_groups("batch", &[&[0; 499][..], &[count]].concat()))
+        });
+        edge(cluster, "/v1/job/crowd/plan", 44, |groups| apart(with_groups("system", &vec![1; groups])));
+    }),
+    ("Keys in `meta_required` or `meta_optional`; the length of one", |cluster| {
+        let taking =
+            |keys: Vec<String>| with("ParameterizedJob", json!({ "MetaOptional": keys }), with_groups("batch", &[1]));
+        edge(cluster, "/v1/job/crowd/plan", 1000, |count| taking((0..count).map(|n| format!("k{n}")).collect()));
+        edge(cluster, "/v1/job/crowd/plan", 128, |size| taking(vec![letters(size)]));
     }),
     ("Any other HTTP body", |cluster| {
         edge_of(256 << 10, [200, 413], |size| cluster.api.send("PUT", "/v1/namespace/a", " ".repeat(size)));
@@ -273,4 +292,16 @@ fn message_edge(cluster: &Cluster, method: &str, limit: usize) {
         let status = cluster.api.call_bytes(&cluster.api.channel(), method, "", bytes, PATIENCE / 2).unwrap();
         assert_eq!(status.code(), code, "{status:?}");
     }
+}
+
+/// The job `crowd`, with a group for each count.
+fn with_groups(kind: &str, counts: &[usize]) -> Value {
+    let tasks = job("crowd")["Job"]["TaskGroups"][0]["Tasks"].take();
+    let numbered = |(n, count): (usize, &usize)| json!({ "Name": format!("g{n}"), "Count": count, "Tasks": tasks });
+    json!({ "Job": { "ID": "crowd", "Type": kind, "TaskGroups": Vec::from_iter(counts.iter().enumerate().map(numbered)) } })
+}
+
+fn with(field: &str, value: Value, mut body: Value) -> Value {
+    body["Job"][field] = value;
+    body
 }

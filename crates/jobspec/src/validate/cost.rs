@@ -1,0 +1,69 @@
+//! What a job's placement rules cost as a whole. A rule of the job is worked through for each of its groups, in a
+//! scheduler and in the leader, where writes wait meanwhile. So limits on single blocks would multiply.
+
+use std::collections::BTreeMap;
+
+use drover_model::job::{Constraint, Group, Operator};
+use drover_model::{Check, Job};
+use regex::RegexBuilder;
+
+use crate::limits::{LARGE_FLEET, MAX_COMPILED_REGEXP_BYTES, MAX_RULE_BYTES, MAX_TALLIES, MIN_RULE_BYTES};
+
+pub(super) fn check(job: &Job) -> Result<(), String> {
+    if !text_is_affordable(job) {
+        let (rules, limit) = ("constraints, affinities, spreads and datacenters", MAX_RULE_BYTES >> 20);
+        Err(format!("the {rules} of all the groups come to more than the limit of {limit} MiB"))
+    } else if !regexps_are_affordable(job) {
+        let limit = MAX_COMPILED_REGEXP_BYTES >> 20;
+        Err(format!("the regular expressions of all the groups compile to more than the limit of {limit} MiB"))
+    } else if tallies(job) > MAX_TALLIES {
+        let rules = "spreads and distinct_* constraints";
+        Err(format!("the {rules} of all the groups, times the job's allocations, are above the limit of {MAX_TALLIES}"))
+    } else {
+        Ok(())
+    }
+}
+
+/// Of constraints and affinities, on nodes and on devices.
+fn comparisons<'a>(job: &'a Job, group: &'a Group) -> impl Iterator<Item = &'a Constraint> {
+    let devices = || group.tasks.iter().flat_map(|task| &task.resources.devices);
+    let of_tasks = group.tasks.iter().flat_map(|task| &task.affinities).chain(devices().flat_map(|it| &it.affinities));
+    let affinities = job.affinities.iter().chain(&group.affinities).chain(of_tasks).map(|affinity| &affinity.rule);
+    drover_model::constraints(job, group).chain(devices().flat_map(|device| &device.constraints)).chain(affinities)
+}
+
+fn text_is_affordable(job: &Job) -> bool {
+    let mut lengths = job.groups.iter().flat_map(|group| {
+        let spreads = job.spreads.iter().chain(&group.spreads);
+        let of_spreads = spreads.flat_map(|it| it.targets.iter().map(|target| &target.value).chain([&it.attribute]));
+        let compared = comparisons(job, group).map(|rule| rule.attribute.len() + rule.value.len());
+        compared.chain(of_spreads.chain(&job.datacenters).map(String::len))
+    });
+    lengths.try_fold(MAX_RULE_BYTES, |left, length| left.checked_sub(length.max(MIN_RULE_BYTES))).is_some()
+}
+
+fn regexps_are_affordable(job: &Job) -> bool {
+    // The library tells only whether one fits a size. One that fits none is refused where it stands.
+    let size = |pattern: &str| {
+        let fits = |&size: &usize| {
+            RegexBuilder::new(pattern).size_limit(size).nest_limit(Check::MAX_REGEX_NESTING).build().is_ok()
+        };
+        [16 << 10, 256 << 10, 1 << 20, 4 << 20].into_iter().find(fits).unwrap_or(4 << 20)
+    };
+    let (mut sizes, mut total) = (BTreeMap::new(), 0);
+    job.groups.iter().flat_map(|group| comparisons(job, group)).all(|Constraint { operator, value, .. }| {
+        if *operator == Operator::Regexp && !value.starts_with("${") {
+            total += *sizes.entry(value).or_insert_with(|| size(value));
+        }
+        total <= MAX_COMPILED_REGEXP_BYTES
+    })
+}
+
+/// Each such rule of a group looks at all of the job's allocations.
+fn tallies(job: &Job) -> u64 {
+    let is_distinct =
+        |rule: &&Constraint| matches!(rule.operator, Operator::DistinctHosts | Operator::DistinctProperty);
+    let rules = |group| comparisons(job, group).filter(is_distinct).count() + job.spreads.len() + group.spreads.len();
+    let count = |group: &Group| if job.kind.is_per_node() { LARGE_FLEET } else { group.count.into() };
+    (job.groups.iter().map(rules).sum::<usize>() as u64).saturating_mul(job.groups.iter().map(count).sum())
+}
