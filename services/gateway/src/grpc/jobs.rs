@@ -1,9 +1,7 @@
 //! `JobService`.
 
-use std::time::Duration;
-
 use drover_jobspec::VarFile;
-use drover_model::{DispatchInput, Index, JobKey, JobParts, OperatorCommand, Query, ScalingNote, Span, Terms};
+use drover_model::{DispatchInput, Index, JobKey, JobParts, OperatorCommand, Query, ScalingNote, Terms};
 use drover_proto::v1::job_service_server::JobService;
 use drover_proto::v1::removal::Target;
 use drover_proto::v1::*;
@@ -166,10 +164,9 @@ impl JobService for Api {
 
     async fn restart_job(&self, request: Request<RestartJobRequest>) -> Answer<RestartJobResponse> {
         let request = request.into_inner();
-        let wait = Duration::try_from(request.batch_wait.unwrap_or_default());
         let ask = RestartAsk {
             batch_size: request.batch_size,
-            batch_wait: wait.map(Span::from).map_err(|_| Error::invalid("batch_wait is negative"))?,
+            batch_wait: convert::span(request.batch_wait.unwrap_or_default(), "batch_wait")?,
             groups: request.groups.into_iter().map(Into::into).collect(),
             tasks: request.tasks.into_iter().map(Into::into).collect(),
             all_tasks: request.all_tasks,

@@ -1,7 +1,5 @@
 //! `JoinTokenService`.
 
-use std::time::Duration;
-
 use drover_model::access::{AccessCommand, AccessQuery, Token, TokenKind};
 use drover_model::{Query, Span, TokenId};
 use drover_proto::v1::join_token_service_server::JoinTokenService;
@@ -10,7 +8,7 @@ use drover_serve::Secret;
 use tonic::{Request, Response};
 
 use super::{Answer, Api, convert, paging, request_id};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::ops;
 
 const DEFAULT_LIFETIME: Span = Span::hours(24);
@@ -46,8 +44,7 @@ impl JoinTokenService for Api {
 }
 
 pub(super) fn lifetime(ttl: Option<prost_types::Duration>) -> Result<Option<Span>> {
-    let ttl = ttl.map(Duration::try_from).transpose().map_err(|_| Error::invalid("ttl is negative"))?;
-    Ok(ttl.map(Span::from))
+    ttl.map(|given| convert::span(given, "ttl")).transpose()
 }
 
 fn join_token(token: &Token) -> JoinToken {

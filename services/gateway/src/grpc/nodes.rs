@@ -1,14 +1,12 @@
 //! `NodeService`.
 
-use std::time::Duration;
-
-use drover_model::{NodeId, OperatorCommand, Query, Span};
+use drover_model::{NodeId, OperatorCommand, Query};
 use drover_proto::v1::node_service_server::NodeService;
 use drover_proto::v1::*;
 use tonic::{Request, Response};
 
 use super::{Answer, Api, Stream, convert, paging, updates};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::filter::Filter;
 use crate::nomad::sift;
 use crate::ops::{self, Purpose};
@@ -66,9 +64,7 @@ impl NodeService for Api {
 
     async fn drain_node(&self, request: Request<DrainNodeRequest>) -> Answer<DrainNodeResponse> {
         let DrainNodeRequest { node, deadline, ignore_system_jobs, meta, request_id } = request.into_inner();
-        let deadline = deadline.map(Duration::try_from).transpose();
-        let deadline = deadline.map_err(|_| Error::invalid("deadline is negative"))?.map(Span::from);
-        let deadline = deadline.map(ops::drain_deadline).transpose()?;
+        let deadline = deadline.map(|given| ops::drain_deadline(convert::span(given, "deadline")?)).transpose()?;
         let drain = |node| OperatorCommand::Drain {
             node,
             deadline,

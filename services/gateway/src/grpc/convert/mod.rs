@@ -27,6 +27,7 @@ pub use self::job::{job, job_change, job_notice, job_version};
 pub use self::node::node;
 pub use self::plan::{diff, group_plans};
 pub use self::scheduler_config::{asked_scheduler_config, scheduler_config};
+use crate::error::{Error, Result};
 
 pub fn or_empty(id: Option<impl ToString>) -> String {
     id.map(|id| id.to_string()).unwrap_or_default()
@@ -34,6 +35,14 @@ pub fn or_empty(id: Option<impl ToString>) -> String {
 
 pub fn time(time: Timestamp) -> prost_types::Timestamp {
     std::time::SystemTime::from(time).into()
+}
+
+/// `field` is what a refusal calls it.
+pub fn span(given: prost_types::Duration, field: &str) -> Result<Span> {
+    // prost-types overflows as it describes the most negative one.
+    let span =
+        Some(given.normalized()).filter(|it| it.seconds >= 0).and_then(|it| std::time::Duration::try_from(it).ok());
+    span.map(Span::from).ok_or_else(|| Error::invalid(format!("{field} is negative")))
 }
 
 fn duration(span: Span) -> prost_types::Duration {
@@ -73,5 +82,18 @@ pub fn namespace(namespace: &Namespace) -> v1::Namespace {
         description: namespace.description.clone(),
         meta: map(&namespace.meta),
         stamp: stamp(namespace.stamp),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_duration_may_be_as_long_as_it_likes_and_never_negative() {
+        let of = |seconds, nanos| span(prost_types::Duration { seconds, nanos }, "wait").ok();
+        assert_eq!([of(i64::MIN, 0), of(i64::MIN, i32::MIN), of(0, -1)], [None; 3]);
+        assert_eq!(of(2, -1_000_000_000), Some(Span::seconds(1)));
+        assert!(of(i64::MAX, i32::MAX) > Some(Span::hours(1_000_000)));
     }
 }
