@@ -9,6 +9,9 @@ use rustix::process::{Signal, kill_process};
 
 use crate::{cluster, drover, redundant_cluster};
 
+/// An election timeout with which a busy machine does not change the leader.
+pub const STEADY: &str = "5s";
+
 fn run_a_probe(cluster: &Cluster, id: &str) {
     cluster.cli().input(cluster.journal.batch(id, "exit 0")).ok(&["job", "run", "-wait", "-"]);
 }
@@ -28,7 +31,7 @@ pub fn address(cluster: &Cluster, n: u16) -> String {
 pub fn newcomer(cluster: &Cluster, n: u16) -> Process {
     let (name, listen) = (format!("new-{n}"), address(cluster, n));
     let data = cluster.data().join(&name);
-    let mut replica = drover().spawn(&[
+    let mut replica = drover().env("DROVER_ELECTION_TIMEOUT", STEADY).spawn(&[
         "state",
         "--join",
         "--name",
@@ -45,7 +48,7 @@ pub fn newcomer(cluster: &Cluster, n: u16) -> Process {
 #[test]
 fn every_replica_can_be_replaced_while_work_goes_on() {
     // So that newcomers catch up by a snapshot.
-    let cluster = cluster().env("DROVER_SNAPSHOT_AFTER", 10).start();
+    let cluster = cluster().env("DROVER_SNAPSHOT_AFTER", 10).env("DROVER_ELECTION_TIMEOUT", STEADY).start();
     let cli = cluster.cli();
     let raft = |words: &[&str]| cli.run(&[&["operator", "raft"][..], words].concat());
     let peer = |n| format!("new-{n}={}", address(&cluster, n));

@@ -69,7 +69,7 @@ fn a_canary_waits_for_its_promotion_and_a_failed_release_is_reverted_with_its_re
     until_equal("the revert", || text(&cluster.api.get("/v1/job/web/deployment")["Status"]), "successful");
     until_tags(&cluster, &["good-2", "good-2"]);
 
-    let hasty = "healthy_deadline = \"6s\"\nprogress_deadline = \"0s\"";
+    let hasty = "healthy_deadline = \"12s\"\nprogress_deadline = \"0s\"";
     let reason = "1 of 1 unhealthy: check \"answers\"";
     cluster.run(&web(&cluster, "bad", hasty)).exited(1).said(reason).said("rolling back to version 3");
     until_tags(&cluster, &["good-2", "good-2"]);

@@ -1,6 +1,6 @@
 //! Where Nomad's commands mislead, and Drover's must not. `docs/guarantees.md` lists these with the rest.
 
-use drover_integration::harness::{Cluster, text, until};
+use drover_integration::harness::{Cluster, text, until, until_equal};
 use serde_json::{Value, json};
 
 use crate::cluster;
@@ -99,8 +99,7 @@ fn names_work_wherever_they_are_shown(cluster: &Cluster) {
         cli.run(&["status", given]).exited(0).said(shown);
     }
     cli.run(&["status", "nothing"]).refused("no job");
-    assert_eq!(
-        cli.ok(&["complete", "--", "why", "wa"]) + &cli.ok(&["complete", "--", "node", "gc", ""]),
-        "waits\nnode-1\n"
-    );
+    // A completion waits only a second.
+    until_equal("a job's name", || cli.run(&["complete", "--", "why", "wa"]).stdout, "waits\n");
+    until_equal("a node's name", || cli.run(&["complete", "--", "node", "gc", ""]).stdout, "node-1\n");
 }

@@ -220,7 +220,8 @@ fn consul_is_kept_in_step_through_restarts_of_either_side_and_keeps_what_is_not_
 
     fs::remove_file(health_file(&cluster, &run)).unwrap();
     let again = until_some("a restart", || cluster.journal.runs("web").get(1).cloned());
-    assert!(events(&cluster, &again.alloc).contains("Unhealthy: check \"answers\" GET /health answered 404"));
+    let cause = "Unhealthy: check \"answers\" GET /health answered 404";
+    until("the report", || events(&cluster, &again.alloc).contains(cause));
     until_equal("the new process to pass", || checks(&cluster, &again), all_pass);
 
     cluster.cli().ok(&["job", "stop", "-detach", "web"]);

@@ -188,7 +188,8 @@ fn a_killed_supervisor_fails_its_task_and_a_killed_launcher_harms_nothing() {
 
     let [_, second] = cluster.journal.until_started("web");
     assert!(!first.is_alive() && !strays.iter().any(exists));
-    assert!(text(&events(&cluster, "web", "Terminated")[0]["DisplayMessage"]).contains("supervisor was killed"));
+    let ending = until_some("the report", || events(&cluster, "web", "Terminated").first().cloned());
+    assert!(text(&ending["DisplayMessage"]).contains("supervisor was killed"));
 
     // The same, with no client there to see it.
     cluster.freeze("node-1");

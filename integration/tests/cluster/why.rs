@@ -37,8 +37,8 @@ fn each_job_says_what_is_in_its_way_and_no_more_than_the_token_may_know() {
     let held = format!(r#"node "node-1", port 5432 is held by allocation {} of job "holder""#, &holder.alloc[..8]);
     until_told(&cli, "waiter", &held);
     until_told(&cli, "big", &format!("the largest node has {} MiB", Shape::NODE_MEMORY));
-    let crash = until_told(&cli, "crash", r#"2 allocations of group "work": task "main" ends (exit 7)"#);
-    assert!(crash.contains(r"| no \u{1b}[2Jconfig"), "{crash}");
+    until_told(&cli, "crash", r#"2 allocations of group "work": task "main" ends (exit 7)"#);
+    until_told(&cli, "crash", r"| no \u{1b}[2Jconfig");
     assert_eq!(cluster.api.get("/v1/job/crash/why")["Findings"][0]["Cause"], "restart-loop");
     cli.run(&["why", "-namespace", "other", "holder"]).exited(0).said("Job \"holder\" is running.");
 

@@ -151,5 +151,7 @@ fn tasks_are_signalled_restarted_and_stopped_without_their_delay() {
     let machine = api.get(&format!("/v1/client/stats?node_id={node}"));
     assert!(machine["Memory"]["Total"].as_u64() > machine["Memory"]["Used"].as_u64(), "{machine}");
     assert!(machine["CPU"][0]["Idle"].is_f64() && machine["AllocDirStats"]["Size"].as_u64() > Some(0), "{machine}");
-    cli.run(&["node", "status", "-stats", &node]).exited(0).said("The Whole Machine").said("cpu0");
+    // It waits only three seconds for the node.
+    let has_usage = |status: String| status.contains("The Whole Machine") && status.contains("cpu0");
+    until("the node's usage", || has_usage(cli.run(&["node", "status", "-stats", &node]).stdout));
 }

@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::Trial;
 use super::nodes::start;
-use crate::operations::{address, newcomer};
+use crate::operations::{STEADY, address, newcomer};
 use crate::services::resolve;
 
 pub const TRIALS: &[Trial] = &[
@@ -63,7 +63,7 @@ pub const TRIALS: &[Trial] = &[
         cluster.cli().run(&["job", "logs", "-f", "many"]).exited(1).said("over 400 logs");
     }),
     ("Replicas, with those added later", |_| {
-        let cluster = crate::cluster().nodes(0).env("DROVER_ELECTION_TIMEOUT", "5s").start();
+        let cluster = crate::cluster().nodes(0).env("DROVER_ELECTION_TIMEOUT", STEADY).start();
         let peer = |n| format!("new-{n}={}", address(&cluster, n));
         let add = |n| cluster.cli().run(&["operator", "raft", "add-peer", &peer(n)]);
         let _added = Vec::from_iter((1..=6).map(|n| (newcomer(&cluster, n), add(n).exited(0))));

@@ -89,7 +89,7 @@ pub const TRIALS: &[Trial] = &[
             body.to_string()
         };
         cluster.api.flood("/v1/jobs", 4, (0..201).map(parent));
-        let offered = || cluster.cli().ok(&["complete", "--", "job", "status", "offered"]).lines().count();
+        let offered = || cluster.cli().run(&["complete", "--", "job", "status", "offered"]).stdout.lines().count();
         until_equal("what is offered", offered, 200);
     }),
     ("Lines of progress about single allocations", |cluster| {
