@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use drover_model::access::Capability;
 use drover_model::{
-    Contents, Effect, Index, JobRecord, KeyId, Name, NodeId, Query, Record, Refusal, TaskRef, Tenancy, Variable,
-    VariableEntry, VariableKey,
+    Contents, Effect, Index, KeyId, Name, NodeId, Query, Record, Refusal, TaskRef, Tenancy, Variable, VariableEntry,
+    VariableKey,
 };
 
 use crate::Ledger;
@@ -16,23 +16,24 @@ const MAX_TOTAL_BYTES: usize = 256 << 20;
 
 impl Ledger {
     /// The one place that decides which variables a task sees: until ACLs are bootstrapped, all of its namespace.
-    fn task_may_read(&self, job: &JobRecord, group: &str, task: &str, key: &VariableKey) -> bool {
-        let is_at_home = key.namespace == job.key.namespace;
-        if self.tables.access.bootstrapped.is_none() {
-            return is_at_home;
+    fn may_read<'a>(&'a self, reader: Option<&'a TaskRef>) -> impl Fn(&VariableKey) -> bool {
+        let task = reader.and_then(|reader| {
+            let alloc = self.alloc(reader.alloc)?;
+            let (job, group) = (self.job(alloc.slot.job)?, &alloc.slot.group);
+            let job = job.parent().unwrap_or_else(|| job.key.clone());
+            let own = ["nomad/jobs", &job.id, group, &reader.task];
+            let own_paths = Vec::from_iter((1..=own.len()).map(|parts| own[..parts].join("/")));
+            Some((self.workload_rules(&job, group, &reader.task), job.namespace, own_paths))
+        });
+        move |VariableKey { namespace, path }| {
+            let Some((rules, home, own_paths)) = &task else { return reader.is_none() };
+            if self.tables.access.bootstrapped.is_none() {
+                return namespace == home;
+            }
+            let is_own = namespace == home && own_paths.iter().any(|own| path == own);
+            rules.allows_variable(namespace, path, Capability::Read)
+                || (is_own && !rules.denies_variable(namespace, path))
         }
-        let job = job.parent().unwrap_or_else(|| job.key.clone());
-        let rules = self.workload_rules(&job, group, task);
-        let own = ["nomad/jobs", &job.id, group, task];
-        let is_own = is_at_home && (1..=own.len()).any(|parts| key.path == own[..parts].join("/"));
-        rules.allows_variable(&key.namespace, &key.path, Capability::Read)
-            || (is_own && !rules.denies_variable(&key.namespace, &key.path))
-    }
-
-    fn may_read(&self, reader: Option<&TaskRef>, key: &VariableKey) -> bool {
-        let Some(reader) = reader else { return true };
-        let found = self.alloc(reader.alloc).and_then(|alloc| Some((alloc, self.job(alloc.slot.job)?)));
-        found.is_some_and(|(alloc, job)| self.task_may_read(job, &alloc.slot.group, &reader.task, key))
     }
 
     /// A node reads variables only for a task that it holds. Other queries pass.
@@ -47,7 +48,7 @@ impl Ledger {
             return Err(Refusal::Forbidden("a node reads variables only for a task that it holds".to_owned()));
         };
         match query {
-            Query::Variable { key, .. } if !self.may_read(Some(reader), key) => {
+            Query::Variable { key, .. } if !self.may_read(Some(reader))(key) => {
                 Err(Refusal::Forbidden(format!("this task may not read {key}")))
             }
             _ => Ok(()),
@@ -60,7 +61,7 @@ impl Ledger {
     }
 
     pub(crate) fn read_variable(&self, key: &VariableKey, reader: Option<&TaskRef>) -> Option<VariableEntry> {
-        let variable = self.tables.variables.get(key).filter(|_| self.may_read(reader, key))?;
+        let variable = self.tables.variables.get(key).filter(|_| self.may_read(reader)(key))?;
         let contents = Some(Contents::Sealed(variable.sealed.clone()));
         Some(VariableEntry { key: key.clone(), stamp: variable.stamp, contents })
     }
@@ -73,7 +74,8 @@ impl Ledger {
     ) -> Vec<VariableEntry> {
         let namespaces = self.tables.namespaces.keys().filter(|name| namespace.is_none_or(|only| only == *name));
         let found = namespaces.flat_map(|namespace| self.variables_in(namespace, prefix));
-        let shown = found.filter(|variable| self.may_read(reader, &variable.key));
+        let may_read = self.may_read(reader);
+        let shown = found.filter(|variable| may_read(&variable.key));
         shown.map(|it| VariableEntry { key: it.key.clone(), stamp: it.stamp, contents: None }).collect()
     }
 

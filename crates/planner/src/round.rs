@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use drover_ledger::{Cohort, GroupWork, Ledger, Subject};
 use drover_model::job::Group;
 use drover_model::{
-    Allocation, Exclusion, GroupPlan, Incarnation, Job, NodeId, Plan, Resources, Rules, SlotKey, SlotState, StopReason,
-    Timestamp,
+    Allocation, Exclusion, GroupPlan, Incarnation, Job, Name, NodeId, Plan, Resources, Rules, SlotKey, SlotState,
+    StopReason, Timestamp,
 };
 use fastrand::Rng;
 
@@ -114,8 +114,10 @@ impl<'a> Round<'a> {
         if work.values().any(|work| !work.replace.is_empty()) {
             // Successors are placed by later plans, so the room that they are shown to have is not taken yet.
             let before = (self.sites.clone(), self.evictions.toll.clone());
+            let mut stopping = on_their_way(self.view, subject.job);
             for (plan, work) in plans.iter_mut().zip(work.values()).filter(|(plan, _)| !plan.canaries) {
-                subject.spec.group(&plan.group).into_iter().for_each(|g| self.replace(&mut draft, g, work, plan));
+                let Some(group) = subject.spec.group(&plan.group) else { continue };
+                self.replace(&mut draft, group, work, &stopping.remove(&group.name).unwrap_or_default(), plan);
             }
             (self.sites, self.evictions.toll) = before;
         }
@@ -169,18 +171,20 @@ impl<'a> Round<'a> {
     }
 
     /// Stops an outdated allocation only if its successor would have a place. Otherwise the old version runs on.
-    fn replace(&mut self, draft: &mut Draft, group: &Group, work: &GroupWork, plan: &mut GroupPlan) {
+    fn replace(
+        &mut self,
+        draft: &mut Draft,
+        group: &Group,
+        work: &GroupWork,
+        stopping: &[&Allocation],
+        plan: &mut GroupPlan,
+    ) {
         let (view, mut steps_left) = (self.view, draft.steps_left);
         let Some(job) = draft.subject.job else { return };
         let spec = draft.subject.spec;
         let mut placer = self.placer(draft, spec, group, false);
-        // One that a canary has succeeded needs no other successor.
-        let is_member = |alloc: &Allocation| view.slot(&alloc.slot).is_some_and(|slot| slot.is_member());
-        let is_on_its_way = |it: &&Allocation| it.is_live() && it.stop == Some(StopReason::Updated) && is_member(it);
-        for stopping in view.unreleased(job).map(|alloc| &**alloc).filter(is_on_its_way) {
-            if stopping.slot.group == group.name {
-                placer.take_over(stopping.slot.index, stopping);
-            }
+        for predecessor in stopping {
+            placer.take_over(predecessor.slot.index, predecessor);
         }
         let (mut missed, mut reuses) = (0, Resources::default());
         for &index in work.replace.keys() {
@@ -245,4 +249,16 @@ impl Draft<'_> {
         self.steps_left -= taken.len();
         taken
     }
+}
+
+/// By group, the allocations that an update is stopping. One that a canary has succeeded needs no other successor.
+fn on_their_way(view: &Ledger, job: Option<Incarnation>) -> BTreeMap<&Name, Vec<&Allocation>> {
+    let is_member = |alloc: &Allocation| view.slot(&alloc.slot).is_some_and(|slot| slot.is_member());
+    let mut stopping = BTreeMap::<_, Vec<_>>::new();
+    for alloc in job.into_iter().flat_map(|job| view.unreleased(job)) {
+        if alloc.is_live() && alloc.stop == Some(StopReason::Updated) && is_member(alloc) {
+            stopping.entry(&alloc.slot.group).or_default().push(&**alloc);
+        }
+    }
+    stopping
 }
