@@ -3,6 +3,7 @@
 //! All the nodes of a machine share one parent, so that their tasks' CPU weights compare. A supervisor holds a lock on
 //! its group's directory, so any client can tell a group whose supervisor is gone, whoever made it.
 
+use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::DirBuilderExt;
@@ -96,14 +97,14 @@ fn remove_abandoned() -> io::Result<()> {
     let parent = Cgroup::named("");
     let Ok(lock) = parent.open() else { return Ok(()) };
     lock.lock()?;
-    let mut swept = Ok(());
+    let (mut swept, mut names) = (Ok(()), BTreeSet::new());
     for hierarchy in parent.hierarchies {
-        for dir in children(&parent.dir(hierarchy))? {
-            let whole = Cgroup::named(dir.file_name().unwrap_or_default());
-            let cgroup = if whole.dir(whole.hierarchies[0]).exists() { whole } else { whole.only_for_processes() };
-            if cgroup.open().is_ok_and(|dir| dir.try_lock().is_ok()) {
-                swept = swept.and(cgroup.remove());
-            }
+        names.extend(children(&parent.dir(hierarchy)).filter_map(|dir| Some(dir.file_name()?.to_owned())));
+    }
+    for whole in names.into_iter().map(Cgroup::named) {
+        let cgroup = if whole.dir(whole.hierarchies[0]).exists() { whole } else { whole.only_for_processes() };
+        if cgroup.open().is_ok_and(|dir| dir.try_lock().is_ok()) {
+            swept = swept.and(cgroup.remove());
         }
     }
     swept
@@ -253,15 +254,15 @@ fn remove_tree(dir: &Path) -> io::Result<()> {
         if error.kind() != ErrorKind::ResourceBusy || polls.next().is_none() {
             return Err(at(dir)(error));
         }
-        kill_members(dir)?;
-        children(dir)?.try_for_each(|child| remove_tree(&child))?;
+        unless(ErrorKind::NotFound, kill_members(dir))?;
+        children(dir).try_for_each(|child| remove_tree(&child))?;
         thread::sleep(EMPTYING_POLL);
     }
     Ok(())
 }
 
-fn children(dir: &Path) -> io::Result<impl Iterator<Item = PathBuf> + use<>> {
-    Ok(fs::read_dir(dir).map_err(at(dir))?.flatten().map(|entry| entry.path()).filter(|path| path.is_dir()))
+fn children(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path()).filter(|path| path.is_dir())
 }
 
 fn kill_members(dir: &Path) -> io::Result<()> {
