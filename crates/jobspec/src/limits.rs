@@ -35,12 +35,10 @@ pub const MAX_COMPILED_REGEXP_BYTES: usize = 256 << 20;
 pub const MAX_RULE_BYTES: usize = 2 << 20;
 /// What a short one counts as.
 pub const MIN_RULE_BYTES: usize = 64;
-/// Spreads and `distinct_*` constraints, counted in the same way, times the job's allocations.
-pub const MAX_TALLIES: u64 = 20_000_000;
-/// The allocations that a group which runs on each node is taken to have.
-pub const LARGE_FLEET: u64 = 10_000;
 /// In `meta_required`, and in `meta_optional`.
 pub const MAX_META_KEYS: usize = 1000;
+/// In a job's own `meta`, which an update compares for each group.
+pub const MAX_JOB_META_KEYS: usize = 10_000;
 pub const MAX_CRONS: usize = 64;
 /// The ID of a job, the name of a namespace, group or task, or the label of a port.
 pub const MAX_NAME_BYTES: usize = 128;

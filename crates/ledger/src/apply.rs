@@ -89,7 +89,7 @@ impl Tx<'_> {
         self.check_not_rejected(&command)?;
         match command {
             OperatorCommand::RegisterJob { job, expect, terms } => {
-                let job = if terms.keep_counts { self.with_present_counts(job) } else { job };
+                let job = if terms.keep_counts { self.with_present_counts(job)? } else { job };
                 self.register_job(job, expect, findings.next_tick).map(|it| self.prioritize(it, terms.eval_priority))
             }
             OperatorCommand::StopJob { job, purge, no_shutdown_delay, eval_priority } => {

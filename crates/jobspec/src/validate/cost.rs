@@ -7,7 +7,7 @@ use drover_model::job::{Constraint, Group, Operator};
 use drover_model::{Check, Job};
 use regex::RegexBuilder;
 
-use crate::limits::{LARGE_FLEET, MAX_COMPILED_REGEXP_BYTES, MAX_RULE_BYTES, MAX_TALLIES, MIN_RULE_BYTES};
+use crate::limits::{MAX_COMPILED_REGEXP_BYTES, MAX_RULE_BYTES, MIN_RULE_BYTES};
 
 pub(super) fn check(job: &Job) -> Result<(), String> {
     if !text_is_affordable(job) {
@@ -16,9 +16,6 @@ pub(super) fn check(job: &Job) -> Result<(), String> {
     } else if !regexps_are_affordable(job) {
         let limit = MAX_COMPILED_REGEXP_BYTES >> 20;
         Err(format!("the regular expressions of all the groups compile to more than the limit of {limit} MiB"))
-    } else if tallies(job) > MAX_TALLIES {
-        let rules = "spreads and distinct_* constraints";
-        Err(format!("the {rules} of all the groups, times the job's allocations, are above the limit of {MAX_TALLIES}"))
     } else {
         Ok(())
     }
@@ -52,18 +49,10 @@ fn regexps_are_affordable(job: &Job) -> bool {
     };
     let (mut sizes, mut total) = (BTreeMap::new(), 0);
     job.groups.iter().flat_map(|group| comparisons(job, group)).all(|Constraint { operator, value, .. }| {
-        if *operator == Operator::Regexp && !value.starts_with("${") {
-            total += *sizes.entry(value).or_insert_with(|| size(value));
+        if *operator == Operator::Regexp {
+            // One that is a node's own is compiled anew for every node.
+            total += *sizes.entry(value).or_insert_with(|| if value.starts_with("${") { 4 << 20 } else { size(value) });
         }
         total <= MAX_COMPILED_REGEXP_BYTES
     })
-}
-
-/// Each such rule of a group looks at all of the job's allocations.
-fn tallies(job: &Job) -> u64 {
-    let is_distinct =
-        |rule: &&Constraint| matches!(rule.operator, Operator::DistinctHosts | Operator::DistinctProperty);
-    let rules = |group| comparisons(job, group).filter(is_distinct).count() + job.spreads.len() + group.spreads.len();
-    let count = |group: &Group| if job.kind.is_per_node() { LARGE_FLEET } else { group.count.into() };
-    (job.groups.iter().map(rules).sum::<usize>() as u64).saturating_mul(job.groups.iter().map(count).sum())
 }

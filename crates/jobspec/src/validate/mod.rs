@@ -14,7 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::job::{Job, JobKind, Parameterized, Periodic, Schedule};
 
-use crate::limits::{MAX_CRONS, MAX_GROUPS, MAX_META_KEYS, MAX_NAME_BYTES, MAX_REGEXPS};
+use crate::limits::{MAX_CRONS, MAX_GROUPS, MAX_JOB_META_KEYS, MAX_META_KEYS, MAX_NAME_BYTES, MAX_REGEXPS};
 use crate::place::Place;
 use crate::problem::{Problem, quoted};
 use crate::setting::Setting;
@@ -34,6 +34,9 @@ pub(crate) fn job(job: &Job, place: &Place) {
     name(place, "region", &job.region);
     place.require((1..=100).contains(&job.priority), "priority", "priority must be from 1 to 100");
     place.require(!job.datacenters.iter().any(String::is_empty), "datacenters", "a datacenter's name can't be empty");
+    if job.meta.len() > MAX_JOB_META_KEYS {
+        place.error("meta", format!("meta has more than the limit of {MAX_JOB_META_KEYS} keys"));
+    }
     environment(place, "meta", &job.meta);
     placement::rules(place, &job.constraints, &job.affinities, &job.spreads);
     only_for_scheduled_kinds(place, job.kind);

@@ -11,13 +11,13 @@ const EVENTS_KEPT_OF_JOB: usize = 100;
 
 impl Tx<'_> {
     /// `spec` with the counts that its groups have now, as far as its own `scaling` limits allow.
-    pub(crate) fn with_present_counts(&self, mut spec: Arc<Job>) -> Arc<Job> {
-        let Ok((_, old)) = self.require_job(&spec.key()) else { return spec };
+    pub(crate) fn with_present_counts(&self, mut spec: Arc<Job>) -> Result<Arc<Job>, Refusal> {
+        let Ok((_, old)) = self.require_job(&spec.key()) else { return Ok(spec) };
         for group in &mut Arc::make_mut(&mut spec).groups {
             let count = old.group(&group.name).map_or(group.count, |old| old.count);
             group.count = group.scaling.as_ref().map_or(count, |limits| count.min(limits.max).max(limits.min));
         }
-        spec
+        spec.check_size().map(|()| spec).map_err(Refusal::Invalid)
     }
 
     /// With no `count`, it only leaves the note.

@@ -13,6 +13,7 @@ mod policy;
 mod preference;
 mod schedule;
 mod service;
+mod size;
 mod task;
 mod ui;
 mod update;
@@ -183,19 +184,5 @@ impl Job {
         }
         found.count = count;
         job.check_size().map(|()| job)
-    }
-
-    /// Every replica takes time and memory for each allocation that a job asks for, whether or not it finds a place.
-    pub fn check_size(&self) -> Result<(), String> {
-        const MAX_ALLOCATIONS: u64 = 250_000;
-        const MAX_GROUPS_PER_NODE: usize = 100;
-        let (total, groups) = (self.groups.iter().map(|group| u64::from(group.count)).sum::<u64>(), self.groups.len());
-        if total > MAX_ALLOCATIONS {
-            Err(format!("the counts of its groups come to {total}, which is above the limit of {MAX_ALLOCATIONS}"))
-        } else if self.kind.is_per_node() && groups > MAX_GROUPS_PER_NODE {
-            Err(format!("a {} job may have {MAX_GROUPS_PER_NODE} groups, and this has {groups}", self.kind.name()))
-        } else {
-            Ok(())
-        }
     }
 }

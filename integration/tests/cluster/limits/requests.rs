@@ -45,9 +45,16 @@ pub const TRIALS: &[Trial] = &[
         edge(cluster, "/v1/job/crowd/plan", 40_000, |count| {
             apart(with_groups("batch", &[&[0; 499][..], &[count]].concat()))
         });
+        cluster.api.put("/v1/jobs", &apart(with_groups("service", &[0; 500])));
+        edge(cluster, "/v1/job/crowd/scale", 40_000, |count| json!({ "Target": { "Group": "g0" }, "Count": count }));
+        let keeping_counts = json!({ "Job": apart(with_groups("service", &[0; 501]))["Job"], "PreserveCounts": true });
+        assert_eq!(cluster.api.send("PUT", "/v1/jobs", keeping_counts).status, 400);
+        cluster.api.send("DELETE", "/v1/job/crowd?purge=true", "").json();
         edge(cluster, "/v1/job/crowd/plan", 44, |groups| apart(with_groups("system", &vec![1; groups])));
     }),
-    ("Keys in `meta_required` or `meta_optional`; the length of one", |cluster| {
+    ("Keys in a job's `meta`; in `meta_required` or `meta_optional`; the length of one of those", |cluster| {
+        let meta = |count| (0..count).map(|n| (format!("k{n}"), "")).collect();
+        edge(cluster, "/v1/job/crowd/plan", 10_000, |count| with("Meta", meta(count), with_groups("batch", &[1])));
         let taking =
             |keys: Vec<String>| with("ParameterizedJob", json!({ "MetaOptional": keys }), with_groups("batch", &[1]));
         edge(cluster, "/v1/job/crowd/plan", 1000, |count| taking((0..count).map(|n| format!("k{n}")).collect()));

@@ -27,7 +27,8 @@ const MAX_APPEND_BYTES: u64 = 1 << 20;
 #[derive(Clone)]
 pub struct LogStore {
     files: Arc<LogFiles>,
-    /// Raft must not wait for room here. It appends only a few entries beyond those that it has applied or answered.
+    /// Raft must not wait for room here. Behind 64 MiB that are not synced, raft-log holds up reads, and so `apply`,
+    /// and so the proposer.
     to_sync: mpsc::UnboundedSender<IOFlushed<Types>>,
 }
 

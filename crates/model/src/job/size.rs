@@ -1,0 +1,36 @@
+//! The limits on a job as a whole that depend on its counts, and so hold for a scale too.
+
+use super::{Constraint, Group, Job, Operator};
+
+const MAX_ALLOCATIONS: u64 = 250_000;
+const MAX_GROUPS_PER_NODE: usize = 100;
+/// Spreads and `distinct_*` constraints, each counted for every group that it applies to, times the job's allocations.
+const MAX_TALLIES: u64 = 20_000_000;
+/// The allocations that a group which runs on each node is taken to have.
+const LARGE_FLEET: u64 = 10_000;
+
+impl Job {
+    /// Every replica takes time and memory for each allocation that a job asks for, whether or not it finds a place.
+    pub fn check_size(&self) -> Result<(), String> {
+        let (total, groups) = (self.groups.iter().map(|group| u64::from(group.count)).sum::<u64>(), self.groups.len());
+        let allocations = if self.kind.is_per_node() { groups as u64 * LARGE_FLEET } else { total };
+        let tallying: usize = self.groups.iter().map(|group| self.rules_that_tally(group)).sum();
+        if total > MAX_ALLOCATIONS {
+            Err(format!("the counts of its groups come to {total}, which is above the limit of {MAX_ALLOCATIONS}"))
+        } else if self.kind.is_per_node() && groups > MAX_GROUPS_PER_NODE {
+            Err(format!("a {} job may have {MAX_GROUPS_PER_NODE} groups, and this has {groups}", self.kind.name()))
+        } else if allocations.saturating_mul(tallying as u64) > MAX_TALLIES {
+            let rules = "spreads and distinct_* constraints";
+            Err(format!("the {rules} of all its groups, times its allocations, are above the limit of {MAX_TALLIES}"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Each looks at all of the job's allocations whenever the group is planned.
+    fn rules_that_tally(&self, group: &Group) -> usize {
+        let is_distinct =
+            |it: &&Constraint| matches!(it.operator, Operator::DistinctHosts | Operator::DistinctProperty);
+        crate::constraints(self, group).filter(is_distinct).count() + self.spreads.len() + group.spreads.len()
+    }
+}
