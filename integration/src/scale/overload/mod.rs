@@ -133,7 +133,8 @@ fn reconnection(drover: &Drover, size: Size, figures: &mut Figures) {
     let leader = rig.cluster.leader();
     wait("the nodes to come back", || rig.metric(&leader, "drover_state_attending_nodes") >= Some(nodes as f64));
     figures.add("Leader killed until every node is back, s", start.elapsed().as_secs_f64());
-    figures.add("Reconnection: a replica's peak, MiB", rig.replica_memory("VmHWM"));
+    // The replica that was killed may not be back yet.
+    figures.add("Reconnection: the new leader's peak, MiB", rig.memory(&leader, "VmHWM"));
     assert_eq!(rig.nodes_that_are("ready"), nodes, "a live node was given up");
     rig.check_no_election();
 }
