@@ -11,7 +11,10 @@ mod store;
 mod tests;
 
 use std::convert::Infallible;
-use std::path::PathBuf;
+use std::fs::{self, OpenOptions};
+use std::io;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -71,8 +74,7 @@ pub fn run(args: Args) -> Result<()> {
             Some(url) => Store::postgres(url)?,
             None => {
                 let directory = args.data_dir.as_ref().context("history needs --database or --data-dir")?;
-                std::fs::create_dir_all(directory).with_context(|| format!("can't make {}", directory.display()))?;
-                Store::sqlite(&directory.join(SQLITE_FILE))?
+                Store::sqlite(&private_file(directory).with_context(|| format!("can't use {}", directory.display()))?)?
             }
         });
         let metrics = Metrics::new(&service.registry);
@@ -87,6 +89,14 @@ pub fn run(args: Args) -> Result<()> {
             never = prune(&store, args.retention, &metrics) => match never {},
         }
     })
+}
+
+/// Jobs hold secrets. SQLite gives its other files the mode of this one.
+fn private_file(directory: &Path) -> io::Result<PathBuf> {
+    fs::create_dir_all(directory)?;
+    let path = directory.join(SQLITE_FILE);
+    OpenOptions::new().create(true).append(true).mode(0o600).open(&path)?;
+    Ok(path)
 }
 
 async fn prune(store: &Store, retention: Span, metrics: &Metrics) -> Infallible {
