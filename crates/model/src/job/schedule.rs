@@ -103,7 +103,11 @@ fn parse(text: &str) -> Result<Cron, String> {
     // At the end of a range, Sunday is the seventh day.
     let weekday: Vec<_> = weekday
         .split(',')
-        .map(|part| part.strip_suffix("-0").map_or(part.into(), |from| format!("{from}-7")))
+        .map(|part| {
+            part.strip_suffix("-0")
+                .filter(|from| !matches!(*from, "0" | "sun"))
+                .map_or(part.into(), |from| format!("{from}-7"))
+        })
         .collect();
     let seven = [second, minute, hour, day, &month, &weekday.join(","), year].join(" ");
     let parser = CronParser::builder().seconds(Seconds::Required).year(Year::Required).sloppy_ranges(true).build();
@@ -178,6 +182,7 @@ mod tests {
         for cron in ["0 0 * January Saturday,SUNDAY", "0 0 * * 6-0", "0 0 * * sat-sun", "0 0 0 * * 6,7 * extra"] {
             check(&[cron], "UTC", "2026-01-01T00:00:00Z", &weekend);
         }
+        check(&["0 0 * * 0-0"], "UTC", "2026-01-01T00:00:00Z", &["2026-01-04T00:00:00Z", "2026-01-11T00:00:00Z"]);
     }
 
     #[test]
