@@ -1,7 +1,7 @@
 //! How one version of a job differs from another, field by field.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt::{self, Write};
+use std::fmt;
 
 use drover_model::Job;
 use drover_model::job::replacement_cause;
@@ -152,14 +152,13 @@ impl Change {
         }
     }
 
-    fn mark(self, colour: bool) -> String {
-        let (mark, code) = match self {
-            Self::None => return " ".into(),
-            Self::Added => ('+', 32),
-            Self::Deleted => ('-', 31),
-            Self::Edited => ('~', 33),
-        };
-        if colour { format!("\x1b[{code}m{mark}\x1b[0m") } else { mark.into() }
+    fn mark(self) -> char {
+        match self {
+            Self::None => ' ',
+            Self::Added => '+',
+            Self::Deleted => '-',
+            Self::Edited => '~',
+        }
     }
 }
 
@@ -221,29 +220,23 @@ impl Diff {
         value
     }
 
-    /// For a terminal, in the job file's words: a line for each field and block that differs.
-    pub fn render(&self, colour: bool) -> String {
-        let mut text = String::new();
-        self.write(&mut text, 0, colour).expect("a string can always be written to");
-        text
-    }
-
-    fn write(&self, out: &mut String, depth: usize, colour: bool) -> fmt::Result {
+    fn write(&self, out: &mut fmt::Formatter, depth: usize) -> fmt::Result {
         let indent = "  ".repeat(depth);
-        write!(out, "{} {indent}{}", self.change.mark(colour), self.word)?;
+        write!(out, "{} {indent}{}", self.change.mark(), self.word)?;
         self.label.iter().try_for_each(|label| write!(out, " {label:?}"))?;
         writeln!(out)?;
         for field in &self.fields {
             let values: Vec<_> = field.old.iter().chain(&field.new).map(String::as_str).collect();
-            writeln!(out, "{} {indent}  {} = {}", field.change().mark(colour), field.name, values.join(" -> "))?;
+            writeln!(out, "{} {indent}  {} = {}", field.change().mark(), field.name, values.join(" -> "))?;
         }
         let mut changed = self.blocks.iter().filter(|block| block.change != Change::None);
-        changed.try_for_each(|block| block.write(out, depth + 1, colour))
+        changed.try_for_each(|block| block.write(out, depth + 1))
     }
 }
 
+/// In the job file's words: a line for each field and block that differs.
 impl fmt::Display for Diff {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.render(false))
+        self.write(f, 0)
     }
 }

@@ -21,6 +21,7 @@ mod hcl;
 mod json;
 pub mod limits;
 mod place;
+mod plain;
 mod policy;
 mod pool;
 mod problem;

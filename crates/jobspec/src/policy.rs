@@ -1,30 +1,16 @@
 //! ACL policies, in Nomad's language: HCL without expressions, or the same shape in JSON.
 
 use drover_model::access::{Capability, Rules, Subject};
-use serde_json::Value;
 
-use crate::json::{self, Outline};
+use crate::plain::{Plain, Setting, settings};
 use crate::problem::{Problem, Problems, Report, quoted};
-use crate::source::{At, Source, Sources};
+use crate::source::{At, Sources};
 
 const TOP_LEVEL: [Subject; 8] = {
     use Subject::*;
     [Namespace, NodePool, HostVolume, Node, Agent, Operator, Quota, Plugin]
 };
 const MAX_NAME_BYTES: usize = 128;
-
-pub(crate) struct Setting {
-    pub name: String,
-    pub at: At,
-    pub value: Plain,
-}
-
-pub(crate) enum Plain {
-    Text(String),
-    List(Vec<String>),
-    Block(Vec<Setting>),
-    Other,
-}
 
 /// `name` is only for messages.
 pub fn read_policy(name: &str, text: &[u8]) -> Result<Rules, Problems> {
@@ -36,40 +22,6 @@ pub fn read_policy(name: &str, text: &[u8]) -> Result<Rules, Problems> {
         Err(problem) => reader.report.add(problem),
     }
     if reader.report.is_empty() { Ok(reader.rules) } else { Err(reader.report.finish(&sources)) }
-}
-
-/// `what` names the kind of file, for a message.
-pub(crate) fn settings(source: &Source, what: &str) -> Result<Vec<Setting>, Problem> {
-    if !json::is_json(source) {
-        return crate::hcl::plain::read(source);
-    }
-    match json::parse(source)? {
-        Value::Object(members) => Ok(from_json(members, Some(&Outline::of(source)))),
-        _ => Err(Problem::error(source.at(0..0), format!("{what} in JSON is an object"))),
-    }
-}
-
-/// A list of objects is a repeated block, and null is nothing.
-fn from_json(members: serde_json::Map<String, Value>, outline: Option<&Outline>) -> Vec<Setting> {
-    let mut settings = Vec::new();
-    for (name, value) in members {
-        let outline = outline.and_then(|outline| outline.members.get(&name));
-        let at = outline.map_or_else(At::default, |outline| outline.at);
-        let mut add = |value| settings.push(Setting { name: name.clone(), at, value });
-        match value {
-            Value::Null => {}
-            Value::String(text) => add(Plain::Text(text)),
-            Value::Object(inner) => add(Plain::Block(from_json(inner, outline))),
-            Value::Array(items) if items.iter().all(Value::is_object) => {
-                for (position, mut item) in items.into_iter().enumerate() {
-                    let inner = item.as_object_mut().map(std::mem::take).unwrap_or_default();
-                    add(Plain::Block(from_json(inner, outline.and_then(|outline| outline.items.get(position)))));
-                }
-            }
-            other => add(serde_json::from_value(other).map_or(Plain::Other, Plain::List)),
-        }
-    }
-    settings
 }
 
 struct Reader {

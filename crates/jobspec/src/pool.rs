@@ -2,7 +2,7 @@
 
 use drover_model::NodePool;
 
-use crate::policy::{Plain, Setting, settings};
+use crate::plain::{Plain, Setting, settings};
 use crate::problem::{Problem, Problems, Report, quoted};
 use crate::source::{At, Sources};
 

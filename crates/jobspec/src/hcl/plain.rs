@@ -3,7 +3,7 @@
 use super::parse::hcl1;
 use super::syntax::{Content, Expr, Form, Item};
 use super::value::Value;
-use crate::policy::{Plain, Setting};
+use crate::plain::{Plain, Setting};
 use crate::problem::Problem;
 use crate::source::Source;
 
