@@ -91,7 +91,8 @@ def test_the_overview_puts_what_is_wrong_first(tab: Tab) -> None:
     for text in ["Downnode-4", "Failedbilling", "Child failedresize", "Unhealthycache", "Unplacedsearch"]:
         expect(wrong).to_contain_text(text)
     expect(wrong).not_to_contain_text("postgres")
-    expect(tab.panel("Allocated")).to_contain_text("of 12 GiB")
+    expect(tab.panel("Capacity")).to_contain_text("of 12 GiB")
+    expect(tab.panel("Capacity")).to_contain_text(re.compile(r"Hz in use.*[1-9][\d.]*\s[MG]iB in use"))
     expect(tab.panel("Jobs in the queue")).to_contain_text("Waiting for room1")
     expect(tab.panel("Unplaced demand")).to_contain_text("the largest node has 4096 MiB")
     expect(tab.panel("Drover's services")).to_contain_text("Schedulers1 connected")

@@ -157,9 +157,11 @@ impl Named {
     /// A job's exact ID wins over the start of a deployment's.
     async fn find(self) -> Result<(Session, String)> {
         let session = self.target.connect().await?;
-        let latest = newest_first(&session, self.name.clone(), String::new()).await?.into_iter().next();
-        let named = latest.filter(|deployment| deployment.job_id == self.name);
-        Ok((session, named.map_or(self.name, |deployment| deployment.id)))
+        let mut of_job = newest_first(&session, self.name.clone(), String::new()).await?;
+        of_job.retain(|deployment| deployment.job_id == self.name);
+        let is_one_job = of_job.iter().all(|deployment| deployment.namespace == of_job[0].namespace);
+        anyhow::ensure!(is_one_job, "job {:?} is in several namespaces: name one with -namespace", self.name);
+        Ok((session, of_job.into_iter().next().map_or(self.name, |deployment| deployment.id)))
     }
 }
 

@@ -1,4 +1,4 @@
-//! The commands that operate a cluster. They use nothing but its public gRPC API.
+//! The commands that operate a cluster. They reach it only through its public gRPC API, but for `simulate`.
 
 pub mod acl;
 pub mod alloc;
@@ -9,6 +9,7 @@ pub mod deployment;
 pub mod eval;
 pub mod health;
 pub mod history;
+mod input;
 pub mod job;
 pub mod namespace;
 pub mod node;

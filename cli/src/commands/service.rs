@@ -91,7 +91,7 @@ impl Info {
             let instance = listing.instance.unwrap_or_default();
             [
                 words::when(showing.verbose, &instance.id),
-                address(&instance),
+                words::host_and_port(&instance.address, instance.port),
                 words::when(target.spans_namespaces(), listing.namespace),
                 listing.job_id,
                 showing.id(&listing.allocation_id),
@@ -103,14 +103,6 @@ impl Info {
         });
         let titles = ["ID", "Address", "Namespace", "Job", "Allocation", "Node", "Tags", "Meta", "Status"];
         Page::new().listing(&nothing, titles, rows).print()
-    }
-}
-
-pub fn address(ServiceInstance { address, port, .. }: &ServiceInstance) -> String {
-    match port {
-        0 => address.clone(),
-        _ if address.contains(':') => format!("[{address}]:{port}"),
-        _ => format!("{address}:{port}"),
     }
 }
 

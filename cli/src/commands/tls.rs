@@ -1,13 +1,14 @@
 //! `drover tls`. It works on files, and needs no cluster.
 
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use drover_model::Role;
 use drover_serve::Secret;
 use drover_serve::tls::authority::{self, Authority};
-use drover_serve::tls::{self, Identity, file};
+use drover_serve::tls::{Identity, file};
 
 use crate::output::{Page, say, words};
 
@@ -124,6 +125,7 @@ impl Command {
 /// Gives each service's directory, and who it is for.
 pub fn init(directory: &Path, given: Option<&Path>, naming: &Naming, lifetime: Duration) -> Result<Vec<[String; 2]>> {
     authority::check_region(&naming.region)?;
+    check_kept(&directory.join(Role::Gateway.to_string()), naming)?;
     let own = directory.join(AUTHORITY);
     let authority = match given {
         Some(given) => Authority::root(given),
@@ -135,7 +137,7 @@ pub fn init(directory: &Path, given: Option<&Path>, naming: &Naming, lifetime: D
     authority.introduce(&directory.join(CLIENT))?;
     let token = directory.join(CLIENT).join(JOIN_TOKEN);
     if !token.exists() {
-        tls::write_file(&token, &(Secret::random().reveal() + "\n"), 0o600)?;
+        drover_serve::write_file(&token, &(Secret::random().reveal() + "\n"), 0o600)?;
     }
     let prepare = |&role: &Role| {
         let (path, identity) = (directory.join(role.to_string()), Identity { role, region: naming.region.clone() });
@@ -147,6 +149,20 @@ pub fn init(directory: &Path, given: Option<&Path>, naming: &Naming, lifetime: D
         Ok([path.display().to_string(), format!("{role}{}", words::when(is_kept, " (kept as it was)"))])
     };
     Role::SERVICES.iter().map(prepare).collect()
+}
+
+/// The gateway's certificate is kept if it is there, so it must already be what is asked for.
+fn check_kept(directory: &Path, Naming { region, host }: &Naming) -> Result<()> {
+    if !directory.join(file::CERT).exists() {
+        return Ok(());
+    }
+    let (shown, (identity, hosts)) = (directory.display(), authority::names(directory)?);
+    ensure!(identity.region == *region, "{shown} is for region {:?}, not {region:?}", identity.region);
+    let plain = |name: &String| name.parse::<IpAddr>().map_or_else(|_| name.to_lowercase(), |ip| ip.to_string());
+    match host.iter().find(|asked| !hosts.iter().any(|has| plain(has) == plain(asked))) {
+        Some(name) => bail!("{shown} is already there, and is not for {name}: replace it with `drover tls issue`"),
+        None => Ok(()),
+    }
 }
 
 fn hosts(named: &[String]) -> Vec<String> {

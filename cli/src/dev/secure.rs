@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use drover_proto::v1::{BootstrapAclRequest, CreateJoinTokenRequest};
 use drover_serve::Secret;
-use drover_serve::tls::{self, file};
+use drover_serve::tls::file;
 
 use crate::commands::tls::{self as command, CLIENT, JOIN_TOKEN, Naming, YEAR};
 use crate::session::{Acls, Credentials, JoinTokens, Session};
@@ -54,13 +54,13 @@ impl Flags {
             command::init(&directory, authority, &Naming { region: region.to_owned(), host: Vec::new() }, YEAR * 9)?;
             // The token of an earlier run may have expired.
             let token = Secret::random();
-            tls::write_file(&join_token_file(data), &token.reveal(), 0o600)?;
+            drover_serve::write_file(&join_token_file(data), &token.reveal(), 0o600)?;
             (secured.ca, secured.join_token) = (Some(directory.join(file::CA)), Some(token));
         }
         if self.acl {
             let path = data.join("acl-token");
             if !path.exists() {
-                tls::write_file(&path, &(Secret::random().reveal() + "\n"), 0o600)?;
+                drover_serve::write_file(&path, &(Secret::random().reveal() + "\n"), 0o600)?;
             }
             secured.token = Some((Secret::read(&path)?, path));
         }

@@ -117,6 +117,15 @@ pub fn index_gaps(group: &str, gaps: &[u32]) -> Option<String> {
     (!gaps.is_empty()).then(|| format!("Group {group:?} is left with a gap at {indexes} {}. {hint}", listed(gaps)))
 }
 
+/// Port zero is none.
+pub fn host_and_port(host: &str, port: u32) -> String {
+    match port {
+        0 => host.to_owned(),
+        _ if host.contains(':') => format!("[{host}]:{port}"),
+        _ => format!("{host}:{port}"),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

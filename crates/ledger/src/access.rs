@@ -1,18 +1,12 @@
-//! Reads of tokens and policies, and the limits on them.
+//! Reads of tokens and policies.
 
 use std::sync::Arc;
 
-use drover_model::access::{
-    Access, AccessCommand, AccessQuery, Digest, MAX_POLICY_BYTES, Policy, Rules, Token, TokenKind,
-};
-use drover_model::{Excerpt, Index, JobKey, Name, Refusal, Span, TokenId};
+use drover_model::access::{Access, AccessQuery, Digest, Policy, Rules, Token};
+use drover_model::{Excerpt, Index, JobKey, Name, Refusal, TokenId};
 use imbl::OrdMap;
 
 use crate::Ledger;
-use crate::vet::{MAX_NAME_BYTES, MAX_TEXT_BYTES, at_most};
-
-const MAX_POLICIES_OF_TOKEN: usize = 256;
-const MAX_LIFETIME: Span = Span::hours(24 * 365 * 100);
 
 #[derive(Clone, Default)]
 pub(crate) struct AccessTables {
@@ -98,46 +92,4 @@ impl Ledger {
             AccessQuery::Policy(name) => out.policies.extend(policies.get(name).cloned()),
         }
     }
-}
-
-pub(crate) fn check_limits(command: &AccessCommand) -> Result<(), Refusal> {
-    match command {
-        AccessCommand::CreateToken { name, kind, lifetime, .. } => {
-            if lifetime.is_some_and(|lifetime| lifetime == Span::ZERO || lifetime > MAX_LIFETIME) {
-                return Err(Refusal::Invalid("a token's lifetime is above zero, and at most a century".to_owned()));
-            }
-            check_token(name, kind)
-        }
-        AccessCommand::UpdateToken { name, kind, .. } => check_token(name, kind),
-        AccessCommand::PutPolicy(policy) => {
-            check_policy_name(&policy.name)?;
-            at_most("bytes of description", policy.description.len(), MAX_TEXT_BYTES)?;
-            at_most("bytes of rules", policy.text.len(), MAX_POLICY_BYTES)?;
-            let Some(bound) = &policy.workload else { return Ok(()) };
-            let mut names = [&bound.job.namespace, &bound.job.id].into_iter().chain(&bound.group).chain(&bound.task);
-            names.try_for_each(|name| at_most("bytes in a name", name.len(), MAX_TEXT_BYTES))
-        }
-        AccessCommand::Bootstrap { .. }
-        | AccessCommand::DeleteToken(_)
-        | AccessCommand::RevokeJoinToken(_)
-        | AccessCommand::DeletePolicy(_) => Ok(()),
-    }
-}
-
-fn check_token(name: &str, kind: &TokenKind) -> Result<(), Refusal> {
-    at_most("bytes in the token's name", name.len(), MAX_TEXT_BYTES)?;
-    let TokenKind::Client(policies) = kind else { return Ok(()) };
-    if policies.is_empty() {
-        return Err(Refusal::Invalid("a client token needs at least one policy".to_owned()));
-    }
-    at_most("policies of a token", policies.len(), MAX_POLICIES_OF_TOKEN)?;
-    policies.iter().try_for_each(|name| check_policy_name(name))
-}
-
-fn check_policy_name(name: &str) -> Result<(), Refusal> {
-    at_most("bytes in a policy's name", name.len(), MAX_NAME_BYTES)?;
-    if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
-        return Err(Refusal::Invalid(format!("policy {name:?} must be letters, digits and dashes")));
-    }
-    Ok(())
 }

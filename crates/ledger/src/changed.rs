@@ -72,7 +72,7 @@ impl Changed {
 }
 
 impl Ledger {
-    /// An index since which the answer to `query` has not changed.
+    /// An index since which the answer to `query` has not changed, but for its `usage` and `circumstances`.
     pub fn changed_at(&self, query: &Query) -> Index {
         let changed = &self.indexes.changed;
         let of_job = |job: Incarnation| changed.job.get(&job).copied();
@@ -86,7 +86,7 @@ impl Ledger {
             }
             Query::Variables { .. } => changed.variables,
             Query::Jobs { .. } => changed.jobs.max(changed.allocs),
-            Query::JobsAmong(_) | Query::Scan(_) => self.index(),
+            Query::JobsAmong(_) | Query::Scan(_) | Query::Referents(_) => self.index(),
             Query::ScalableJobs { .. } => changed.jobs,
             Query::Job { key, with } => self.job_named(key).map_or(changed.jobs, |job| {
                 // With no children left there is no record of when the last one went.
@@ -94,8 +94,7 @@ impl Ledger {
                 let children = self.indexes.children.get(key).map_or(changed.jobs, |children| children.changed);
                 of_job(job.incarnation).max((with.summary && is_parent).then_some(children)).unwrap_or_default()
             }),
-            Query::Why(key) => self
-                .changed_at(&Query::Job { key: key.clone(), with: JobParts { summary: true, ..JobParts::default() } }),
+            Query::Why(key) => self.changed_at(&Query::Job { key: key.clone(), with: JobParts::SUMMARY }),
             Query::Backlog { .. } => changed.evals.max(changed.nodes),
             Query::Allocs { .. } => changed.allocs,
             Query::Alloc(id) => self.alloc(*id).map_or(changed.allocs, |alloc| alloc.stamp.modified),

@@ -10,7 +10,7 @@ const MAX_PREDECESSORS: usize = 4;
 
 impl Ledger {
     fn disk_of(&self, alloc: &Allocation) -> Option<&EphemeralDisk> {
-        Some(&self.spec(alloc.spec)?.group(&alloc.slot.group)?.ephemeral_disk)
+        Some(&self.own_group(alloc)?.ephemeral_disk)
     }
 
     /// Latest first, back to one that started a task: it had the disk, so what older ones have is out of date.

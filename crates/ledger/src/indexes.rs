@@ -312,8 +312,7 @@ impl Indexes {
     }
 
     fn edit_deployment(&mut self, edit: Edit, deployment: &Deployment) {
-        let fallbacks = deployment.groups.values().filter_map(|group| group.fallback());
-        fallbacks.for_each(|fallback| self.edit_spec_users(edit, fallback.spec));
+        deployment.fallback_specs().for_each(|spec| self.edit_spec_users(edit, spec));
         if let Some(time) = deployment.deadline() {
             edit.set(&mut self.deadlines, (time, Deadline::Progress(deployment.id)));
         }

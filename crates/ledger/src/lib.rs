@@ -3,7 +3,7 @@
 //! Applying a command is a pure function of the ledger, the command and the time that came with it. It never panics,
 //! and a command that is refused changes nothing.
 //!
-//! Every write is a [`Change`](drover_model::Change) that passes through one function, which also keeps the indexes.
+//! Every write of a record is a [`Change`](drover_model::Change) that passes through one function, which also keeps the indexes.
 //! So a scheduler's cache and a restored snapshot are the same type, fed the same values.
 
 mod access;
@@ -17,6 +17,7 @@ mod disks;
 mod duties;
 mod health;
 mod indexes;
+mod limits;
 mod liveness;
 mod long_listing;
 mod lookup;

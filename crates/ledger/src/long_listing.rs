@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use drover_model::{ChildrenSummary, EvalId, EvalStatus, Excerpt, Index, JobKey, Name, Query};
+use drover_model::{ChildrenSummary, EvalId, Excerpt, Index, JobKey, Name, Query};
 
 use crate::Ledger;
 use crate::indexes::{Indexes, Standing};
 use crate::lookup::ALL;
+use crate::read::names_open;
 
 /// Looking at this many records takes about a millisecond.
 const LONG: usize = 2048;
@@ -27,11 +28,10 @@ impl Ledger {
         let among = |count: usize, prefix: &Name| {
             EvalId::with_prefix(prefix).is_some() && count.checked_shr(4 * prefix.len() as u32) > Some(LONG)
         };
-        let is_open = |status: &Name| [EvalStatus::Pending, EvalStatus::Blocked].iter().any(|it| it.name() == status);
         match query {
             Query::Allocs { prefix, .. } => among(self.tables.allocs.len(), prefix),
             Query::Deployments { prefix, .. } => among(self.tables.deployments.len(), prefix),
-            Query::Evals { prefix, status: Some(status), .. } if is_open(status) => {
+            Query::Evals { prefix, status: Some(status), .. } if names_open(status) => {
                 among(self.indexes.open_evals.len(), prefix)
             }
             Query::Evals { prefix, .. } => among(self.tables.evals.len(), prefix),

@@ -28,7 +28,7 @@ impl Ledger {
         self.tables.nodes.get(&id)
     }
 
-    pub fn nodes(&self) -> impl Iterator<Item = &Arc<Node>> {
+    pub fn nodes(&self) -> impl ExactSizeIterator<Item = &Arc<Node>> {
         self.tables.nodes.values()
     }
 
@@ -72,11 +72,7 @@ impl Ledger {
         places(job, group, index).into_iter().find(|key| self.slot(key).is_none())
     }
 
-    pub(crate) fn group_slots(
-        &self,
-        job: Incarnation,
-        group: &Name,
-    ) -> impl DoubleEndedIterator<Item = &Arc<Slot>> + use<'_> {
+    pub fn group_slots(&self, job: Incarnation, group: &Name) -> impl DoubleEndedIterator<Item = &Arc<Slot>> + use<'_> {
         let ([first, _], [_, last]) = (places(job, group, 0), places(job, group, u32::MAX));
         self.tables.slots.range(first..=last).map(|(_, slot)| slot)
     }
@@ -97,7 +93,7 @@ impl Ledger {
 
     /// By group, then index.
     pub fn slots(&self, job: Incarnation) -> impl Iterator<Item = &Arc<Slot>> {
-        let first = SlotKey { job, group: Name::default(), index: 0, twin: false };
+        let first = SlotKey::first_of(job);
         self.tables.slots.range(first..).map(|(_, slot)| slot).take_while(move |slot| slot.key.job == job)
     }
 
@@ -180,6 +176,11 @@ impl Ledger {
     pub(crate) fn group_of(&self, alloc: &Allocation) -> Option<&Group> {
         let specs = [self.current_spec(alloc.slot.job), self.spec(alloc.spec)];
         specs.into_iter().flatten().find_map(|spec| spec.group(&alloc.slot.group))
+    }
+
+    /// The group as the allocation runs it.
+    pub(crate) fn own_group(&self, alloc: &Allocation) -> Option<&Group> {
+        self.spec(alloc.spec)?.group(&alloc.slot.group)
     }
 
     pub(crate) fn is_draining(&self, node: NodeId) -> bool {

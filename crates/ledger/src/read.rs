@@ -5,8 +5,8 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use drover_model::{
-    AllocId, Allocation, DeploymentId, EvalId, EvalStatus, Evaluation, Excerpt, Job, JobKey, JobParts, JobRecord, Name,
-    Node, NodeId, Outcome, Query, Referenced, SlotState, Spec, SpecId,
+    AllocId, Allocation, DeploymentId, EvalId, EvalStatus, Evaluation, Excerpt, Incarnation, Job, JobKey, JobParts,
+    JobRecord, Loads, Name, Node, NodeId, Outcome, Query, Referenced, SlotState, Spec, SpecId,
 };
 use imbl::OrdMap;
 
@@ -38,7 +38,11 @@ impl Ledger {
                 out.summaries.extend(out.jobs.iter().map(|job| (job.incarnation, self.summary(job))));
                 out.evals.extend(out.jobs.iter().filter_map(|job| self.eval(job.evals.blocked?)).cloned());
             }
-            Query::Scan(scan) => return self.freeze().scan(scan),
+            Query::Scan(scan) => return self.freeze().scan(scan, &Loads::new()),
+            Query::Referents(wanted) => {
+                let (jobs, nodes) = (wanted.jobs.iter().copied(), wanted.nodes.iter().copied());
+                return Excerpt { referenced: self.referents(jobs, wanted.specs.iter().copied(), nodes), ..out };
+            }
             Query::ScalableJobs { namespace } => {
                 let has_policy = |spec: &Arc<Job>| spec.groups.iter().any(|group| group.scaling.is_some());
                 let jobs = self.jobs_in(namespace.as_ref(), "").filter(|job| job.child.is_none() && !job.is_stopped());
@@ -49,7 +53,7 @@ impl Ledger {
             }
             Query::Why(key) => {
                 if let Some(job) = self.job_named(key) {
-                    self.read_job(job, JobParts { summary: true, slots: true, allocs: true, evals: false }, &mut out);
+                    self.read_job(job, JobParts::PROGRESS, &mut out);
                     out.circumstances = Some(Box::new(self.circumstances(job)));
                 }
             }
@@ -101,7 +105,7 @@ impl Ledger {
             }
         }
         out.usage.extend(out.nodes.iter().map(|node| (node.id(), self.usage(node.id()).resources)));
-        out.referenced = self.referenced_by(&out, matches!(query, Query::Job { .. }));
+        out.referenced = self.referenced_by(&out, matches!(query, Query::Job { with, .. } if with.versions));
         out
     }
 
@@ -136,7 +140,7 @@ impl Ledger {
     /// Open evaluations are few among many, and have an index of their own.
     fn evals_among(&self, prefix: &str, status: Option<&str>) -> Box<dyn Iterator<Item = &Arc<Evaluation>> + '_> {
         let range = EvalId::with_prefix(prefix);
-        if [EvalStatus::Pending, EvalStatus::Blocked].iter().any(|open| Some(open.name()) == status) {
+        if status.is_some_and(names_open) {
             let open = range.into_iter().flat_map(|range| self.indexes.open_evals.range(range));
             Box::new(open.filter_map(|&id| self.eval(id)))
         } else {
@@ -153,17 +157,26 @@ impl Ledger {
         let allocs = || excerpt.allocs.iter();
         let versions =
             excerpt.jobs.iter().flat_map(|job| job.versions().take(if all_versions { usize::MAX } else { 1 }));
-        let label = |node: &Arc<Node>| (node.id(), node.label());
         let specs = versions.map(|version| version.spec).chain(allocs().map(|alloc| alloc.spec));
         let specs = specs.chain(excerpt.backlog.iter().flat_map(|backlog| &backlog.lines).map(|line| line.spec));
+        let specs = specs.chain(excerpt.chronicles.iter().flat_map(|chronicle| chronicle.specs()));
         Referenced {
-            specs: self.specs_named(specs.chain(excerpt.chronicles.iter().flat_map(|chronicle| chronicle.specs()))),
-            jobs: allocs()
-                .filter_map(|alloc| self.job(alloc.slot.job))
-                .map(|job| (job.incarnation, job.clone()))
-                .collect(),
-            nodes: allocs().filter_map(|alloc| self.node(alloc.node)).map(label).collect(),
             followups: allocs().filter(|it| self.awaits_retry(it)).map(|it| (it.slot.job, it.id)).collect(),
+            ..self.referents(allocs().map(|alloc| alloc.slot.job), specs, allocs().map(|alloc| alloc.node))
+        }
+    }
+
+    fn referents(
+        &self,
+        jobs: impl Iterator<Item = Incarnation>,
+        specs: impl Iterator<Item = SpecId>,
+        nodes: impl Iterator<Item = NodeId>,
+    ) -> Referenced {
+        Referenced {
+            jobs: jobs.filter_map(|id| Some((id, self.job(id)?.clone()))).collect(),
+            specs: self.specs_named(specs),
+            nodes: nodes.filter_map(|id| Some((id, self.node(id)?.label()))).collect(),
+            ..Referenced::default()
         }
     }
 
@@ -175,6 +188,11 @@ impl Ledger {
     pub(crate) fn specs_named(&self, ids: impl Iterator<Item = SpecId>) -> BTreeMap<SpecId, Arc<Spec>> {
         ids.filter_map(|id| Some((id, self.tables.specs.get(&id)?.clone()))).collect()
     }
+}
+
+/// Whether evaluations with a status of this name are in the index of open ones.
+pub(crate) fn names_open(status: &str) -> bool {
+    [EvalStatus::Pending, EvalStatus::Blocked].iter().any(|open| open.name() == status)
 }
 
 fn among<K: Ord + Clone, V>(table: &OrdMap<K, V>, keys: Option<RangeInclusive<K>>) -> impl Iterator<Item = &V> {

@@ -90,8 +90,8 @@ impl Ledger {
     pub(crate) fn waits_for_quota(&self, job: Incarnation) -> bool {
         let Some(job) = self.job(job).filter(|job| job.evals.blocked.is_some()) else { return false };
         let deployment = job.version.deployment.and_then(|id| self.deployment(id));
-        let fallbacks = deployment.into_iter().flat_map(|it| it.groups.values()).filter_map(|it| it.fallback());
-        let mut specs = fallbacks.map(|it| it.spec).chain([job.version.spec]).filter_map(|id| self.spec(id));
+        let fallbacks = deployment.into_iter().flat_map(|it| it.fallback_specs());
+        let mut specs = fallbacks.chain([job.version.spec]).filter_map(|id| self.spec(id));
         specs.any(|spec| !Quotas::new(spec, &spec.groups).is_empty())
     }
 }

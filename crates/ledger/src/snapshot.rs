@@ -57,6 +57,14 @@ impl Frozen {
     pub fn records(&self) -> impl Iterator<Item = Change> {
         self.tables.records().map(Change::Put)
     }
+
+    /// A ledger of its own, with the same records. Making its indexes takes time in proportion to them.
+    pub fn thaw(self) -> Ledger {
+        let index = self.header.cursor.index;
+        let mut indexes = Indexes::starting_at(index);
+        self.tables.records().for_each(|record| indexes.update(None, Some(&record), index));
+        Ledger { header: self.header, tables: self.tables, indexes }
+    }
 }
 
 impl Ledger {

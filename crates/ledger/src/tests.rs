@@ -105,6 +105,10 @@ fn a_node_reads_variables_only_for_its_own_tasks_and_in_their_namespace() {
     let mut bench = Bench::new(1);
     bench.submit(bench.plan(&[0]));
     let alloc = bench.ledger.assignments(NODE).allocs[0].id;
+    // Until it is replaced, it runs the tasks of its own version.
+    let mut renamed = Job::clone(bench.ledger.current_spec(bench.ledger.alloc(alloc).unwrap().slot.job).unwrap());
+    renamed.groups[0].tasks[0].name = "absent".into();
+    bench.send(OperatorCommand::RegisterJob { job: renamed.into(), expect: None, terms: Default::default() }).unwrap();
     let admitted = |node, task: Option<&str>, namespace| {
         let reader = task.map(|task| TaskRef { alloc, task: task.into() });
         bench

@@ -119,7 +119,7 @@ impl<'a> Tx<'a> {
         match &record {
             Record::Job(job) => self.unsettled.specs.extend(job.versions().map(|version| version.spec)),
             Record::Alloc(alloc) => self.unsettled.specs.extend([alloc.spec]),
-            Record::Deployment(deployment) => self.unsettled.specs.extend(fallback_specs(deployment)),
+            Record::Deployment(deployment) => self.unsettled.specs.extend(deployment.fallback_specs()),
             _ => {}
         }
         self.emit(Change::Remove(record));
@@ -179,7 +179,7 @@ impl<'a> Tx<'a> {
 
     pub fn edit_deployment(&mut self, id: DeploymentId, edit: impl FnOnce(&mut Deployment)) {
         if let Some(mut deployment) = self.deployment(id).map(|deployment| Deployment::clone(deployment)) {
-            self.unsettled.specs.extend(fallback_specs(&deployment));
+            self.unsettled.specs.extend(deployment.fallback_specs());
             edit(&mut deployment);
             deployment.stamp.touch(self.index(), self.now);
             self.unsettled.deployments.insert(id);
@@ -202,8 +202,4 @@ impl<'a> Tx<'a> {
     pub fn require_node(&self, id: NodeId) -> Result<Node, Refusal> {
         self.node(id).map(|node| Node::clone(node)).ok_or_else(|| Refusal::NotFound(format!("node {id}")))
     }
-}
-
-fn fallback_specs(deployment: &Deployment) -> impl Iterator<Item = SpecId> {
-    deployment.groups.values().filter_map(|group| Some(group.fallback()?.spec))
 }

@@ -41,7 +41,7 @@ impl Ledger {
         let (Query::Variable { reader, .. } | Query::Variables { reader, .. }) = query else { return Ok(()) };
         let holds = |reader: &&TaskRef| {
             let alloc = self.alloc(reader.alloc).filter(|it| it.node == node && it.tenancy == Tenancy::Holding);
-            let group = alloc.and_then(|alloc| self.group_of(alloc));
+            let group = alloc.and_then(|alloc| self.own_group(alloc));
             group.is_some_and(|group| group.tasks.iter().any(|task| task.name == reader.task))
         };
         let Some(reader) = reader.as_ref().filter(holds) else {

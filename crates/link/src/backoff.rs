@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::LinkError;
+
 use tokio::time::Instant;
 
 const SHORTEST: Duration = Duration::from_millis(4);
@@ -14,6 +16,18 @@ pub struct Backoff {
 }
 
 impl Backoff {
+    /// Makes attempts until one succeeds, for work that has nobody to give an error to.
+    pub async fn until_done<T, F: Future<Output = Result<T, LinkError>>>(attempt: impl Fn() -> F) -> T {
+        let mut backoff = Self::default();
+        loop {
+            match attempt().await {
+                Ok(done) => return done,
+                Err(error) => tracing::warn!("{error}; trying again"),
+            }
+            backoff.wait().await;
+        }
+    }
+
     pub async fn wait(&mut self) {
         let lasted = self.failing_since.get_or_insert_with(Instant::now).elapsed();
         let jitter = 0.5 + fastrand::f64();

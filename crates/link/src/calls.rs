@@ -3,13 +3,14 @@
 use std::time::Duration;
 
 use drover_model::codec::Wire;
-use drover_model::{AllocId, Excerpt, Index, Job, NodeId, Preview, Query};
+use drover_model::{AllocId, Cursor, Excerpt, Index, Job, Load, NodeId, Preview, Query};
 use drover_proto::internal::{
-    HeartbeatRequest, MembersRequest, PreviewRequest, ReadRequest, RequestDiskRequest, SummonRequest,
+    HeartbeatRequest, MembersRequest, PreviewRequest, ReachRequest, ReachResponse, ReadRequest, RequestDiskRequest,
+    SummonRequest,
 };
 use drover_serve::{call, wire};
 use tokio::time::{Instant, sleep, sleep_until, timeout};
-use tonic::Status;
+use tonic::{Code, Status};
 
 use crate::error::{cause, is_transient};
 use crate::replicas::{Client, Target};
@@ -45,12 +46,30 @@ pub struct Pulse {
 
 impl StateLink {
     pub async fn read(&self, query: Query, options: ReadOptions) -> Result<Excerpt, LinkError> {
+        self.read_at_most(0, &query, options).await
+    }
+
+    /// `None` if the answer would take more than `max_bytes`, encoded.
+    pub async fn read_within(
+        &self,
+        max_bytes: u64,
+        query: &Query,
+        options: ReadOptions,
+    ) -> Result<Option<Excerpt>, LinkError> {
+        match self.read_at_most(max_bytes, query, options).await {
+            Err(LinkError::Refused { code: Code::OutOfRange, .. }) => Ok(None),
+            answer => answer.map(Some),
+        }
+    }
+
+    async fn read_at_most(&self, max_bytes: u64, query: &Query, options: ReadOptions) -> Result<Excerpt, LinkError> {
         let ReadOptions { stale, after, wait } = options;
         let (query, wait_until) = (query.encode(), Instant::now() + wait.min(ReadOptions::MAX_WAIT));
         let target = if stale { Target::Any(0) } else { Target::Leader };
         let attempt = |mut client: Client| {
             let wait_ms = wait_until.saturating_duration_since(Instant::now()).as_micros().div_ceil(1000) as u64;
-            let request = call(self.role, ReadRequest { query: query.clone(), stale, after_index: after.0, wait_ms });
+            let request = ReadRequest { query: query.clone(), stale, after_index: after.0, wait_ms, max_bytes };
+            let request = call(self.role, request);
             async move {
                 let mut pieces = client.read(request).await?.into_inner();
                 let mut encoded = Vec::new();
@@ -74,6 +93,15 @@ impl StateLink {
         Ok(wire::decode(&response.await?.preview)?)
     }
 
+    /// The earliest and the latest cursor from which the change stream can go on.
+    pub async fn reach(&self) -> Result<[Cursor; 2], LinkError> {
+        let role = self.role;
+        let attempt = |mut client: Client| async move { client.reach(call(role, ReachRequest {})).await };
+        let ReachResponse { earliest, latest } = self.ask(Target::Leader, attempt).await?;
+        let [earliest, latest] = [earliest, latest].map(|cursor| wire::cursor_from_proto(&cursor.unwrap_or_default()));
+        Ok([earliest?, latest?])
+    }
+
     /// It needs no leader.
     pub async fn members(&self) -> Result<Members, LinkError> {
         let role = self.role;
@@ -81,9 +109,9 @@ impl StateLink {
     }
 
     /// Says that the node whose role this link has is alive.
-    pub async fn heartbeat(&self) -> Result<Pulse, LinkError> {
-        let role = self.role;
-        let attempt = |mut client: Client| async move { client.heartbeat(call(role, HeartbeatRequest {})).await };
+    pub async fn heartbeat(&self, load: Option<Load>) -> Result<Pulse, LinkError> {
+        let (role, load) = (self.role, load.map(|Load { cpu, memory }| drover_proto::internal::Load { cpu, memory }));
+        let attempt = |mut client: Client| async move { client.heartbeat(call(role, HeartbeatRequest { load })).await };
         let response = self.ask(Target::Leader, attempt).await?;
         Ok(Pulse { interval: Duration::from_millis(response.interval_ms), register: response.register })
     }

@@ -1,9 +1,12 @@
 //! Streams that outlive any connection and any leader.
 
-use drover_model::{Assignments, Change, Commit, Cursor, Feed, Index, Role};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use drover_model::{Assignments, Change, Commit, Cursor, Feed, Index, Role, Spec, SpecId};
 use drover_proto::internal::{
-    AttendRequest, AttendResponse, RelayRequest, RelayResponse, SubscribeRequest, SubscribeResponse, attend_response,
-    subscribe_response,
+    AttendRequest, AttendResponse, RelayRequest, RelayResponse, SpecPiece, SubscribeRequest, SubscribeResponse,
+    attend_response, subscribe_response,
 };
 use drover_serve::{call, wire};
 use futures_util::StreamExt;
@@ -48,7 +51,7 @@ impl StateLink {
     ///
     /// The stream never ends, and dropping a call of `next` loses nothing.
     pub fn attend(&self) -> BoxStream<'static, Attendance> {
-        self.keep_open(Attending)
+        self.keep_open(Attending::default())
     }
 
     /// The disks that the leader wants this gateway to carry between nodes. The stream never ends.
@@ -71,9 +74,10 @@ trait Source: Send + Sync + 'static {
     type Message: Send;
     type Item: Send;
 
-    fn open(&self, client: Client, role: Role) -> impl Future<Output = Opened<Self::Message>> + Send;
+    fn open(&mut self, client: Client, role: Role) -> impl Future<Output = Opened<Self::Message>> + Send;
 
-    fn read(&mut self, message: Self::Message) -> Result<Self::Item, Status>;
+    /// `None` for a message that only prepares for a later one.
+    fn read(&mut self, message: Self::Message) -> Result<Option<Self::Item>, Status>;
 }
 
 type Opened<M> = Result<Response<Streaming<M>>, Status>;
@@ -123,8 +127,12 @@ impl<S: Source> Session<S> {
                 self.open.insert(self.source.open(client, self.link.role).await?.into_inner())
             }
         };
-        let message = stream.message().await?.ok_or_else(|| Status::unavailable("the replica ended it"))?;
-        self.source.read(message)
+        loop {
+            let message = stream.message().await?.ok_or_else(|| Status::unavailable("the replica ended it"))?;
+            if let Some(item) = self.source.read(message)? {
+                return Ok(item);
+            }
+        }
     }
 }
 
@@ -138,14 +146,14 @@ impl Source for Following {
     type Message = SubscribeResponse;
     type Item = FeedItem;
 
-    async fn open(&self, mut client: Client, role: Role) -> Opened<SubscribeResponse> {
+    async fn open(&mut self, mut client: Client, role: Role) -> Opened<SubscribeResponse> {
         let (feed, after) = (wire::feed_to_proto(self.feed).into(), self.after.map(wire::cursor_to_proto));
         client.subscribe(call(role, SubscribeRequest { feed, after })).await
     }
 
-    fn read(&mut self, message: SubscribeResponse) -> Result<FeedItem, Status> {
+    fn read(&mut self, message: SubscribeResponse) -> Result<Option<FeedItem>, Status> {
         use subscribe_response::Item;
-        Ok(match message.item.ok_or_else(unknown_item)? {
+        Ok(Some(match message.item.ok_or_else(unknown_item)? {
             Item::Reset(cursor) => {
                 self.after = None;
                 FeedItem::Reset(wire::cursor_from_proto(&cursor)?)
@@ -157,24 +165,46 @@ impl Source for Following {
                 self.after = self.after.map(|cursor| Cursor { index: through, ..cursor });
                 FeedItem::Commits { commits, through }
             }
-        })
+        }))
     }
 }
 
-struct Attending;
+#[derive(Default)]
+struct Attending {
+    /// The pieces so far of the next specification.
+    arriving: Vec<u8>,
+    /// Those that the last assignments named, and those that have come since.
+    specs: BTreeMap<SpecId, Arc<Spec>>,
+}
 
 impl Source for Attending {
     type Message = AttendResponse;
     type Item = Attendance;
 
-    async fn open(&self, mut client: Client, role: Role) -> Opened<AttendResponse> {
+    async fn open(&mut self, mut client: Client, role: Role) -> Opened<AttendResponse> {
+        *self = Self::default();
         client.attend(call(role, AttendRequest {})).await
     }
 
-    fn read(&mut self, message: AttendResponse) -> Result<Attendance, Status> {
+    fn read(&mut self, message: AttendResponse) -> Result<Option<Attendance>, Status> {
+        use attend_response::Item;
         Ok(match message.item.ok_or_else(unknown_item)? {
-            attend_response::Item::Assignments(encoded) => Attendance::Assignments(wire::decode(&encoded)?),
-            attend_response::Item::Summons(summons) => Attendance::Summons(summons),
+            Item::Spec(SpecPiece { piece, last }) => {
+                self.arriving.extend_from_slice(&piece);
+                if last {
+                    let spec: Spec = wire::decode(&std::mem::take(&mut self.arriving))?;
+                    self.specs.insert(spec.id, Arc::new(spec));
+                }
+                None
+            }
+            Item::Assignments(encoded) => {
+                let mut set: Assignments = wire::decode(&encoded)?;
+                let named = BTreeSet::from_iter(set.allocs.iter().map(|alloc| alloc.spec));
+                self.specs.retain(|id, _| named.contains(id));
+                set.specs.extend(self.specs.values().cloned());
+                Some(Attendance::Assignments(set))
+            }
+            Item::Summons(summons) => Some(Attendance::Summons(summons)),
         })
     }
 }
@@ -185,12 +215,12 @@ impl Source for Relaying {
     type Message = RelayResponse;
     type Item = RelayResponse;
 
-    async fn open(&self, mut client: Client, role: Role) -> Opened<RelayResponse> {
+    async fn open(&mut self, mut client: Client, role: Role) -> Opened<RelayResponse> {
         client.relay(call(role, RelayRequest {})).await
     }
 
-    fn read(&mut self, message: RelayResponse) -> Result<RelayResponse, Status> {
-        Ok(message)
+    fn read(&mut self, message: RelayResponse) -> Result<Option<RelayResponse>, Status> {
+        Ok(Some(message))
     }
 }
 

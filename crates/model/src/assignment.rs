@@ -12,7 +12,7 @@ pub struct Assignments {
     /// Whether these are all the allocations that hold the node, or only those that changed.
     pub complete: bool,
     pub allocs: Vec<Assignment>,
-    /// Each specification that `allocs` point at, once.
+    /// Each specification that `allocs` point at, once and in order.
     pub specs: Vec<Arc<Spec>>,
     /// Allocations of another epoch that the node is to stop, because it was drained.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

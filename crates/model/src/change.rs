@@ -18,6 +18,23 @@ pub enum Change {
     Room(Room),
 }
 
+impl Change {
+    /// What a change of the usual size takes, encoded.
+    pub const USUAL_BYTES: usize = 512;
+
+    pub fn record(&self) -> Option<&Record> {
+        match self {
+            Self::Put(record) | Self::Remove(record) => Some(record),
+            Self::Room(_) => None,
+        }
+    }
+
+    /// As how many changes of the usual size it counts, wherever they are counted to bound memory or time.
+    pub fn weight(&self) -> usize {
+        (crate::codec::size(self) / Self::USUAL_BYTES).max(1)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Record {
     Namespace(Arc<Namespace>),
@@ -89,16 +106,17 @@ pub enum Feed {
 impl Feed {
     /// What this feed has of a change. Planning does without what tasks have reported, which is most of an allocation.
     pub fn share_of(self, change: &Change) -> Option<Change> {
+        let has_reports = |alloc: &Allocation| self == Self::Planning && !alloc.tasks.is_empty();
+        let bare = |alloc: &Allocation| Record::Alloc(Arc::new(Allocation { tasks: Vec::new(), ..alloc.clone() }));
         self.carries(change).then(|| match change {
-            Change::Put(Record::Alloc(alloc)) if self == Self::Planning && !alloc.tasks.is_empty() => {
-                Change::Put(Record::Alloc(Arc::new(Allocation { tasks: Vec::new(), ..Allocation::clone(alloc) })))
-            }
+            Change::Put(Record::Alloc(alloc)) if has_reports(alloc) => Change::Put(bare(alloc)),
+            Change::Remove(Record::Alloc(alloc)) if has_reports(alloc) => Change::Remove(bare(alloc)),
             _ => change.clone(),
         })
     }
 
     pub fn carries(self, change: &Change) -> bool {
-        let (Change::Put(record) | Change::Remove(record)) = change else { return self == Self::Queue };
+        let Some(record) = change.record() else { return self == Self::Queue };
         match record {
             Record::Access(_) => false,
             Record::Chronicle(_) => false,

@@ -132,6 +132,11 @@ impl Deployment {
         earliest.filter(|_| self.status == DeploymentStatus::Running)
     }
 
+    /// What its groups stay on until their canaries are promoted.
+    pub fn fallback_specs(&self) -> impl Iterator<Item = SpecId> {
+        self.groups.values().filter_map(|group| Some(group.fallback()?.spec))
+    }
+
     pub fn promotes_itself(&self) -> bool {
         self.groups.values().filter(|group| group.fallback().is_some()).all(|group| group.policy.auto_promote)
     }

@@ -138,7 +138,7 @@ pub struct Unplaced {
     /// If `shape` holds for this job alone: the one that it shares with all work that asks the same of an empty node.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub common_shape: Option<u64>,
-    /// The nodes that take work, in each of the job's datacenters.
+    /// The available nodes, in each of the job's datacenters.
     pub available: BTreeMap<Name, u32>,
     /// How many of those each constraint ruled out.
     pub filtered: BTreeMap<String, u32>,

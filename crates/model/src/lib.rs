@@ -19,6 +19,7 @@ mod hardware;
 mod ids;
 pub mod job;
 mod job_record;
+mod load;
 mod node;
 mod plan;
 mod pool;
@@ -38,6 +39,7 @@ mod text;
 mod time;
 mod variable;
 mod waiting;
+mod wildcard;
 
 pub use allocation::*;
 pub use archive::*;
@@ -54,6 +56,7 @@ pub use hardware::*;
 pub use ids::*;
 pub use job::Job;
 pub use job_record::*;
+pub use load::*;
 pub use node::*;
 pub use plan::*;
 pub use pool::*;
@@ -73,6 +76,7 @@ pub use text::*;
 pub use time::*;
 pub use variable::*;
 pub use waiting::*;
+pub use wildcard::wildcard_matches;
 
 /// A short name that is cheap to clone: a namespace, a job ID, a group or a task.
 pub type Name = smol_str::SmolStr;

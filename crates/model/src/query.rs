@@ -42,11 +42,13 @@ pub enum Query {
     /// Those of them that users see, with a summary of each and its blocked evaluation.
     JobsAmong(Vec<Incarnation>),
     Scan(Box<crate::Scan>),
+    /// Only what the ledger still has of these, in [`Excerpt::referenced`].
+    Referents(Box<Referents>),
     /// Those that are not stopped and have a group with a `scaling` block.
     ScalableJobs {
         namespace: Option<Name>,
     },
-    /// With the specification of every version that is kept, and its open evaluations.
+    /// With its current specification, and its open evaluations.
     Job {
         key: JobKey,
         with: JobParts,
@@ -109,19 +111,40 @@ pub enum Query {
 }
 
 /// The parts of a job that take time in proportion to its size.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct JobParts {
     pub summary: bool,
     pub slots: bool,
     pub allocs: bool,
     pub evals: bool,
+    /// The specification of every version that is kept.
+    #[serde(default)]
+    pub versions: bool,
+}
+
+impl JobParts {
+    pub const NONE: Self = Self { summary: false, slots: false, allocs: false, evals: false, versions: false };
+    pub const SUMMARY: Self = Self { summary: true, ..Self::NONE };
+    pub const ALLOCS: Self = Self { allocs: true, ..Self::NONE };
+    pub const VERSIONS: Self = Self { versions: true, ..Self::NONE };
+    /// What it takes to say how the job stands.
+    pub const PROGRESS: Self = Self { summary: true, slots: true, allocs: true, ..Self::NONE };
+}
+
+/// What records point at.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Referents {
+    pub jobs: BTreeSet<Incarnation>,
+    pub specs: BTreeSet<SpecId>,
+    pub nodes: BTreeSet<NodeId>,
 }
 
 /// The records that answer a query, all from one moment. What is not found is left out.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Excerpt {
     pub epoch: Epoch,
-    /// The answer has not changed since this index. A blocking query waits for it to grow.
+    /// The answer has not changed since this index, but for `usage` and `circumstances`. A blocking query waits for it to
+    /// grow.
     pub index: Index,
     pub namespaces: Vec<Arc<Namespace>>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

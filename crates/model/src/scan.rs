@@ -109,12 +109,20 @@ pub struct NodesFound {
     pub standings: BTreeMap<NodeStanding, u64>,
     /// Allocations that hold resources.
     pub allocations: u64,
-    /// This and the next two count only nodes that take work.
+    /// This and the next four count only nodes that take work.
     pub capacity: Resources,
     pub allocated: Resources,
+    /// How many have said what they use, and what that comes to.
+    #[serde(default)]
+    pub measured: u64,
+    #[serde(default)]
+    pub used: Resources,
     /// How many nodes have each tenth of their CPU or their memory allocated, whichever is more.
     pub fullness: [u64; 10],
     pub tenants: BTreeMap<NodeId, Tenants>,
+    /// Of the nodes of the page that have said.
+    #[serde(default)]
+    pub used_by: BTreeMap<NodeId, Resources>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

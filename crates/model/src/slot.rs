@@ -22,6 +22,11 @@ impl SlotKey {
     /// Indexes from here up stand for nodes. No `count` comes near it.
     pub const FIRST_NODE_INDEX: u32 = 1 << 31;
 
+    /// No slot of the job comes before it.
+    pub fn first_of(job: Incarnation) -> Self {
+        Self { job, group: Name::default(), index: 0, twin: false }
+    }
+
     pub fn is_for_node(&self) -> bool {
         self.index >= Self::FIRST_NODE_INDEX
     }

@@ -13,6 +13,12 @@ pub fn harmless(text: &str) -> String {
     shown
 }
 
+/// `text`, or if that is longer than `limit` bytes, its start and three dots.
+pub fn abridged(text: impl Into<String>, limit: usize) -> String {
+    let text = text.into();
+    if text.len() <= limit { text } else { format!("{}...", &text[..text.floor_char_boundary(limit)]) }
+}
+
 pub fn steers_terminal(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }

@@ -2,7 +2,7 @@
 
 use std::hash::{Hash, Hasher};
 
-use drover_model::{Incarnation, NodeInfo, Resources, Unplaced};
+use drover_model::{Incarnation, NodeInfo, Resources, Unplaced, abridged};
 use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::placer::Placer;
@@ -54,13 +54,10 @@ impl Placer<'_, '_> {
     }
 }
 
-pub(crate) fn count_filtered(unplaced: &mut Unplaced, node: &NodeInfo, mut rule: String) {
+pub(crate) fn count_filtered(unplaced: &mut Unplaced, node: &NodeInfo, rule: String) {
     /// Every blocked evaluation keeps it, for each group.
     const MAX_RULE_BYTES: usize = 512;
-    if rule.len() > MAX_RULE_BYTES {
-        rule = format!("{}...", &rule[..rule.floor_char_boundary(MAX_RULE_BYTES)]);
-    }
-    *unplaced.filtered.entry(rule).or_default() += 1;
+    *unplaced.filtered.entry(abridged(rule, MAX_RULE_BYTES)).or_default() += 1;
     if !node.class.is_empty() {
         *unplaced.filtered_by_class.entry(node.class.clone()).or_default() += 1;
     }

@@ -1,4 +1,4 @@
-//! The nodes that take work, and which of them each shape of work may use.
+//! The available nodes, and which of them each shape of work may use.
 //!
 //! Constraints are judged once for each shape, and again only when some node's record changes. A stream of similar
 //! jobs therefore costs no constraint checks at all.

@@ -27,7 +27,7 @@ mod victims;
 use drover_ledger::Ledger;
 use drover_model::{NodeId, Timestamp};
 
-pub use preview::preview;
+pub use preview::{preview, preview_effort};
 pub use round::Round;
 
 use fleet::Fleet;

@@ -4,12 +4,29 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use drover_ledger::{GroupWork, Ledger, ReplaceCause, RetireCause, Subject};
+use drover_model::job::Group;
 use drover_model::{
-    AllocFate, Fate, GroupPlan, GroupPreview, Job, Preview, Slot, SlotState, Spec, Timestamp, Victim, index_gaps,
+    AllocFate, Fate, GroupPlan, GroupPreview, Job, Name, Preview, Slot, SlotState, Spec, Timestamp, Victim,
+    constraints, index_gaps,
 };
 
 use crate::Planner;
 use crate::victims::Tenant;
+
+/// What a preview's time grows with: rules that are tried on a node, and allocations that are placed or judged.
+pub fn preview_effort(view: &Ledger, job: &Job) -> usize {
+    /// Scoring a node, or choosing one, takes about as long as this many rules.
+    const PLACEMENT: usize = 16;
+    let nodes = view.nodes().len();
+    let of_group = |group: &Group| {
+        let affinities = group.tasks.iter().map(|task| task.affinities.len()).sum::<usize>() + group.affinities.len();
+        let rules = constraints(job, group).count() + job.affinities.len() + affinities + job.datacenters.len();
+        nodes * (PLACEMENT + rules) + group.count as usize * PLACEMENT
+    };
+    let stored = view.job_named(&job.key()).and_then(|record| view.spec(record.version.spec));
+    let present = stored.iter().flat_map(|stored| &stored.groups).map(|group| group.count as usize * PLACEMENT);
+    job.groups.iter().map(of_group).chain(present).sum()
+}
 
 /// A periodic or parameterized job is previewed as one of its children would be.
 pub fn preview(view: &Ledger, job: &Job, now: Timestamp) -> Preview {
@@ -61,8 +78,8 @@ fn victim(view: &Ledger, &Tenant { alloc, priority, .. }: &Tenant) -> Option<Vic
     })
 }
 
-fn slots<'a>(view: &'a Ledger, subject: Subject, group: &'a str) -> impl Iterator<Item = &'a Arc<Slot>> + use<'a> {
-    subject.job.into_iter().flat_map(|job| view.slots(job)).filter(move |slot| slot.key.group == group)
+fn slots<'a>(view: &'a Ledger, subject: Subject, group: &'a Name) -> impl Iterator<Item = &'a Arc<Slot>> + use<'a> {
+    subject.job.into_iter().flat_map(|job| view.group_slots(job, group))
 }
 
 fn describe(view: &Ledger, subject: Subject, plan: GroupPlan, work: &GroupWork) -> GroupPreview {

@@ -11,6 +11,7 @@
 mod calls;
 mod common;
 mod data_dir;
+mod files;
 mod layers;
 mod listener;
 mod reflection;
@@ -31,6 +32,7 @@ pub use calls::{call, caller, dial, dial_anonymously, dial_region, peer};
 pub use common::{Common, StateAddresses, host_and_port, plain_name, port};
 pub use data_dir::DataDir;
 use drover_model::Timestamp;
+pub use files::write_file;
 pub use layers::{REQUEST_ID_HEADER, RouteLabel, new_request_id, request_id};
 pub use secret::Secret;
 pub use service::{Service, register, run, run_as};

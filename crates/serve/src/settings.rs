@@ -6,17 +6,16 @@
 use std::collections::BTreeMap;
 use std::error::Error;
 use std::ffi::{OsStr, OsString};
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, Command};
 use toml::{Spanned, Value};
 
+use crate::files::read_small;
+
 const CONFIG: &str = "config";
-const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// Adds to a command line the settings that it leaves to the environment and the `--config` file.
 ///
@@ -62,12 +61,7 @@ fn settings(service: &Command) -> impl Iterator<Item = (String, &Arg)> {
 
 /// The flags that each key of the file stands for.
 fn read_file(path: &Path, service: &Command) -> Result<BTreeMap<String, Vec<OsString>>> {
-    let mut text = String::new();
-    File::open(path)
-        .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text))
-        .with_context(|| format!("can't read {}", path.display()))?;
-    ensure!(text.len() as u64 <= MAX_FILE_BYTES, "{} is larger than {MAX_FILE_BYTES} bytes", path.display());
-
+    let text = read_small(path)?;
     let place = |offset| {
         let line = text.bytes().take(offset).filter(|&byte| byte == b'\n').count() + 1;
         format!("{}:{line}", path.display())

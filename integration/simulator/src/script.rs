@@ -203,8 +203,7 @@ impl Story {
     }
 
     fn status(&mut self, key: JobKey) -> Result<()> {
-        let read =
-            self.world.state.ledger.read(&Query::Job { key, with: JobParts { summary: true, ..JobParts::default() } });
+        let read = self.world.state.ledger.read(&Query::Job { key, with: JobParts::SUMMARY });
         let job = read.jobs.first().context("there is no such job")?;
         let summary = &read.summaries[&job.incarnation];
         let children = summary.children;

@@ -210,6 +210,20 @@ impl Cluster {
         kill_process(self.pid(name), Signal::STOP).unwrap();
     }
 
+    /// In MiB. `field` is `VmRSS` for now, or `VmHWM` for the most that it has ever been.
+    pub fn memory(&self, process: &str, field: &str) -> f64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid(process))).unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
+    }
+
+    pub fn while_frozen<T>(&self, process: &str, work: impl FnOnce() -> T) -> T {
+        self.freeze(process);
+        let outcome = work();
+        self.thaw(process);
+        outcome
+    }
+
     #[track_caller]
     pub fn thaw(&self, name: &str) {
         kill_process(self.pid(name), Signal::CONT).unwrap();

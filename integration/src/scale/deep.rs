@@ -34,7 +34,7 @@ pub fn run(drover: &Drover, size: Size) -> Figures {
     figures.add("Children waiting", waiting as f64);
     figures.add("Dispatched and found blocked, s", took.as_secs_f64());
     figures.add("Largest replica, MiB", rig.replica_memory("VmRSS"));
-    figures.add("Broker, MiB", rig.memory("broker-1", "VmRSS"));
+    figures.add("Broker, MiB", rig.cluster.memory("broker-1", "VmRSS"));
     figures.add("Urgent job placed, empty queue, p50 ms", on_empty_queue);
     figures.add("Urgent job placed, full queue, p50 ms", place_urgent(&rig, "after"));
 

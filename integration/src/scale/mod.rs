@@ -3,8 +3,10 @@
 //! A case panics if the work was not really done, or if a leader was elected while none had been killed. It never judges a
 //! time. docs/performance.md has the figures.
 
+mod bystander;
 mod deep;
 mod figures;
+mod heavy;
 mod jobs;
 mod long;
 mod nomad;
@@ -34,6 +36,8 @@ pub enum Case {
     Quality,
     /// Ten times the load that it can serve, 5,000 watchers, readers that never read, and 10,000 nodes that reconnect
     Overload,
+    /// Single jobs that are near the limits, on 2,000 nodes
+    Heavy,
 }
 
 impl Case {
@@ -45,6 +49,7 @@ impl Case {
             Self::Workers => workers::run(drover, size),
             Self::Quality => quality::run(drover, size),
             Self::Overload => overload::run(drover, size),
+            Self::Heavy => heavy::run(drover, size),
         }
     }
 }

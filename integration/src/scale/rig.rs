@@ -107,15 +107,8 @@ impl Rig {
         assert_eq!(self.metric(&self.cluster.leader(), "drover_raft_term"), Some(self.term), "there was an election");
     }
 
-    /// In MiB. `field` is `VmRSS` for now, or `VmHWM` for the most that it has ever been.
-    pub fn memory(&self, process: &str, field: &str) -> f64 {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.cluster.pid(process))).unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix(field)).unwrap();
-        line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
-    }
-
     pub fn replica_memory(&self, field: &str) -> f64 {
-        REPLICAS.map(|name| self.memory(name, field)).into_iter().fold(0.0, f64::max)
+        REPLICAS.map(|name| self.cluster.memory(name, field)).into_iter().fold(0.0, f64::max)
     }
 
     /// In MiB.

@@ -58,7 +58,7 @@ fn fill(rig: &Rig, jobs: u64, figures: &mut Figures) {
         figures.add(format!("CPU of {kind}, s"), seconds - before[&kind]);
     }
     figures.add("Largest replica, MiB", rig.replica_memory("VmRSS"));
-    figures.add("Scheduler, MiB", rig.memory("scheduler-1", "VmRSS"));
+    figures.add("Scheduler, MiB", rig.cluster.memory("scheduler-1", "VmRSS"));
 }
 
 /// It is the replicas' own snapshot, which all three take at once. Updates in place bring it on.

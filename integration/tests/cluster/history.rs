@@ -1,5 +1,7 @@
 //! The history service, on SQLite and on a real Postgres.
 
+use std::os::unix::fs::PermissionsExt;
+
 use std::fs;
 
 use drover_integration::harness::{Cluster, Port, Postgres, text, until, until_equal};
@@ -61,6 +63,8 @@ fn collected_work_is_still_there_for_drovers_commands_and_gone_for_nomads_api() 
     let versions: Vec<Value> = serde_json::from_str(&cli.ok(&["job", "history", "-json", "report"])).unwrap();
     assert!(versions.iter().map(|version| version["version"].as_u64().unwrap()).eq((0..=22).rev()));
     assert!(versions[..22].iter().all(|version| version["diff"].is_object()));
+    let mode = cluster.data().join("history-1/history.db").metadata().unwrap().permissions().mode();
+    assert_eq!(mode & 0o077, 0, "other users of the machine can read the jobs");
 }
 
 #[test]

@@ -10,15 +10,16 @@ use drover_model::{Query, Role};
 use drover_proto::internal::state_service_client::StateServiceClient;
 use drover_proto::internal::{Feed, ReadRequest, SubscribeRequest};
 use drover_proto::v1::event_service_client::EventServiceClient;
-use drover_proto::v1::{StreamEventsRequest, event};
+use drover_proto::v1::{StreamEventsRequest, StreamEventsResponse, event};
 use futures_util::StreamExt;
 use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
 use rustix::process::{Resource, Rlimit, prlimit};
-use serde_json::json;
+use serde_json::{Value, json};
+use tonic::Streaming;
 use tonic::transport::Endpoint;
 
-use crate::hostile::check_unharmed;
+use crate::hostile::{check_unharmed, job};
 
 /// A request whose answer is never read.
 fn abandon(api: &Api, head: &str, body: &[u8]) -> TcpStream {
@@ -26,6 +27,19 @@ fn abandon(api: &Api, head: &str, body: &[u8]) -> TcpStream {
     // The server may refuse it halfway.
     let _ = socket.write_all(&[format!("{head}\r\nhost: localhost\r\n\r\n").as_bytes(), body].concat());
     socket
+}
+
+/// Streams of the changes from now on, which take in almost nothing until they are read.
+fn sluggish_streams(api: &Api, count: usize) -> Vec<Streaming<StreamEventsResponse>> {
+    let open = async |_| {
+        let endpoint = Endpoint::from_shared(api.url().to_owned()).unwrap().initial_stream_window_size(1024);
+        let mut events = EventServiceClient::new(endpoint.connect_lazy());
+        let request = StreamEventsRequest { changes_only: true, ..StreamEventsRequest::default() };
+        let mut stream = events.stream_events(request).await.unwrap().into_inner();
+        while stream.message().await.unwrap().unwrap().cursor.is_empty() {}
+        stream
+    };
+    api.block_on(join_all((0..count).map(open)))
 }
 
 #[test]
@@ -60,8 +74,12 @@ fn a_replica_keeps_half_of_its_room_from_gateways_watchers() {
     let cluster = crate::cluster().env("DROVER_MAX_REQUESTS", 64).start();
     let state = StateServiceClient::new(cluster.api_of("state-1").channel());
     let watch = |_| {
-        let request =
-            ReadRequest { query: Query::Regions.encode(), stale: false, after_index: u64::MAX, wait_ms: 600_000 };
+        let request = ReadRequest {
+            query: Query::Regions.encode(),
+            after_index: u64::MAX,
+            wait_ms: 600_000,
+            ..ReadRequest::default()
+        };
         let mut state = state.clone();
         async move { state.read(drover_serve::call(Role::Gateway, request)).await }
     };
@@ -86,21 +104,12 @@ fn users_streams_leave_room_for_a_schedulers() {
     open(0, Feed::Planning).unwrap();
 }
 
-/// Together they are sent more than the window of a connection to the leader.
 #[test]
 fn event_streams_that_are_not_read_hold_up_nobody_and_then_miss_nothing() {
     const DRAINS: usize = 60;
     let cluster = crate::cluster().start();
     let (api, node) = (&cluster.api, text(&cluster.api.list("/v1/nodes")[0]["ID"]));
-    let open = async |_| {
-        let endpoint = Endpoint::from_shared(api.url().to_owned()).unwrap().initial_stream_window_size(1024);
-        let mut events = EventServiceClient::new(endpoint.connect_lazy());
-        let request = StreamEventsRequest { changes_only: true, ..StreamEventsRequest::default() };
-        let mut stream = events.stream_events(request).await.unwrap().into_inner();
-        while stream.message().await.unwrap().unwrap().cursor.is_empty() {}
-        stream
-    };
-    let mut streams = api.block_on(join_all((0..40).map(open)));
+    let mut streams = sluggish_streams(api, 40);
     for number in 0..DRAINS {
         let meta = json!({ "number": number.to_string(), "ballast": "x".repeat(60_000) });
         api.put(&format!("/v1/node/{node}/drain"), &json!({ "DrainSpec": {}, "Meta": meta }));
@@ -115,6 +124,34 @@ fn event_streams_that_are_not_read_hold_up_nobody_and_then_miss_nothing() {
     }
     told.dedup();
     assert_eq!(told, Vec::from_iter(0..DRAINS));
+}
+
+#[test]
+fn a_command_that_makes_a_long_line_is_held_once_for_all_event_streams() {
+    const COUNT: usize = 3000;
+    let cluster = crate::cluster().nodes(0).start();
+    let api = &cluster.api;
+    let _fleet =
+        cluster.cli().spawn(&["simulate", "nodes", "--count=1", "--idle", "--cpu=9999999", "--memory=9999999"]);
+    until("the node", || api.list("/v1/nodes").len() == 1);
+    let mut wide = job("wide");
+    wide["Job"]["TaskGroups"][0]["Count"] = COUNT.into();
+    wide["Job"]["TaskGroups"][0]["Scaling"].take();
+    wide["Job"]["TaskGroups"][0]["Update"] = json!({ "MaxParallel": 0 });
+    wide["Job"]["TaskGroups"][0]["EphemeralDisk"] = json!({ "SizeMB": 200 });
+    let path = format!("/v1/event/stream?topic=Allocation&index={}", api.put("/v1/jobs", &wide)["JobModifyIndex"]);
+    until("its allocations", || api.list("/v1/allocations?per_page=1").len() == 1);
+    let before = cluster.memory("gateway-1", "VmHWM");
+
+    let _unread = sluggish_streams(api, 200);
+    api.send("DELETE", "/v1/job/wide", "").json();
+    // Its placing and then its stop, each in many pieces.
+    for line in api.lines(&path).filter(|line| line != "{}").take(2) {
+        assert_eq!(serde_json::from_str::<Value>(&line).unwrap()["Events"].as_array().unwrap().len(), COUNT);
+    }
+    // A copy for each stream would be over 500 MiB.
+    let growth = cluster.memory("gateway-1", "VmHWM") - before;
+    assert!(growth < 150.0, "{growth}");
 }
 
 #[test]

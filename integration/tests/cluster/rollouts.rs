@@ -84,3 +84,19 @@ fn a_canary_waits_for_its_promotion_and_a_failed_release_is_reverted_with_its_re
         [&json!(6), &json!(true), &json!(false)]
     );
 }
+
+#[test]
+fn a_job_that_is_in_two_namespaces_is_steered_only_in_one_that_is_named() {
+    let cluster = cluster().nodes(0).start();
+    let (cli, job) = (cluster.cli(), crate::hostile::job("web"));
+    cluster.api.put("/v1/namespace/other", &json!({}));
+    for namespace in ["default", "other"] {
+        cluster.api.put(&format!("/v1/jobs?namespace={namespace}"), &job);
+    }
+    cli.run(&["deployment", "pause", "web", "-namespace=*"]).refused("several namespaces");
+    cli.ok(&["deployment", "pause", "web", "-namespace=other"]);
+    assert_eq!(cluster.api.get("/v1/job/web/deployment")["Status"], "running");
+    // What a plan suggests must not land somewhere else either.
+    let plan = cli.input(job).run(&["job", "plan", "-namespace=other", "-"]);
+    plan.said("drover job run -namespace other -check-index");
+}

@@ -19,3 +19,9 @@ fn one_place_that_is_freed_costs_one_plan_however_many_children_wait() {
 fn history_counts_every_child_of_a_stream() {
     assert_eq!(Case::Long.run(&patient(), Size(0.001)).get("Children"), Some(1000.0));
 }
+
+#[test]
+fn the_costliest_jobs_leave_a_sound_cluster() {
+    let figures = Case::Heavy.run(&patient(), Size(0.002));
+    assert_eq!(figures.get("A preview of many rules: another caller's writes that failed"), Some(0.0));
+}

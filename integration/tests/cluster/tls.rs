@@ -62,7 +62,7 @@ fn rule(method: &str) -> (&'static str, &'static [&'static str]) {
     const ALL: &[&str] = &["state", "broker", "scheduler", "gateway", "history", "node"];
     match method.strip_prefix("/drover.internal.v1.").unwrap().split_once('/').unwrap() {
         ("StateService", "Propose" | "Read" | "Members" | "WatchLeader") => ("state", ALL),
-        ("StateService", "Preview" | "Subscribe") => ("state", SERVICES),
+        ("StateService", "Preview" | "Subscribe" | "Reach") => ("state", SERVICES),
         ("StateService", "Heartbeat" | "Attend" | "Certify" | "RequestDisk") => ("state", &["node"]),
         ("StateService", _) => ("state", &["gateway"]),
         ("RaftService", _) => ("state", &["state"]),
@@ -77,7 +77,9 @@ fn rule(method: &str) -> (&'static str, &'static [&'static str]) {
 fn every_internal_call_needs_the_right_certificate() {
     let cluster = cluster().tls().start();
     let (stranger, abroad) = (cluster.data().join("stranger"), cluster.data().join("abroad"));
-    drover().ok(&["tls", "init", word(&stranger)]);
+    (0..2).for_each(|_| _ = drover().ok(&["tls", "init", word(&stranger), "-host=One.example,fd00:0::1"]));
+    drover().run(&["tls", "init", word(&stranger), "-host=two.example"]).refused("not for two.example");
+    drover().run(&["tls", "init", word(&stranger), "-region=eu"]).refused("not \"eu\"");
     drover().ok(&["tls", "init", word(&abroad), "-region=eu", "-authority", word(&files(&cluster, "authority"))]);
     let of_service = |directory: PathBuf| (directory.join("cert.pem"), directory.join("key.pem"));
     let of_role = |role: &str| match role {

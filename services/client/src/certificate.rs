@@ -84,7 +84,7 @@ impl Errand<'_> {
             (Err(error), None) => return Err(error),
         };
         let path = self.args.data_dir.join(file::NODE_CERT);
-        tokio::task::spawn_blocking(move || tls::write_file(&path, &chain, 0o644)).await??;
+        tokio::task::spawn_blocking(move || drover_serve::write_file(&path, &chain, 0o644)).await??;
         self.tls.reload()?;
         let expiry =
             self.tls.expiry().context("this node's ca.pem does not vouch for what the state service signed")?;

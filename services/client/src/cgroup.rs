@@ -14,6 +14,7 @@ use std::time::Duration;
 use clap::builder::RangedI64ValueParser;
 use serde::{Deserialize, Serialize};
 
+use crate::dir::at;
 use crate::driver::Usage;
 use crate::supervisor::Process;
 
@@ -276,11 +277,6 @@ fn kill_members(dir: &Path) -> io::Result<()> {
 
 fn write(path: &Path, value: &str) -> io::Result<()> {
     OpenOptions::new().write(true).open(path).and_then(|mut file| file.write_all(value.as_bytes())).map_err(at(path))
-}
-
-/// Puts the path in an error's message.
-pub fn at(path: &Path) -> impl Fn(io::Error) -> io::Error {
-    move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }
 
 fn unless(harmless: ErrorKind, result: io::Result<()>) -> io::Result<()> {

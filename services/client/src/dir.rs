@@ -14,6 +14,12 @@ const DIRECTORY: OFlags = OFlags::DIRECTORY.union(OFlags::CLOEXEC);
 pub struct Dir(OwnedFd);
 
 impl Dir {
+    /// Opens for reading the file that `steps` lead to.
+    pub fn read_below<'a>(self, mut steps: impl DoubleEndedIterator<Item = &'a str>) -> io::Result<File> {
+        let name = steps.next_back().unwrap_or_default();
+        steps.try_fold(self, |dir, step| dir.child(step))?.file(name, OFlags::RDONLY, 0)
+    }
+
     /// `path` must be one that only the client can change.
     pub fn open(path: &Path) -> io::Result<Self> {
         Ok(Self(rustix::fs::open(path, DIRECTORY, Mode::empty())?))
@@ -85,6 +91,11 @@ fn plain(name: &str) -> io::Result<&str> {
         return Err(io::Error::new(io::ErrorKind::InvalidInput, format!("{name:?} can't be the name of a file")));
     }
     Ok(name)
+}
+
+/// Puts the path in an error's message.
+pub fn at(path: &Path) -> impl Fn(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }
 
 #[cfg(test)]

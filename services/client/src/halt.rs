@@ -15,6 +15,7 @@ use crate::engine::{ALLOCS_DIR, stop_order};
 use crate::journal::Journal;
 use crate::lifecycle::{End, Node, Start};
 use crate::supervisor::{Intent, Orders, Stop, Supervisors};
+use crate::threads::{block_on, on_own_thread};
 
 /// A longer `kill_timeout` is cut to this.
 const MAX_GRACE: Span = Span::seconds(2);
@@ -24,12 +25,7 @@ const PATIENCE: Duration = Duration::from_secs(20);
 /// running. When it next starts, it reports their allocations as halted.
 pub fn halt_tasks(data_dir: &Path) -> Result<()> {
     // A thread of its own, since the caller's may already have a runtime.
-    let halted = std::thread::scope(|scope| {
-        scope
-            .spawn(|| tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(halt(data_dir)))
-            .join()
-    });
-    halted.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    on_own_thread(|| block_on(halt(data_dir)))?
 }
 
 async fn halt(data_dir: &Path) -> Result<()> {

@@ -58,7 +58,7 @@ impl Meta {
         if bytes > limit {
             return Err(Status::invalid_argument(format!("{bytes} bytes of node meta is above the limit of {limit}")));
         }
-        let written = drover_serve::tls::write_file(&self.file, &encode(&applied), 0o600);
+        let written = drover_serve::write_file(&self.file, &encode(&applied), 0o600);
         written.map_err(|error| Status::internal(format!("{error:#}")))?;
         self.facts.amend(|info| info.meta = effective);
         *stored = applied;

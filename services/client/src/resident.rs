@@ -54,6 +54,11 @@ impl Resident {
         self.view.clone()
     }
 
+    pub fn ended(&self) -> impl Future<Output = ()> + use<> {
+        let mut view = self.view();
+        async move { while view.changed().await.is_ok() {} }
+    }
+
     pub fn now(&self) -> View {
         self.view.borrow().clone()
     }

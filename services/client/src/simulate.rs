@@ -140,7 +140,7 @@ impl Phantom {
             Effect::Report(message) => self.uplink.report(message),
             Effect::Attend => {
                 self.turn = None;
-                self.uplink.stay_alive();
+                self.uplink.stay_alive(None);
                 if !self.fleet.idle {
                     self.uplink.attend();
                 }

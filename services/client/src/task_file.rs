@@ -56,8 +56,7 @@ impl TaskFile {
     }
 
     fn open(&self) -> io::Result<std::fs::File> {
-        let dir = self.directories.iter().try_fold(Dir::open(&self.alloc_dir)?, |dir, step| dir.child(step))?;
-        dir.file(&self.name, OFlags::RDONLY, 0)
+        Dir::open(&self.alloc_dir)?.read_below(self.directories.iter().chain([&self.name]).map(String::as_str))
     }
 
     pub fn exists(&self) -> bool {
@@ -98,13 +97,6 @@ fn name_links(error: io::Error) -> io::Error {
         }
         _ => error,
     }
-}
-
-/// Runs `work` where it holds up nothing else.
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    // It fails only as the runtime shuts down.
-    let Ok(done) = tokio::task::spawn_blocking(work).await else { return std::future::pending().await };
-    done
 }
 
 #[cfg(test)]

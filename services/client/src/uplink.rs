@@ -10,6 +10,7 @@ use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt};
 
 use crate::lifecycle::{Event, Message, MessageId};
+use crate::machine::Gauge;
 
 /// Each heartbeat is early by up to this share of its interval, so that nodes that started together drift apart.
 const HEARTBEAT_JITTER: f64 = 0.2;
@@ -48,9 +49,9 @@ impl Uplink {
         self.propose(id, NodeCommand::Report { node: self.node.id, reports });
     }
 
-    /// Starts the heartbeats, unless they have been started.
-    pub fn stay_alive(&mut self) {
-        self.pulses.get_or_insert_with(|| heartbeats(self.link.clone()).boxed());
+    /// Starts the heartbeats, unless they have been started. With a gauge, each says how busy the machine is.
+    pub fn stay_alive(&mut self, gauge: Option<Gauge>) {
+        self.pulses.get_or_insert_with(|| heartbeats(self.link.clone(), gauge).boxed());
     }
 
     pub fn attend(&mut self) {
@@ -99,15 +100,15 @@ impl Uplink {
     }
 }
 
-fn heartbeats(link: StateLink) -> impl Stream<Item = Heard> {
-    stream::unfold((link, Duration::ZERO), |(link, pause)| async move {
+fn heartbeats(link: StateLink, gauge: Option<Gauge>) -> impl Stream<Item = Heard> {
+    stream::unfold((link, gauge, Duration::ZERO), |(link, mut gauge, pause)| async move {
         tokio::time::sleep(pause.mul_f64(1.0 - HEARTBEAT_JITTER * fastrand::f64())).await;
-        let mut backoff = Backoff::default();
+        let (load, mut backoff) = (gauge.as_mut().and_then(Gauge::read), Backoff::default());
         loop {
-            match link.heartbeat().await {
+            match link.heartbeat(load).await {
                 Ok(Pulse { register, interval }) => {
                     let event = Event::Heartbeat { register, interval: interval.into() };
-                    return Some((Heard::Event(event), (link, interval)));
+                    return Some((Heard::Event(event), (link, gauge, interval)));
                 }
                 Err(error) => tracing::warn!("a heartbeat went unanswered: {error}"),
             }

@@ -51,6 +51,11 @@ pub fn builder_for(
     Ok(http)
 }
 
+pub fn address(text: &str) -> Result<Url, &'static str> {
+    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    url.ok_or("expected https://HOST:PORT or http://HOST:PORT")
+}
+
 /// A file of the operator's, without any byte order mark.
 pub fn read(path: &Path) -> anyhow::Result<String> {
     let text = std::fs::read_to_string(path).with_context(|| format!("can't read {}", path.display()))?;

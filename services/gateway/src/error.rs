@@ -1,8 +1,10 @@
 //! Why a request was not done, in terms that either front can express.
 
+use axum::response::{IntoResponse, Response};
 use drover_link::LinkError;
 use drover_model::Refusal;
-use http::StatusCode;
+use http::header::CONTENT_TYPE;
+use http::{HeaderMap, StatusCode};
 use tonic::{Code, Status};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -27,12 +29,7 @@ pub enum Kind {
 
 impl Kind {
     pub fn because(self, message: impl Into<String>) -> Error {
-        let mut message = message.into();
-        if message.len() > MAX_MESSAGE_BYTES {
-            message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
-            message.push_str("...");
-        }
-        Error { kind: self, message }
+        Error { kind: self, message: drover_model::abridged(message, MAX_MESSAGE_BYTES) }
     }
 
     pub fn http(self) -> StatusCode {
@@ -81,6 +78,15 @@ impl Error {
     pub fn not_found(what: impl std::fmt::Display) -> Self {
         Kind::NotFound.because(format!("{what} not found"))
     }
+
+    /// For a layer that is in front of both APIs.
+    pub fn respond(self, is_grpc: bool) -> Response {
+        if is_grpc { Status::from(self).into_http() } else { self.into_response() }
+    }
+}
+
+pub fn is_grpc(headers: &HeaderMap) -> bool {
+    headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc"))
 }
 
 impl From<Refusal> for Error {

@@ -1,9 +1,11 @@
 //! The gateway: Drover's public gRPC API and Nomad's HTTP API, on one port. It keeps no state.
 //!
 //! [`ops`] does what callers ask, and [`view`] joins the ledger's records into what they want to see. The two fronts,
-//! [`grpc`] and [`nomad`], only translate, and [`ui`] is a client of the first.
+//! [`grpc`] and [`nomad`], only translate, though filters are defined on Nomad's shapes and the first borrows them. [`ui`]
+//! is a client of the first.
 
 mod access;
+mod body;
 mod cross_site;
 mod error;
 mod filter;
@@ -75,7 +77,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
         let bearers = access.acl.then(|| Arc::new(Bearers::new(link.clone())));
         let hosts = access.hosts(&common, &advertise);
         let mut gateway = Gateway::new(
-            link,
+            link.clone(),
             stream_link,
             max_requests,
             archives,
@@ -97,7 +99,7 @@ pub fn run(args: Args) -> anyhow::Result<()> {
             served = service.serve(router.layer(middleware::from_fn(cross_site::refuse))) => served,
             never = gateway.clone().relay_disks() => match never {},
             mismatch = async {
-                confirm_region(&gateway).await?;
+                confirm_region(&link, &gateway.region).await?;
                 match federation.join(&gateway, &advertise).await {}
             } => mismatch,
         }
@@ -105,16 +107,8 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 }
 
 /// Otherwise it would store jobs under a region that is not their cluster's.
-async fn confirm_region(gateway: &Gateway) -> anyhow::Result<()> {
-    let mut backoff = Backoff::default();
-    let theirs = loop {
-        match gateway.members().await {
-            Ok(members) => break members.region,
-            Err(error) => tracing::warn!("{error}"),
-        }
-        backoff.wait().await;
-    };
-    let own = &gateway.region;
-    ensure!(theirs == *own, "this gateway is of region {own:?}, and the state service is of region {theirs:?}");
+async fn confirm_region(link: &StateLink, own: &str) -> anyhow::Result<()> {
+    let theirs = Backoff::until_done(|| link.members()).await.region;
+    ensure!(theirs == own, "this gateway is of region {own:?}, and the state service is of region {theirs:?}");
     Ok(())
 }

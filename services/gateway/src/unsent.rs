@@ -12,12 +12,11 @@ use std::time::{Duration, Instant};
 use axum::body::{Body, HttpBody};
 use axum::extract::{Request, State};
 use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use bytes::{Buf, Bytes};
 use http::Method;
 use hyper::body::{Frame, SizeHint};
 use parking_lot::Mutex;
-use tonic::Status;
 
 use crate::error::Kind;
 
@@ -113,7 +112,7 @@ pub async fn bound(State(unsent): State<Arc<Unsent>>, request: Request, next: Ne
         Some(body) => Response::from_parts(head, Body::new(body)),
         None => {
             let busy = Kind::Busy.because("too many answers are waiting to be read; try again later");
-            if is_grpc_read { Status::from(busy).into_http() } else { busy.into_response() }
+            busy.respond(is_grpc_read)
         }
     }
 }

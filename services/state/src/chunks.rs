@@ -1,10 +1,9 @@
-//! Cuts the records of a ledger into lists that are quick to encode and to send.
+//! Cuts what is long into parts that are quick to encode and to send.
 
-use drover_model::{Change, Record};
+use bytes::Bytes;
+use drover_model::Change;
 
 const CHUNK_WEIGHT: usize = 512;
-/// A specification can be thousands of times the size of any other record.
-const SPEC_WEIGHT: usize = 16;
 
 pub fn chunks(mut records: impl Iterator<Item = Change>) -> impl Iterator<Item = Vec<Change>> {
     std::iter::from_fn(move || {
@@ -12,13 +11,14 @@ pub fn chunks(mut records: impl Iterator<Item = Change>) -> impl Iterator<Item =
         while weight < CHUNK_WEIGHT
             && let Some(record) = records.next()
         {
-            weight += match &record {
-                Change::Put(Record::Spec(_)) => SPEC_WEIGHT,
-                Change::Put(Record::Chronicle(chronicle)) => chronicle.facts.len(),
-                _ => 1,
-            };
+            weight += record.weight();
             chunk.push(record);
         }
         (!chunk.is_empty()).then_some(chunk)
     })
+}
+
+/// `whole` in slices that share its memory.
+pub fn pieces(mut whole: Bytes, size: usize) -> impl Iterator<Item = Bytes> {
+    std::iter::from_fn(move || (!whole.is_empty()).then(|| whole.split_to(whole.len().min(size))))
 }

@@ -4,7 +4,7 @@
 //! from its name, so that it knows it before it has heard from anyone.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, Write};
+use std::io;
 use std::net::SocketAddr;
 use std::path::Path;
 use std::str::FromStr;
@@ -149,8 +149,7 @@ impl Cluster {
         let (path, own) = (directory.join("replica"), self.identity(&self.own));
         let text = match std::fs::read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                let written = write_durably(directory, &path, &format!("{DIRECTORY_FORMAT}\n{own}\n"));
-                return written.with_context(|| format!("can't write {}", path.display()));
+                return drover_serve::write_file(&path, &format!("{DIRECTORY_FORMAT}\n{own}\n"), 0o600);
             }
             result => result.with_context(|| format!("can't read {}", path.display()))?,
         };
@@ -165,12 +164,4 @@ impl Cluster {
         ensure!(owner == own, "{path} says that its directory belongs to {owner}, and this is {own}. {way_back}");
         Ok(())
     }
-}
-
-fn write_durably(directory: &Path, path: &Path, text: &str) -> io::Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(directory)?;
-    file.write_all(text.as_bytes())?;
-    file.as_file().sync_all()?;
-    file.persist(path)?;
-    crate::sync_directory(directory)
 }

@@ -173,6 +173,11 @@ impl Replica {
         if recovered { Ok(()) } else { self.leadership().map(drop) }
     }
 
+    /// Returns once a read would be linearizable, or with `stale`, may be made at all.
+    pub async fn ready_to_read(&self, stale: bool) -> Result<(), Status> {
+        if stale { self.check_recovered() } else { self.leadership()?.quorum.confirm().await }
+    }
+
     pub async fn publish(&self, view: View) {
         if let Some(leader) = view.leader.and_then(|id| self.roster().peers.remove(&id)) {
             tracing::info!("{} leads in term {}", leader.name, view.term);

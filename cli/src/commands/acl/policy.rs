@@ -1,15 +1,15 @@
 //! `drover acl policy`.
 
-use std::io::Read;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use drover_model::access::MAX_POLICY_BYTES;
 use drover_proto::v1::{
     AclPolicy, AclWorkload, DeleteAclPolicyRequest, GetAclPolicyRequest, ListAclPoliciesRequest, PutAclPolicyRequest,
 };
 
 use super::Asking;
+use crate::commands::input::{name_of, read_input};
 use crate::output::{Page, json, say, words};
 use crate::session::{Acls, Target, request_id, required};
 
@@ -93,14 +93,7 @@ impl Command {
 impl Apply {
     async fn run(self) -> Result<()> {
         let Self { name, file, description, job, group, task, target } = self;
-        let (file_name, mut text) = (file.display().to_string(), Vec::new());
-        let mut read = |input: &mut dyn Read| input.take(MAX_POLICY_BYTES as u64 + 1).read_to_end(&mut text);
-        match file_name.as_str() {
-            "-" => read(&mut std::io::stdin()),
-            _ => std::fs::File::open(&file).and_then(|mut file| read(&mut file)),
-        }
-        .with_context(|| format!("can't read {file_name}"))?;
-        ensure!(text.len() <= MAX_POLICY_BYTES, "{file_name} is larger than {} KiB", MAX_POLICY_BYTES >> 10);
+        let (file_name, text) = (name_of(&file), read_input(&file, MAX_POLICY_BYTES)?);
         // The gateway checks it too, but here a mistake can be underlined.
         drover_jobspec::read_policy(&file_name, &text)?;
 

@@ -4,7 +4,6 @@ use anyhow::Result;
 use drover_proto::v1::{Allocation, ServiceInstance};
 
 use super::find;
-use crate::commands::service::address;
 use crate::output::{Page, json, words};
 use crate::session::Target;
 
@@ -34,7 +33,13 @@ impl Checks {
 pub fn sections(page: &mut Page, alloc: &Allocation) {
     let services = alloc.services.iter().map(|it| {
         let registry = words::when(it.in_consul, "Consul");
-        [it.name.clone(), it.task.clone(), address(it), registry, words::listed(&it.tags)]
+        [
+            it.name.clone(),
+            it.task.clone(),
+            words::host_and_port(&it.address, it.port),
+            registry,
+            words::listed(&it.tags),
+        ]
     });
     page.section("Services", ["Name", "Task", "Address", "Registered With", "Tags"], services);
     page.section("Checks", TITLES, alloc.services.iter().flat_map(rows));

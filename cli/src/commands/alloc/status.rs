@@ -91,7 +91,7 @@ impl Status {
             ("Modified", words::modified(alloc.stamp)),
         ]);
         let ports = alloc.ports.iter().map(|port| {
-            let address = format!("{}:{}", port.host, port.number);
+            let address = words::host_and_port(&port.host, port.number);
             [port.label.clone(), address, words::when(port.to != 0, port.to), port.task.clone()]
         });
         page.section("Ports", ["Label", "Address", "To", "Task"], ports);

@@ -1,19 +1,16 @@
 //! Job files are read here, where their variables and the files that they name are, and sent on as JSON.
 
 use std::fmt;
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use drover_jobspec::limits::MAX_FILE_BYTES;
 use drover_jobspec::{Defaults, Document, Options, VarFile};
 use drover_proto::v1::{JobSource, Problem, SourceFile};
 
+use crate::commands::input::{name_of, read_input};
 use crate::output::{remark, report};
 use crate::session::Target;
-
-const STDIN: &str = "-";
 
 #[derive(clap::Args)]
 pub struct JobFile {
@@ -68,7 +65,7 @@ impl JobFile {
     }
 
     pub fn read(&self) -> Result<Document> {
-        let var_file = |path: &PathBuf| Ok(VarFile { name: name_of(path), text: read_input(path)? });
+        let var_file = |path: &PathBuf| Ok(VarFile { name: name_of(path), text: read_input(path, MAX_FILE_BYTES)? });
         let as_text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
             Some((name.into_string().ok()?, value.into_string().ok()?))
         };
@@ -81,7 +78,7 @@ impl JobFile {
             allow_undeclared: self.hcl2_strict == Some(false),
             hcl1: self.hcl1,
         };
-        Ok(drover_jobspec::read(&name_of(&self.path), &read_input(&self.path)?, &options)?)
+        Ok(drover_jobspec::read(&name_of(&self.path), &read_input(&self.path, MAX_FILE_BYTES)?, &options)?)
     }
 
     /// Reads and checks the job, and shows any warnings.
@@ -114,7 +111,7 @@ impl fmt::Display for JobFile {
     }
 }
 
-fn shell_word(text: &str) -> String {
+pub fn shell_word(text: &str) -> String {
     let is_plain = text.chars().all(|c| c.is_alphanumeric() || "-_./=:,+@".contains(c));
     if is_plain { text.to_owned() } else { format!("'{}'", text.replace('\'', r"'\''")) }
 }
@@ -125,26 +122,4 @@ impl Admitted {
         let is_new = |warning: &&Problem| !self.warned.iter().any(|shown| warning.message.contains(shown));
         warnings.iter().filter(is_new).for_each(|warning| remark(format_args!("warning: {}", warning.message)));
     }
-}
-
-/// The contents of a file, or of standard input.
-pub fn read_input(path: &Path) -> Result<Vec<u8>> {
-    let (mut bytes, limit) = (Vec::new(), MAX_FILE_BYTES as u64 + 1);
-    let read = if path == Path::new(STDIN) {
-        io::stdin().take(limit).read_to_end(&mut bytes)
-    } else {
-        File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes))
-    };
-    read.with_context(|| format!("can't read {}", name_of(path)))?;
-    ensure!(
-        bytes.len() <= MAX_FILE_BYTES,
-        "{} is larger than the limit of {} MiB",
-        name_of(path),
-        MAX_FILE_BYTES >> 20
-    );
-    Ok(bytes)
-}
-
-fn name_of(path: &Path) -> String {
-    if path == Path::new(STDIN) { "<stdin>".to_owned() } else { path.display().to_string() }
 }

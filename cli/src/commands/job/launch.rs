@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use drover_proto::v1::{DispatchJobRequest, JobChange, LaunchPeriodicJobRequest};
 
-use super::file::read_input;
+use crate::commands::input::read_input;
 use crate::commands::key_value;
 use crate::exit::Exit;
 use crate::output::say;
@@ -52,7 +52,12 @@ pub struct Launch {
 
 impl Dispatch {
     pub async fn run(self) -> Result<Exit> {
-        let payload = self.payload.as_deref().map(read_input).transpose()?.unwrap_or_default();
+        let payload = self
+            .payload
+            .as_deref()
+            .map(|path| read_input(path, drover_jobspec::limits::MAX_FILE_BYTES))
+            .transpose()?
+            .unwrap_or_default();
         let session = self.launch.target.connect().await?;
         let request = DispatchJobRequest {
             namespace: session.namespace.clone(),

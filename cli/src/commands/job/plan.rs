@@ -4,7 +4,7 @@ use anyhow::Result;
 use drover_proto::v1::{DiffKind, Fate, GroupPlan, PlanJobRequest, PlanJobResponse};
 
 use super::diff;
-use super::file::JobFile;
+use super::file::{JobFile, shell_word};
 use crate::commands::MAX_ROWS;
 use crate::exit::Exit;
 use crate::output::{Page, Tone, json, words};
@@ -56,7 +56,11 @@ impl Plan {
         }
         page.gap().line(format_args!("Job Modify Index: {}", plan.check_index));
         page.line("To submit it only if the job has not changed since this plan:");
-        page.line(format_args!("  drover job run -check-index {} {}", plan.check_index, self.file)).print()
+        let Target { address, region, namespace, .. } = &self.target;
+        let flags = [("address", address), ("region", region), ("namespace", namespace)].into_iter();
+        let flags = flags.filter_map(|(name, value)| Some(format!("-{name} {} ", shell_word(value.as_ref()?))));
+        let (flags, index) = (String::from_iter(flags), plan.check_index);
+        page.line(format_args!("  drover job run {flags}-check-index {index} {}", self.file)).print()
     }
 
     fn show_diff(&self, page: &mut Page, plan: &PlanJobResponse) {

@@ -1,8 +1,6 @@
 //! `drover node pool`.
 
-use std::io::Read;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use drover_jobspec::limits::MAX_FILE_BYTES;
 use drover_proto::v1::{
     DeleteNodePoolRequest, GetNodePoolRequest, ListJobsRequest, ListNodePoolsRequest, ListNodesRequest,
@@ -10,6 +8,7 @@ use drover_proto::v1::{
 };
 
 use crate::commands::Showing;
+use crate::commands::input::read_input;
 use crate::output::{Page, json, say, words};
 use crate::session::{ALL_NAMESPACES, NodePools, Target, request_id, required};
 
@@ -76,14 +75,7 @@ impl Command {
 }
 
 async fn apply(file: &str, target: &Target) -> Result<()> {
-    let mut text = Vec::new();
-    // One byte more, for the reader to refuse.
-    let mut read = |from: &mut dyn Read| from.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut text);
-    match file {
-        "-" => read(&mut std::io::stdin()),
-        path => std::fs::File::open(path).and_then(|mut opened| read(&mut opened)),
-    }
-    .with_context(|| format!("can't read {file}"))?;
+    let text = read_input(file.as_ref(), MAX_FILE_BYTES)?;
     let pool = drover_jobspec::read_node_pool(file, &text)?;
     let request = PutNodePoolRequest {
         name: pool.name.to_string(),

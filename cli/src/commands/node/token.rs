@@ -53,7 +53,12 @@ impl Command {
                 let chosen = secret_file.as_deref().map(Secret::read).transpose()?;
                 let secret = chosen.map(Secret::reveal).unwrap_or_default();
                 let request = CreateJoinTokenRequest { name, ttl: Some(ttl.try_into()?), secret };
-                let mut made = target.connect().await?.call(JoinTokens::create_join_token, request).await?;
+                let session = target.connect().await?;
+                // Only a secret that was chosen makes a second call the same as the first.
+                let mut made = match chosen {
+                    Some(_) => session.call(JoinTokens::create_join_token, request).await?,
+                    None => session.call_once(JoinTokens::create_join_token, request).await?,
+                };
                 if chosen.is_some() {
                     made.secret.clear();
                 }

@@ -45,13 +45,15 @@ fn regexps_are_affordable(job: &Job) -> bool {
         let fits = |&size: &usize| {
             RegexBuilder::new(pattern).size_limit(size).nest_limit(Check::MAX_REGEX_NESTING).build().is_ok()
         };
-        [16 << 10, 256 << 10, 1 << 20, 4 << 20].into_iter().find(fits).unwrap_or(4 << 20)
+        [16 << 10, 256 << 10, 1 << 20].into_iter().find(fits).unwrap_or(Check::MAX_REGEX_BYTES)
     };
     let (mut sizes, mut total) = (BTreeMap::new(), 0);
     job.groups.iter().flat_map(|group| comparisons(job, group)).all(|Constraint { operator, value, .. }| {
         if *operator == Operator::Regexp {
             // One that is a node's own is compiled anew for every node.
-            total += *sizes.entry(value).or_insert_with(|| if value.starts_with("${") { 4 << 20 } else { size(value) });
+            total += *sizes
+                .entry(value)
+                .or_insert_with(|| if value.starts_with("${") { Check::MAX_REGEX_BYTES } else { size(value) });
         }
         total <= MAX_COMPILED_REGEXP_BYTES
     })

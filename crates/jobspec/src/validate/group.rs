@@ -62,11 +62,8 @@ fn parts(group: &Group, place: &Place) {
 
 fn count(job: &Job, group: &Group, place: &Place) {
     let count = group.count;
-    if count > Group::MAX_COUNT {
-        place.error("count", format!("count {count} is above the limit of {}", Group::MAX_COUNT));
-    }
-    if job.kind.is_per_node() && count > 1 {
-        place.error("count", format!("a {} job runs once on each node, so count can't be {count}", job.kind.name()));
+    if let Err(problem) = job.check_count(count) {
+        place.error("count", problem);
     }
     if let Some(Scaling { min, max, .. }) = group.scaling {
         let scaling = place.one("scaling");

@@ -104,7 +104,7 @@ impl Ledger {
             let groups = subject.spec.groups.iter();
             let near =
                 groups.flat_map(|it| nodes.iter().flat_map(move |node| places(job, &it.name, node.slot_index())));
-            let first = SlotKey { job, group: Name::default(), index: 0, twin: false };
+            let first = SlotKey::first_of(job);
             let open = index.open_slots.range(first..).take_while(|key| key.job == job).cloned();
             let keys: BTreeSet<_> = near.chain(open).collect();
             let seats = self.members(keys.iter().filter_map(|key| self.slot(key)));

@@ -180,7 +180,7 @@ impl Tx<'_> {
     /// When the allocation stops holding up a drain, if that is known yet: once it is healthy, or has had its chance to
     /// be. While a predecessor still serves, only health will do.
     fn sound_at(&self, alloc: &Allocation, migrate: &Migrate, has_predecessor: bool) -> Option<Timestamp> {
-        let group = self.spec(alloc.spec)?.group(&alloc.slot.group)?;
+        let group = self.own_group(alloc)?;
         let healthy = alloc.healthy_since(group, migrate.health_check).map(|since| since + migrate.min_healthy_time);
         let given_up = (!has_predecessor).then(|| alloc.stamp.created_at + migrate.healthy_deadline);
         healthy.into_iter().chain(given_up).min()

@@ -11,6 +11,8 @@ use drover_model::{
 use crate::tx::Tx;
 
 const MAX_HELD_CHILDREN: usize = 2_000_000;
+/// Nobody asks for a periodic job's children, so nobody might notice them pile up on a full cluster.
+const MAX_PENDING_TICKS: usize = 10_000;
 
 impl Tx<'_> {
     /// A tick that is skipped is recorded too, so that no later leader makes it up.
@@ -45,6 +47,8 @@ impl Tx<'_> {
             Err(Refusal::Conflict(format!("{key} is stopped")))
         } else if !self.has_place(key, spec) {
             Err(Refusal::Conflict(format!("{key} has prohibit_overlap, and its last child has not ended")))
+        } else if self.indexes.children.get(key).is_some_and(|children| children.pending.len() >= MAX_PENDING_TICKS) {
+            Err(Refusal::Conflict(format!("{key} has {MAX_PENDING_TICKS} children pending, which is the limit")))
         } else if parent.last_tick >= Some(tick) || self.job_named(&child).is_some() {
             Err(Refusal::Conflict(format!("{key} has already had its launch for {tick}: try again in a second")))
         } else {

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use drover_model::{DEFAULT_NAMESPACE, Effect, Epoch, JobStatus, Name, Namespace, Record, Refusal};
 
-use crate::CLUSTER_VERSION;
 use crate::tx::Tx;
 
 impl Tx<'_> {
@@ -13,7 +12,8 @@ impl Tx<'_> {
         if self.cursor().epoch == Epoch::default() {
             let header = self.header_mut();
             header.cursor.epoch = epoch;
-            header.cluster_version = CLUSTER_VERSION;
+            // Not this build's own: later builds replay the same log, so only a command may raise it.
+            header.cluster_version = 1;
             self.put_namespace(DEFAULT_NAMESPACE.into(), "Default shared namespace".to_owned(), BTreeMap::new());
         }
     }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use drover_model::{Effect, JobStatus, Name, NodePool, Record, Refusal};
 
 use crate::Ledger;
+use crate::limits::at_most;
 use crate::tx::Tx;
-use crate::vet::at_most;
 
 const MAX_POOLS: usize = 1024;
 

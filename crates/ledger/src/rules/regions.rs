@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use drover_model::{Effect, Name, Record, Refusal, Region};
 
+use crate::limits::at_most;
 use crate::tx::Tx;
-use crate::vet::at_most;
 
 impl Tx<'_> {
     pub(crate) fn join_region(&mut self, name: Name, gateway: String) -> Result<Effect, Refusal> {

@@ -11,8 +11,8 @@ use drover_model::{
 };
 
 use crate::health::{ailment, cause_of_end};
+use crate::limits::at_most;
 use crate::tx::Tx;
-use crate::vet::at_most;
 
 /// How a slot whose turn it is stands.
 enum Recovery {
@@ -184,7 +184,7 @@ impl Tx<'_> {
 
     /// The allocations that have yet to be restarted, as their turns would be if they began now.
     fn turns_to_come(&self, job: Incarnation, restart: &Restart) -> impl Iterator<Item = Turn> {
-        let first = Bound::Included(SlotKey { job, group: Default::default(), index: 0, twin: false });
+        let first = Bound::Included(SlotKey::first_of(job));
         let slots = self.tables.slots.range((restart.reached.clone().map_or(first, Bound::Excluded), Bound::Unbounded));
         let slots = slots.map(|(_, slot)| slot).take_while(move |slot| slot.key.job == job);
         let allocs = slots.filter_map(|slot| self.seat_of(slot).wanted);
@@ -192,7 +192,7 @@ impl Tx<'_> {
     }
 
     fn turn(&self, alloc: &Allocation, terms: &RestartTerms) -> Option<Turn> {
-        let group = self.spec(alloc.spec)?.group(&alloc.slot.group).filter(|group| is_chosen(group, terms))?;
+        let group = self.own_group(alloc).filter(|group| is_chosen(group, terms))?;
         let is_named = |task: &&TaskState| match &terms.method {
             RestartMethod::Tasks(names) => names.contains(&task.name),
             _ => true,

@@ -14,9 +14,8 @@ impl Tx<'_> {
         let instances = || alloc.services.iter().flat_map(|announcement| &announcement.instances);
         alloc.delisted.retain(|id| instances().any(|instance| instance.id == *id));
 
-        let group = || self.spec(alloc.spec).and_then(|spec| spec.group(&alloc.slot.group));
         let is_passing = instances().any(|instance| !instance.checks.is_empty())
-            && group().is_some_and(|group| failing_check(alloc, group).is_none());
+            && self.own_group(alloc).is_some_and(|group| failing_check(alloc, group).is_none());
         let since = alloc.passing_since.unwrap_or(self.now);
         alloc.passing_since = alloc.running_since.filter(|_| is_passing).map(|running| running.max(since));
     }

@@ -1,6 +1,6 @@
 //! Judging the allocations of a deployment, by the ledger's clock, and keeping its counts.
 
-use drover_model::job::{Group, HealthCheck, Update};
+use drover_model::job::{HealthCheck, Update};
 use drover_model::{
     AllocId, Allocation, Deployment, Incarnation, Name, Outcome, Rollout, Scope, Span, Trial, Trigger, Verdict,
 };
@@ -123,10 +123,5 @@ impl Tx<'_> {
 
     fn policy_of(&self, alloc: &Allocation) -> Option<Update> {
         Some(self.deployment(alloc.trial.as_ref()?.deployment)?.groups.get(&alloc.slot.group)?.policy)
-    }
-
-    /// The group as the allocation runs it.
-    fn own_group(&self, alloc: &Allocation) -> Option<&Group> {
-        self.spec(alloc.spec)?.group(&alloc.slot.group)
     }
 }

@@ -4,17 +4,17 @@ mod jobs;
 mod nodes;
 mod trouble;
 
-use drover_model::{Excerpt, Scan, Scanned, Sought};
+use drover_model::{Excerpt, Loads, Scan, Scanned, Sought};
 
 use crate::Frozen;
 
 impl Frozen {
-    pub fn scan(&self, scan: &Scan) -> Excerpt {
+    pub fn scan(&self, scan: &Scan, loads: &Loads) -> Excerpt {
         let cursor = self.header().cursor;
         let mut out = Excerpt { epoch: cursor.epoch, index: cursor.index, ..Excerpt::default() };
         let found = match &scan.of {
             Sought::Jobs(sought) => Scanned::Jobs(jobs::find(&self.tables, scan, sought)),
-            Sought::Nodes(standing) => Scanned::Nodes(nodes::find(&self.tables, scan, *standing, &mut out)),
+            Sought::Nodes(standing) => Scanned::Nodes(nodes::find(&self.tables, scan, *standing, loads, &mut out)),
         };
         Excerpt { scanned: Some(Box::new(found)), ..out }
     }

@@ -4,13 +4,20 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use drover_model::{
-    Allocation, Excerpt, Node, NodeId, NodeStanding, NodesFound, Resources, Scan, Tenancy, Tenant, Tenants, Timestamp,
+    Allocation, Excerpt, Loads, Node, NodeId, NodeStanding, NodesFound, Resources, Scan, Tenancy, Tenant, Tenants,
+    Timestamp,
 };
 
 use super::{page_of, trouble};
 use crate::tables::Tables;
 
-pub(super) fn find(tables: &Tables, scan: &Scan, standing: Option<NodeStanding>, out: &mut Excerpt) -> NodesFound {
+pub(super) fn find(
+    tables: &Tables,
+    scan: &Scan,
+    standing: Option<NodeStanding>,
+    loads: &Loads,
+    out: &mut Excerpt,
+) -> NodesFound {
     let ids = NodeId::with_prefix(&scan.text).filter(|_| scan.text.is_empty() || scan.text.len() >= 4);
     let has_text = |node: &Node| {
         let names = [&node.info.name, &node.info.datacenter, &node.info.class, &node.info.pool];
@@ -23,6 +30,7 @@ pub(super) fn find(tables: &Tables, scan: &Scan, standing: Option<NodeStanding>,
         held.entry(alloc.node).or_default().push(alloc);
     }
 
+    let used_by = |node: &Node| Some(loads.get(&node.id())?.of(node.info.total));
     let mut found = NodesFound::default();
     for node in &matching {
         let allocs = held.get(&node.id()).map_or(&[][..], Vec::as_slice);
@@ -32,6 +40,9 @@ pub(super) fn find(tables: &Tables, scan: &Scan, standing: Option<NodeStanding>,
             let (capacity, allocated) = (node.info.capacity(), total(allocs));
             (found.capacity, found.allocated) = (found.capacity + capacity, found.allocated + allocated);
             found.fullness[tenths(allocated, capacity)] += 1;
+            if let Some(used) = used_by(node) {
+                (found.measured, found.used) = (found.measured + 1, found.used + used);
+            }
         }
     }
     let listed = matching.into_iter().filter(|node| standing.is_none_or(|only| only == node.standing()));
@@ -39,6 +50,7 @@ pub(super) fn find(tables: &Tables, scan: &Scan, standing: Option<NodeStanding>,
         let allocs = held.remove(&node.id()).unwrap_or_default();
         out.nodes.push(node.clone());
         out.usage.insert(node.id(), total(&allocs));
+        found.used_by.extend(used_by(node).map(|used| (node.id(), used)));
         found.tenants.insert(node.id(), tenants(tables, allocs, scan.now));
     }
     found

@@ -1,7 +1,7 @@
 //! Limits that only a long time or a large cluster would reach.
 
 use drover_model::access::{AccessCommand, Digest, TokenKind};
-use drover_model::job::{JobKind, Network, Parameterized, Port, ReschedulePolicy};
+use drover_model::job::{JobKind, Network, Parameterized, Periodic, Port, ReschedulePolicy};
 use drover_model::{AllocId, DispatchInput, Failure, Incarnation, Lack, Query};
 
 use super::waiting::edited;
@@ -112,4 +112,16 @@ fn a_disk_is_looked_for_through_four_predecessors_that_never_ran() {
     let failed = Vec::from_iter((0..6).map(|_| bench.fail_once()));
     bench.submit(bench.plan(&[0]));
     assert_eq!(bench.ledger.assignments(NODE).allocs[0].predecessors, [5, 4, 3, 2].map(|n| failed[n]));
+}
+
+#[test]
+fn a_periodic_job_launches_nothing_while_ten_thousand_children_are_pending() {
+    let mut bench = Bench::new(0);
+    let periodic = Periodic { crons: vec!["@daily".into()], time_zone: "UTC".into(), ..Periodic::default() };
+    bench.send(edited("cron", |job| (job.kind, job.periodic) = (JobKind::Batch, Some(periodic.clone())))).unwrap();
+    let launch = |_| {
+        bench.now = bench.now + Span::seconds(1);
+        bench.send(OperatorCommand::ForceLaunch { job: JobKey::new("default", "cron") })
+    };
+    assert_eq!((0..10_001).map(launch).filter(Result::is_ok).count(), 10_000);
 }

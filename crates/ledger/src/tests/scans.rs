@@ -1,6 +1,6 @@
 use drover_model::job::{JobKind, Parameterized};
 use drover_model::{
-    Condition, DispatchInput, JobsFound, JobsSought, Kin, NodeStanding, Query, Scan, Scanned, Sought, Trouble,
+    Condition, DispatchInput, JobsFound, JobsSought, Kin, Load, NodeStanding, Query, Scan, Scanned, Sought, Trouble,
 };
 
 use super::*;
@@ -93,6 +93,12 @@ fn the_fleets_totals_agree_with_the_ledgers_own_usage() {
     assert_eq!((found.capacity.cpu_mhz, found.allocated), (1000, bench.ledger.usage(NODE).resources));
     assert_eq!((found.fullness[5], found.fullness.iter().sum::<u64>()), (1, 1));
     assert_eq!(Vec::from_iter(found.tenants[&NODE].listed.iter().map(|it| &it.job)), [&key()]);
+
+    let loads = [(NODE, Load { cpu: 0.25, memory: 7.0 }), (other, Load { cpu: f64::NAN, memory: 0.5 })].into();
+    let all = Scan { of: Sought::Nodes(None), text: String::new(), skip: 0, size: 10, now: bench.now };
+    let Scanned::Nodes(found) = *bench.ledger.freeze().scan(&all, &loads).scanned.unwrap() else { panic!() };
+    let amounts = |cpu_mhz, memory_mb| Resources { cpu_mhz, memory_mb, disk_mb: 0 };
+    assert_eq!((found.measured, found.used, found.used_by[&other]), (1, amounts(250, 4096), amounts(0, 2048)));
 
     assert_eq!(bench.scan(Sought::Nodes(Some(NodeStanding::Ready)), "dc", 0, 10).nodes.len(), 1);
     assert_eq!(bench.scan(Sought::Nodes(None), "ffff", 0, 10).nodes.len(), 1);

@@ -47,7 +47,7 @@ impl Query {
             Self::Variables { namespace, .. } => Need::OnVariables(namespace.clone()),
             Self::Regions => Need::of(Subject::Node, Read),
             Self::SchedulerConfig => Need::of(Subject::Operator, Read),
-            Self::Outbox { .. } => Need::Management,
+            Self::Outbox { .. } | Self::Referents(_) => Need::Management,
             Self::Nodes { .. } | Self::Node { .. } => Need::of(Subject::Node, Read),
         }
     }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Capability, Subject};
 use crate::Name;
+use crate::wildcard::distance;
 
 pub type Grant = BTreeSet<Capability>;
 /// By name, in which `*` stands for any run of characters. A subject that is one of a kind has the empty name.
@@ -108,19 +109,6 @@ fn gives(grant: Option<&Grant>, capability: Capability) -> bool {
 /// Of two that are as close, one that denies wins, and otherwise the first.
 fn closest<'a>(grants: impl Iterator<Item = (usize, &'a Grant)>) -> Option<&'a Grant> {
     grants.min_by_key(|&(distance, grant)| (distance, !denies(grant))).map(|(_, grant)| grant)
-}
-
-/// If `pattern` matches: zero for the name itself, and otherwise one more than the bytes that its stars stand for.
-fn distance(pattern: &str, name: &str) -> Option<usize> {
-    let Some((first, rest)) = pattern.split_once('*') else { return (pattern == name).then_some(0) };
-    let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let mut unmatched = name.strip_prefix(first)?.strip_suffix(last)?;
-    let mut starred = unmatched.len();
-    for piece in middle.split('*') {
-        unmatched = unmatched.split_once(piece)?.1;
-        starred -= piece.len();
-    }
-    Some(starred + 1)
 }
 
 #[cfg(test)]

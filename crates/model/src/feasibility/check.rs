@@ -12,8 +12,6 @@ use crate::job::{Constraint, Operator};
 
 const NODE_REFERENCES: [&str; 5] = ["node.unique.id", "node.unique.name", "node.datacenter", "node.class", "node.pool"];
 const DEVICE_REFERENCES: [&str; 4] = ["device.vendor", "device.type", "device.model", "device.ids"];
-/// Room for an alternation of a thousand node IDs.
-const MAX_COMPILED_REGEX_BYTES: usize = 4 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Check {
@@ -41,11 +39,15 @@ enum Operand {
 enum Pattern {
     Regex(Regex),
     Version(Requirement),
+    AllOf(BTreeSet<String>),
+    AnyOf(BTreeSet<String>),
 }
 
 impl Check {
     /// Compiling recurses, and in a debug build the library's own limit overflows a thread's stack.
     pub const MAX_REGEX_NESTING: u32 = 64;
+    /// Room for an alternation of a thousand node IDs.
+    pub const MAX_REGEX_BYTES: usize = 4 << 20;
 
     pub fn compile(constraint: &Constraint) -> Result<Self, String> {
         Self::about(&Topic { noun: "node", prefixes: &["attr.", "meta."], references: &NODE_REFERENCES }, constraint)
@@ -95,9 +97,11 @@ impl Check {
             Operator::LessOrEqual => both(&|l, r| compare(l, r).is_le()),
             Operator::Greater => both(&|l, r| compare(l, r).is_gt()),
             Operator::GreaterOrEqual => both(&|l, r| compare(l, r).is_ge()),
-            Operator::SetContains => both(&|l, r| members(r).is_subset(&members(l))),
-            Operator::SetContainsAny => both(&|l, r| !members(r).is_disjoint(&members(l))),
-            Operator::Regexp | Operator::Version | Operator::Semver => both(&|l, r| match &self.pattern {
+            Operator::SetContains
+            | Operator::SetContainsAny
+            | Operator::Regexp
+            | Operator::Version
+            | Operator::Semver => both(&|l, r| match &self.pattern {
                 Some(pattern) => pattern.matches(l),
                 None => matches!(Pattern::parse(self.operator, r), Ok(Some(pattern)) if pattern.matches(l)),
             }),
@@ -135,7 +139,7 @@ impl Pattern {
         Ok(Some(match operator {
             Operator::Regexp => {
                 let regex = RegexBuilder::new(text)
-                    .size_limit(MAX_COMPILED_REGEX_BYTES)
+                    .size_limit(Check::MAX_REGEX_BYTES)
                     .nest_limit(Check::MAX_REGEX_NESTING)
                     .build();
                 Self::Regex(regex.map_err(|error| {
@@ -147,6 +151,8 @@ impl Pattern {
             }
             Operator::Version => Self::Version(Requirement::parse(text, Dialect::Loose)?),
             Operator::Semver => Self::Version(Requirement::parse(text, Dialect::Semver)?),
+            Operator::SetContains => Self::AllOf(members(text).map(Into::into).collect()),
+            Operator::SetContainsAny => Self::AnyOf(members(text).map(Into::into).collect()),
             _ => return Ok(None),
         }))
     }
@@ -155,6 +161,8 @@ impl Pattern {
         match self {
             Self::Regex(regex) => regex.is_match(text),
             Self::Version(requirement) => requirement.matches(text),
+            Self::AllOf(set) => BTreeSet::from_iter(members(text).filter(|it| set.contains(*it))).len() == set.len(),
+            Self::AnyOf(set) => members(text).any(|member| set.contains(member)),
         }
     }
 }
@@ -168,8 +176,8 @@ fn compare(left: &str, right: &str) -> Ordering {
     numbers.and_then(|(left, right)| left.partial_cmp(&right)).unwrap_or_else(|| left.cmp(right))
 }
 
-fn members(list: &str) -> BTreeSet<&str> {
-    list.split(',').map(str::trim).collect()
+fn members(list: &str) -> impl Iterator<Item = &str> {
+    list.split(',').map(str::trim)
 }
 
 #[cfg(test)]

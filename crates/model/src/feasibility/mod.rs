@@ -13,7 +13,7 @@ pub use network::{NetworkNeed, missing_network, network_needs};
 pub use quotas::Quotas;
 
 use crate::job::{Constraint, Device, Group, Job, Operator, Volume};
-use crate::{NodeInfo, Wants};
+use crate::{NodeInfo, Wants, wildcard_matches};
 
 /// A group's node pool, datacenters, networks, devices and constraints, compiled.
 ///
@@ -132,28 +132,5 @@ impl NodeInfo {
             _ => return None,
         };
         Some(value.into())
-    }
-}
-
-/// A `*` in `pattern` stands for any text.
-pub fn wildcard_matches(pattern: &str, text: &str) -> bool {
-    let Some((first, rest)) = pattern.split_once('*') else { return pattern == text };
-    let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let between = text.strip_prefix(first).and_then(|text| text.strip_suffix(last));
-    between.and_then(|text| middle.split('*').try_fold(text, |text, part| Some(text.split_once(part)?.1))).is_some()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn datacenter_wildcards() {
-        for (pattern, matches) in [("*", true), ("us-*", true), ("*-1", true), ("u*ea*1", true), ("us-east-1", true)]
-            .into_iter()
-            .chain([("us", false), ("eu-*", false), ("u*west*", false), ("us-east-1*1", false)])
-        {
-            assert_eq!(wildcard_matches(pattern, "us-east-1"), matches, "{pattern}");
-        }
     }
 }

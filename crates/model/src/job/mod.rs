@@ -168,12 +168,7 @@ impl Job {
 
     /// The same job with another count for one group, or why it can't have that count.
     pub fn with_count(&self, group: &str, count: u32) -> Result<Self, String> {
-        if count > Group::MAX_COUNT {
-            return Err(format!("count {count} is above the limit of {}", Group::MAX_COUNT));
-        }
-        if self.kind.is_per_node() && count > 1 {
-            return Err(format!("a {} job runs once on each node, so count can't be {count}", self.kind.name()));
-        }
+        self.check_count(count)?;
         let mut job = self.clone();
         let found = job.groups.iter_mut().find(|candidate| candidate.name == group);
         let found = found.ok_or_else(|| format!("job {:?} has no group {group:?}", self.id))?;

@@ -10,6 +10,17 @@ const MAX_TALLIES: u64 = 20_000_000;
 const LARGE_FLEET: u64 = 10_000;
 
 impl Job {
+    /// Whether one of its groups may have this count.
+    pub fn check_count(&self, count: u32) -> Result<(), String> {
+        if count > Group::MAX_COUNT {
+            Err(format!("count {count} is above the limit of {}", Group::MAX_COUNT))
+        } else if self.kind.is_per_node() && count > 1 {
+            Err(format!("a {} job runs once on each node, so count can't be {count}", self.kind.name()))
+        } else {
+            Ok(())
+        }
+    }
+
     /// Every replica takes time and memory for each allocation that a job asks for, whether or not it finds a place.
     pub fn check_size(&self) -> Result<(), String> {
         let (total, groups) = (self.groups.iter().map(|group| u64::from(group.count)).sum::<u64>(), self.groups.len());

@@ -9,6 +9,5 @@ const MAX_MESSAGE_BYTES: usize = 4 << 10;
 pub fn shorten(response: Response) -> Response {
     let is_long = response.headers().get("grpc-message").is_some_and(|text| text.len() > 3 * MAX_MESSAGE_BYTES);
     let Some(status) = is_long.then(|| Status::from_header_map(response.headers())).flatten() else { return response };
-    let text = status.message();
-    Status::new(status.code(), format!("{}...", &text[..text.floor_char_boundary(MAX_MESSAGE_BYTES)])).into_http()
+    Status::new(status.code(), drover_model::abridged(status.message(), MAX_MESSAGE_BYTES)).into_http()
 }

@@ -22,7 +22,8 @@ use uuid::Uuid;
 
 use super::identity::SUFFIX;
 use super::pem::{self, Leaf, Pem};
-use super::{Identity, file, server_name, write_file};
+use super::{Identity, file, server_name};
+use crate::write_file;
 
 const ROOT_LIFETIME: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 /// A certificate starts this long ago, for machines whose clocks are behind.
@@ -88,11 +89,7 @@ impl Authority {
 
     /// Replaces the certificate in `directory` with one for the same key and names.
     pub fn renew(&self, directory: &Path, lifetime: Duration) -> Result<Identity> {
-        let old = Pem::read(&directory.join(file::CERT))?;
-        let leaf = Leaf::parse(&old.certificates()?[0])?;
-        let identity = Identity::of(&leaf).with_context(|| format!("can't renew {}", old.path))?;
-        let names = leaf.names.into_iter().filter(|name| !name.ends_with(SUFFIX));
-        let hosts: Vec<_> = names.chain(leaf.addresses.iter().map(ToString::to_string)).collect();
+        let (identity, hosts) = names(directory)?;
         self.certify(directory, &identity, &hosts, lifetime).map(|()| identity)
     }
 
@@ -120,6 +117,15 @@ impl Authority {
         let params = holder(&identity, &[server_name(identity.role, region)], lifetime)?;
         Ok(params.signed_by(&applicant.0, &self.issuer)?.pem() + &self.certificate)
     }
+}
+
+/// Whom the certificate in a service's directory is for, and what users may call it.
+pub fn names(directory: &Path) -> Result<(Identity, Vec<String>)> {
+    let pem = Pem::read(&directory.join(file::CERT))?;
+    let leaf = Leaf::parse(&pem.certificates()?[0])?;
+    let identity = Identity::of(&leaf).with_context(|| format!("can't use {}", pem.path))?;
+    let names = leaf.names.into_iter().filter(|name| !name.ends_with(SUFFIX));
+    Ok((identity, names.chain(leaf.addresses.iter().map(ToString::to_string)).collect()))
 }
 
 /// When the certificate in a service's directory ends.

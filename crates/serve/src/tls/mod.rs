@@ -26,7 +26,6 @@ pub use self::connect::{Trust, channel};
 pub use self::credentials::Holder;
 use self::credentials::{Contents, Credentials};
 pub use self::identity::{Identity, server_name};
-pub use self::pem::write_file;
 use crate::register;
 
 /// The files of a service's directory.

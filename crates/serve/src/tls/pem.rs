@@ -1,19 +1,15 @@
 //! Certificates and keys as files hold them.
 
-use std::fs::{self, File, OpenOptions};
-use std::io::{self, Read, Write};
 use std::net::IpAddr;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
 use drover_model::Timestamp;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use x509_parser::extensions::GeneralName;
 
-/// Several times a whole system's bundle of authorities.
-const MAX_FILE_BYTES: u64 = 1 << 20;
+use crate::files::read_small;
 
 /// A file's text, and its path for messages.
 #[derive(Clone, PartialEq, Eq)]
@@ -24,11 +20,7 @@ pub(super) struct Pem {
 
 impl Pem {
     pub fn read(path: &Path) -> Result<Self> {
-        let mut text = String::new();
-        File::open(path)
-            .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_string(&mut text))
-            .with_context(|| format!("can't read {}", path.display()))?;
-        ensure!(text.len() as u64 <= MAX_FILE_BYTES, "{} is larger than {MAX_FILE_BYTES} bytes", path.display());
+        let text = read_small(path)?;
         Ok(Self { path: path.display().to_string(), text: text.replace('\u{feff}', "") })
     }
 
@@ -78,19 +70,4 @@ impl Leaf {
 pub(super) fn expiry(certificates: &[CertificateDer]) -> Result<Timestamp> {
     let ends = certificates.iter().map(|der| Ok(Leaf::parse(der)?.expiry)).collect::<Result<Vec<_>>>()?;
     ends.into_iter().min().context("there is no certificate")
-}
-
-/// Durably, and so that a reader sees the old contents or the new.
-pub fn write_file(path: &Path, text: &str, mode: u32) -> Result<()> {
-    let write = || -> io::Result<()> {
-        let draft = path.with_added_extension("new");
-        // A draft that was left behind may have another mode.
-        let _ = fs::remove_file(&draft);
-        let mut file = OpenOptions::new().write(true).create_new(true).mode(mode).open(&draft)?;
-        file.write_all(text.as_bytes())?;
-        file.sync_all()?;
-        fs::rename(draft, path)?;
-        File::open(std::path::absolute(path)?.with_file_name("."))?.sync_all()
-    };
-    write().with_context(|| format!("can't write {}", path.display()))
 }

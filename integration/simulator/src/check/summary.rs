@@ -37,8 +37,7 @@ fn check_status(step: &Step, job: &JobRecord) -> Result<()> {
 }
 
 fn check_groups(step: &Step, job: &JobRecord, ledger: &Ledger) -> Result<()> {
-    let query =
-        Query::Job { key: job.key.clone(), with: JobParts { summary: true, allocs: true, ..JobParts::default() } };
+    let query = Query::Job { key: job.key.clone(), with: JobParts { summary: true, allocs: true, ..JobParts::NONE } };
     let read = ledger.read(&query);
     let Some(summary) = read.summaries.get(&job.incarnation) else {
         ensure!(job.purged, "{} can't be found", job.key);

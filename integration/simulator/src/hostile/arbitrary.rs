@@ -233,13 +233,18 @@ impl Known {
                 Query::Services { namespace: both().0 },
             ]
         });
-        let everything = JobParts { summary: true, slots: true, allocs: true, evals: true };
+        let everything = JobParts { evals: true, versions: true, ..JobParts::PROGRESS };
         let of_jobs = self
             .jobs
             .iter()
             .flat_map(|job| [Query::Why(job.key.clone()), Query::Job { key: job.key.clone(), with: everything }]);
         let of_nodes = self.nodes.iter().map(|node| Query::Node { id: node.id, with_allocs: true });
         let others = [Query::Outbox { weight: 1 << 20 }, Query::Access(AccessQuery::Bearer(Digest([0; 32])))];
-        listings.chain(of_jobs.take(8)).chain(of_nodes).chain(others).collect()
+        let referents = Query::Referents(Box::new(drover_model::Referents {
+            jobs: self.jobs.iter().map(|job| job.incarnation).collect(),
+            specs: self.jobs.iter().map(|job| job.version.spec).collect(),
+            nodes: self.nodes.iter().map(|node| node.id).collect(),
+        }));
+        listings.chain(of_jobs.take(8)).chain(of_nodes).chain(others).chain([referents]).collect()
     }
 }

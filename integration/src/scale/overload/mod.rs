@@ -2,10 +2,7 @@
 
 mod storm;
 
-use std::io::Write;
-use std::net::TcpStream;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread::{scope, sleep};
+use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use drover_proto::v1::allocation_service_client::AllocationServiceClient;
@@ -15,14 +12,13 @@ use rustix::process::{Resource, Rlimit, Signal, getrlimit, kill_process, setrlim
 use serde_json::json;
 
 use self::storm::storm;
-use super::figures::{percentile, timed};
+use super::bystander::{abandon, bear};
 use super::jobs::{self, Room};
 use super::rig::{Rig, wait};
 use super::{Figures, Size};
 use crate::harness::{Drover, Shape};
 
 const JOBS: u64 = 10;
-const BETWEEN_WRITES: Duration = Duration::from_millis(20);
 /// Each is a process, since a node's connections to the three replicas take three of its files.
 const FLEETS: u64 = 5;
 
@@ -83,41 +79,6 @@ fn callers(drover: &Drover, size: Size, figures: &mut Figures) {
     rig.check_no_election();
 }
 
-/// Connections that ask for `path`, and read nothing.
-fn abandon(rig: &Rig, path: &str, count: u64) -> Vec<TcpStream> {
-    let ask = |_| {
-        let mut socket = rig.api().open_socket();
-        socket.write_all(format!("GET {path} HTTP/1.1\r\nhost: localhost\r\n\r\n").as_bytes()).unwrap();
-        socket
-    };
-    (0..count).map(ask).collect()
-}
-
-/// Makes small writes for as long as `load` runs, and then sees the cluster recover.
-fn bear(rig: &Rig, title: &str, figures: &mut Figures, load: impl FnOnce(&mut Figures)) {
-    let (is_over, api) = (AtomicBool::new(false), rig.api());
-    let (mut samples, mut failed) = (Vec::new(), 0);
-    scope(|scope| {
-        scope.spawn(|| {
-            while samples.is_empty() || !is_over.load(Ordering::Relaxed) {
-                samples.push(timed(|| {
-                    failed += u32::from(api.send("PUT", "/v1/namespace/probe", json!({})).status != 200)
-                }));
-                sleep(BETWEEN_WRITES);
-            }
-        });
-        let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| load(figures)));
-        is_over.store(true, Ordering::Relaxed);
-        outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-    });
-    let recovered = timed(|| wait("a listing", || api.send("GET", "/v1/allocations?per_page=1", "").status == 200));
-    figures.add(format!("{title}: another caller's writes, p99 ms"), percentile(&mut samples, 99));
-    figures.add(format!("{title}: another caller's writes that failed"), failed.into());
-    figures.add(format!("{title}: from the end until a listing is served, s"), recovered.as_secs_f64());
-    figures.add(format!("{title}: the gateway's peak so far, MiB"), rig.memory("gateway-1", "VmHWM"));
-    figures.add(format!("{title}: a replica's peak so far, MiB"), rig.replica_memory("VmHWM"));
-}
-
 /// Each node has connections of its own, as real ones do.
 fn reconnection(drover: &Drover, size: Size, figures: &mut Figures) {
     let (mut rig, nodes) = (Rig::start(Shape::new(drover.clone())), FLEETS * size.of(10_000 / FLEETS));
@@ -134,7 +95,7 @@ fn reconnection(drover: &Drover, size: Size, figures: &mut Figures) {
     wait("the nodes to come back", || rig.metric(&leader, "drover_state_attending_nodes") >= Some(nodes as f64));
     figures.add("Leader killed until every node is back, s", start.elapsed().as_secs_f64());
     // The replica that was killed may not be back yet.
-    figures.add("Reconnection: the new leader's peak, MiB", rig.memory(&leader, "VmHWM"));
+    figures.add("Reconnection: the new leader's peak, MiB", rig.cluster.memory(&leader, "VmHWM"));
     assert_eq!(rig.nodes_that_are("ready"), nodes, "a live node was given up");
     rig.check_no_election();
 }

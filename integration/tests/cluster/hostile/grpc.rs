@@ -172,10 +172,8 @@ impl Victim {
                 Command::from(mangler.mangle(rng, &command)).encode().into()
             }
             "query" => {
-                let queries = [
-                    Query::Job { key, with: JobParts::default() },
-                    Query::Allocs { namespace: None, prefix: "a".into() },
-                ];
+                let queries =
+                    [Query::Job { key, with: JobParts::NONE }, Query::Allocs { namespace: None, prefix: "a".into() }];
                 let query = &queries[rng.usize(..queries.len())];
                 mangler.mangle(rng, query).encode().into()
             }

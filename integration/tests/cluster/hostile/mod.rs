@@ -130,3 +130,11 @@ impl Victim {
         check_unharmed(&self.cluster, &self.processes);
     }
 }
+
+/// A job that runs nothing, and takes this many bytes.
+pub fn padded_job(id: &str, bytes: usize) -> Value {
+    let mut padded = job(id);
+    padded["Job"]["TaskGroups"][0]["Count"] = 0.into();
+    padded["Job"]["Meta"] = json!({ "padding": "a".repeat(bytes) });
+    padded
+}

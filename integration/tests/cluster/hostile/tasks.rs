@@ -80,8 +80,11 @@ fn a_task_gets_no_more_processes_than_the_node_allows() {
         let cluster = crate::cluster().client_flag(flag).start();
         let alloc = start(&cluster, driver, FORKER);
         until("it to come near its limit", || processes_of(&alloc) > 50);
-        // One of those that replace themselves may be counted along with its successors.
-        assert!((0..10).any(|_| processes_of(&alloc) <= 64), "{driver}");
+        // The kernel's own count, since a walk of /proc can count a process along with its successors.
+        let counts =
+            crate::exec::cgroups(&alloc).into_iter().flat_map(|it| fs::read_to_string(it.join("pids.current")));
+        let most = counts.map(|count| count.trim().parse::<u32>().unwrap()).max();
+        assert!(most.is_some_and(|most| (1..=64).contains(&most)), "{driver}: {most:?}");
         check_node_copes(&cluster, &alloc);
     }
 }

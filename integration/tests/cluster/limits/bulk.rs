@@ -11,6 +11,7 @@ use serde_json::json;
 use super::nodes::start;
 use super::records::{policy, taken, unlike_groups};
 use super::{Trial, edge_of};
+use crate::hostile::padded_job;
 
 pub const TRIALS: &[Trial] = &[
     ("A snapshot to restore", |cluster| {
@@ -46,6 +47,15 @@ pub const TRIALS: &[Trial] = &[
         edge_of(100_000, [200, 409], |n| {
             cluster.api.send("PUT", &format!("/v1/var/v{n}"), json!({ "Items": { "a": "b" } }))
         });
+    }),
+    ("An answer of the HTTP API", |cluster| {
+        let mut parent = padded_job("padded", 1 << 20);
+        (parent["Job"]["Type"], parent["Job"]["ParameterizedJob"]) = ("batch".into(), json!({}));
+        cluster.api.put("/v1/jobs", &parent);
+        cluster.api.flood("/v1/job/padded/dispatch", 4, (0..512).map(|_| "{}".to_owned()));
+        let whole = cluster.api.send("GET", "/v1/jobs?prefix=padded&meta=true", "");
+        assert!(whole.status == 400 && whole.body.contains("512 MiB"), "{:.300}", whole.body);
+        assert_eq!(cluster.api.list("/v1/jobs?prefix=padded&meta=true&per_page=3").len(), 3);
     }),
     ("Distinct asks in `demand`", |cluster| {
         cluster.api.put("/v1/jobs", &unlike_groups("some", 0..600));

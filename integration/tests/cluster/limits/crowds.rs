@@ -51,9 +51,7 @@ pub const TRIALS: &[Trial] = &[
         }
         let ask = |n: usize| resolve(cluster, &format!("s{n}.service.drover"), RecordType::A, false);
         (0..=1024).for_each(|n| until_equal("an address", || ask(n), ["127.0.0.1"]));
-        cluster.freeze("state-1");
-        let answers = [0, 1023, 1024].map(ask);
-        cluster.thaw("state-1");
+        let answers = cluster.while_frozen("state-1", || [0, 1023, 1024].map(ask));
         assert_eq!(answers, [["127.0.0.1"], ["127.0.0.1"], ["ServFail"]]);
     }),
     ("Logs that `job logs -f` follows at once, two for each task", |_| {

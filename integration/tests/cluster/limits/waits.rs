@@ -12,11 +12,10 @@ use drover_model::Role;
 use drover_proto::internal::state_service_client::StateServiceClient;
 use drover_proto::internal::{Feed, SubscribeRequest};
 use rustix::process::{Pid, Signal, kill_process};
-use serde_json::json;
 use tempfile::TempDir;
 
-use super::{Trial, letters};
-use crate::hostile::job;
+use super::Trial;
+use crate::hostile::padded_job;
 
 const MINUTE: Duration = Duration::from_secs(60);
 
@@ -37,15 +36,15 @@ const LONGEST: &[Trial] = &[("Time for HTTP/1 headers to arrive", |cluster| {
 
 const OTHERS: &[Trial] = &[
     ("The wait for a leader", |cluster| {
-        let answer = while_frozen(cluster, "state-1", || cluster.api.send("GET", "/v1/jobs", ""));
+        let answer = cluster.while_frozen("state-1", || cluster.api.send("GET", "/v1/jobs", ""));
         assert_eq!(answer.status, 503);
     }),
     ("Time for history to answer; to catch up before it does", |cluster| {
-        let outcome = while_frozen(cluster, "history-1", || cluster.cli().run(&["history", "jobs"]));
+        let outcome = cluster.while_frozen("history-1", || cluster.cli().run(&["history", "jobs"]));
         outcome.exited(1).said("history");
     }),
     ("The wait for a gateway's first answer", |cluster| {
-        let outcome = while_frozen(cluster, "gateway-1", || cluster.cli().run(&["job", "status"]));
+        let outcome = cluster.while_frozen("gateway-1", || cluster.cli().run(&["job", "status"]));
         outcome.exited(1);
     }),
     ("Time for a body to arrive", |cluster| {
@@ -53,11 +52,11 @@ const OTHERS: &[Trial] = &[
         assert_eq!(answer.unwrap().0, 400);
     }),
     ("The wait for usage in `alloc status` and `node status`", |cluster| {
-        let outcome = while_frozen(cluster, "node-1", || cluster.cli().run(&["node", "status", "node-1"]));
+        let outcome = cluster.while_frozen("node-1", || cluster.cli().run(&["node", "status", "node-1"]));
         outcome.exited(0).said("unknown");
     }),
     ("Time for the node to dial", |cluster| {
-        let answer = while_frozen(cluster, "node-1", || cluster.api.send("GET", "/v1/client/stats?node_id=node-1", ""));
+        let answer = cluster.while_frozen("node-1", || cluster.api.send("GET", "/v1/client/stats?node_id=node-1", ""));
         assert_eq!(answer.status, 503, "{answer:?}");
     }),
     ("Time for a TLS handshake", |_| {
@@ -85,10 +84,7 @@ const STREAM: &[Trial] = &[
         let _unread = replica.block_on(StateServiceClient::new(replica.channel()).subscribe(request)).unwrap();
         // Several times what the connection buffers.
         for n in 0..40 {
-            let mut large = job(&format!("large-{n}"));
-            large["Job"]["TaskGroups"][0]["Count"] = 0.into();
-            large["Job"]["Meta"] = json!({ "padding": letters(200 << 10) });
-            cluster.api.put("/v1/jobs", &large);
+            cluster.api.put("/v1/jobs", &padded_job(&format!("large-{n}"), 200 << 10));
         }
         until_after(MINUTE, "it to be dropped", || {
             replica.metric("drover_state_subscribers_dropped_total") == Some(1.0)
@@ -98,7 +94,7 @@ const STREAM: &[Trial] = &[
     ("Resending a call while there is no leader or the gateway is away", |_| {
         let (cluster, start) = (crate::cluster().nodes(0).replicas(3).start(), Instant::now());
         let write = || cluster.cli().run(&["namespace", "apply", "late"]);
-        while_frozen(&cluster, "state-2", || while_frozen(&cluster, "state-3", write)).exited(1).said("can't reach");
+        cluster.while_frozen("state-2", || cluster.while_frozen("state-3", write)).exited(1).said("can't reach");
         assert!(start.elapsed() >= MINUTE / 2);
     }),
 ];
@@ -157,11 +153,4 @@ impl Plugins {
     fn mend(&self) {
         fs::write(self.0.path().join("mended"), "").unwrap();
     }
-}
-
-fn while_frozen<T>(cluster: &Cluster, process: &str, work: impl FnOnce() -> T) -> T {
-    cluster.freeze(process);
-    let outcome = work();
-    cluster.thaw(process);
-    outcome
 }

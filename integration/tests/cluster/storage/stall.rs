@@ -3,14 +3,14 @@
 use std::fs;
 
 use drover_integration::harness::{Drover, needs, until};
-use serde_json::json;
 
-use crate::hostile::job;
+use crate::hostile::padded_job;
+use crate::operations::STEADY;
 
 #[test]
 fn a_leader_keeps_its_term_while_a_new_file_of_its_log_is_synced() {
     let Some(strace) = needs::root().then(|| needs::program("strace")).flatten() else { return };
-    let cluster = crate::cluster().replicas(3).nodes(0).env("DROVER_ELECTION_TIMEOUT", "5s").start();
+    let cluster = crate::cluster().replicas(3).nodes(0).env("DROVER_ELECTION_TIMEOUT", STEADY).start();
     let leader = cluster.leader();
     let (replica, log) = (cluster.api_of(&leader), cluster.data().join(&leader).join("log"));
     let term = replica.metric("drover_raft_term").unwrap();
@@ -23,12 +23,7 @@ fn a_leader_keeps_its_term_while_a_new_file_of_its_log_is_synced() {
     ]);
     stalling.until_said("attached");
 
-    let mut jobs = (0..).map(|n| {
-        let mut large = job(&format!("large-{n}"));
-        large["Job"]["TaskGroups"][0]["Count"] = 0.into();
-        large["Job"]["Meta"] = json!({ "padding": "a".repeat(900 << 10) });
-        large
-    });
+    let mut jobs = (0..).map(|n| padded_job(&format!("large-{n}"), 900 << 10));
     until("the stall to be over", || {
         // One that waits out the stall on a busy machine may be told to try again.
         let answer = cluster.api.send("PUT", "/v1/jobs", jobs.next().unwrap());

@@ -102,8 +102,5 @@ pub async fn send(request: RequestBuilder) -> Result<Response, ConsulError> {
 
 /// Consul's own tools take an address without a scheme.
 fn address(text: &str) -> Result<Url, &'static str> {
-    let url = if text.contains("://") { Url::parse(text) } else { Url::parse(&format!("http://{text}")) };
-    url.ok()
-        .filter(|url| matches!(url.scheme(), "http" | "https"))
-        .ok_or("expected http://HOST:PORT or https://HOST:PORT")
+    if text.contains("://") { crate::web::address(text) } else { crate::web::address(&format!("http://{text}")) }
 }

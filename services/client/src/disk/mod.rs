@@ -22,8 +22,7 @@ use drover_proto::internal::open_response::Input;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use parking_lot::Mutex;
-use tokio::sync::{mpsc, oneshot, watch};
-use tokio::task::spawn_blocking;
+use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, timeout};
 use tonic::Status;
 
@@ -103,7 +102,7 @@ impl Disks {
         };
         tokio::select! {
             () = taking => {}
-            () = ended(heir.view()) => {}
+            () = heir.ended() => {}
         }
         self.awaited.lock().remove(&heir.id);
         self.takeovers.lock().remove(&heir.id);
@@ -147,8 +146,13 @@ impl Disks {
             return Err(Status::not_found("it is not on this node, and the disk does not migrate"));
         }
         tell(heir, TaskEventKind::Waiting, format!("Waiting for a copy of the disk of allocation {from}")).await;
-        let bytes = receive::persist(|deadline| self.copy(heir, predecessor, tops.clone(), deadline)).await?;
-        Ok(format!("Copied the disk of allocation {from}: {bytes} bytes"))
+        let copied = receive::persist(|deadline| self.copy(heir, predecessor, tops.clone(), deadline)).await;
+        if copied.is_err() {
+            // An older predecessor's disk may be moved there next.
+            let staging = staging(&heir.host.allocs, heir.id);
+            blocking(move || remove_tree(&staging)).await?;
+        }
+        Ok(format!("Copied the disk of allocation {from}: {} bytes", copied?))
     }
 
     async fn copy(&self, heir: &Resident, from: AllocId, tops: Vec<Name>, deadline: Instant) -> Result<u64, Status> {
@@ -180,21 +184,16 @@ impl Disks {
 
     /// The directory of an allocation, once nothing writes to it any more.
     async fn left_by(&self, alloc: AllocId) -> Result<Option<Dir>, Status> {
-        if let Some(view) = self.residents.get(alloc).map(|resident| resident.view()) {
-            give_time_to_end(view).await?;
+        if let Some(end) = self.residents.get(alloc).map(|resident| resident.ended()) {
+            give_time_to_end(end).await?;
         }
         let path = self.residents.host.allocs.join(alloc.to_string());
         blocking(move || unless_absent(Dir::open(&path))).await
     }
 }
 
-/// An allocation's view is closed when it ends.
-async fn ended<T>(mut view: watch::Receiver<T>) {
-    while view.changed().await.is_ok() {}
-}
-
-async fn give_time_to_end<T>(view: watch::Receiver<T>) -> Result<(), Status> {
-    timeout(TIME_TO_END, ended(view)).await.map_err(|_| Status::failed_precondition("it is still running"))
+async fn give_time_to_end(end: impl Future<Output = ()>) -> Result<(), Status> {
+    timeout(TIME_TO_END, end).await.map_err(|_| Status::failed_precondition("it is still running"))
 }
 
 async fn tell(heir: &Resident, kind: TaskEventKind, message: String) {
@@ -204,7 +203,7 @@ async fn tell(heir: &Resident, kind: TaskEventKind, message: String) {
 }
 
 async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> Result<T, Status> {
-    spawn_blocking(work).await.map_err(io::Error::from).flatten().map_err(|error| Status::internal(error.to_string()))
+    crate::threads::blocking(work).await.map_err(|error| Status::internal(error.to_string()))
 }
 
 /// A link or a file where a directory should be counts as nothing.

@@ -129,9 +129,8 @@ async fn a_silent_copy_is_begun_three_times_and_one_that_trickles_gets_an_hour()
 
 #[tokio::test(start_paused = true)]
 async fn a_predecessor_that_still_runs_has_thirty_seconds_to_end() {
-    let ((running, view), start) = (watch::channel(()), Instant::now());
-    assert_eq!(give_time_to_end(view.clone()).await.unwrap_err().message(), "it is still running");
-    drop(running);
-    give_time_to_end(view).await.unwrap();
+    let start = Instant::now();
+    assert_eq!(give_time_to_end(std::future::pending()).await.unwrap_err().message(), "it is still running");
+    give_time_to_end(std::future::ready(())).await.unwrap();
     assert_eq!(start.elapsed().as_secs(), 30);
 }

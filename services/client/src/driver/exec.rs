@@ -14,10 +14,10 @@ use rustix::thread::CapabilitySet;
 
 use super::options::Options;
 use super::{Driver, ExecRequest, ExecSession, Invocation, Run, Running, Usage, capabilities};
-use crate::cgroup::{self, Cgroup, Limits, Version};
+use crate::cgroup::{Cgroup, Limits, Version};
 use crate::environment::Layout;
 use crate::facts::Facts;
-use crate::lifecycle::{AttemptId, StartError};
+use crate::lifecycle::StartError;
 use crate::supervisor::{Containment, Isolation, probe_mounts};
 use crate::volumes::Mount;
 
@@ -59,8 +59,13 @@ pub struct Exec {
 }
 
 impl Exec {
-    pub fn new(args: &ExecArgs, data_dir: &Path, facts: &Facts) -> Self {
-        let health = if args.no_exec { Err("disabled by --no-exec".into()) } else { probe() };
+    pub fn new(
+        args: &ExecArgs,
+        data_dir: &Path,
+        facts: &Facts,
+        cgroups: impl FnOnce() -> Result<Version, String>,
+    ) -> Self {
+        let health = if args.no_exec { Err("disabled by --no-exec".into()) } else { probe(cgroups) };
         facts.set_driver("exec", health);
         let mut args = args.clone();
         args.exec_paths.sort();
@@ -146,14 +151,10 @@ impl Driver for Exec {
     fn usage<'a>(&'a self, running: Running<'a>) -> BoxFuture<'a, Result<Usage>> {
         async move { Cgroup::named(running.attempt.to_string()).usage().context("the task is not running") }.boxed()
     }
-
-    fn sweep(&self, _kept: &[AttemptId]) {
-        cgroup::sweep();
-    }
 }
 
 /// How tasks will be limited, or why they can't be run.
-fn probe() -> Result<String, String> {
+fn probe(cgroups: impl FnOnce() -> Result<Version, String>) -> Result<String, String> {
     if !rustix::process::geteuid().is_root() {
         return Err("unavailable: the client does not run as root".into());
     }
@@ -161,7 +162,7 @@ fn probe() -> Result<String, String> {
         ErrorKind::Unsupported => "unavailable: it needs Linux 5.12 or later".into(),
         _ => format!("unavailable: the client may not mount file systems: {error}"),
     })?;
-    match cgroup::prepare() {
+    match cgroups() {
         Ok(Version::One) => Ok("enabled, with cgroup v1".into()),
         Ok(Version::Two) => Ok("enabled, with cgroup v2".into()),
         Err(error) => Err(format!("unavailable: the client can't use the memory, cpu and pids cgroups: {error}")),

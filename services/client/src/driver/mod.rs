@@ -70,9 +70,6 @@ pub trait Driver: Send + Sync {
     fn address<'a>(&'a self, _running: Running<'a>) -> BoxFuture<'a, Result<Option<TaskAddress>>> {
         Box::pin(async { Ok(None) })
     }
-
-    /// Called as the client starts, to remove what attempts other than these left behind.
-    fn sweep(&self, _kept: &[AttemptId]) {}
 }
 
 /// An attempt whose directory is built, and whose references are filled in.
@@ -118,8 +115,10 @@ impl Drivers {
     pub fn new(args: &Args, facts: &Facts) -> Result<Self> {
         let mut drivers = BTreeMap::<_, Arc<dyn Driver>>::new();
         drivers.insert("docker", docker::Docker::start(&args.docker, &args.data_dir, facts)?);
-        drivers.insert("raw_exec", Arc::new(raw_exec::RawExec::new(&args.raw_exec, facts)));
-        drivers.insert("exec", Arc::new(exec::Exec::new(&args.exec, &args.data_dir, facts)));
+        // Only if a driver that needs them is enabled.
+        let cgroups = std::cell::LazyCell::new(|| crate::cgroup::prepare().map_err(|error| error.to_string()));
+        drivers.insert("raw_exec", Arc::new(raw_exec::RawExec::new(&args.raw_exec, facts, || cgroups.clone())));
+        drivers.insert("exec", Arc::new(exec::Exec::new(&args.exec, &args.data_dir, facts, || cgroups.clone())));
         Ok(Self { drivers, facts: facts.clone() })
     }
 
@@ -143,9 +142,5 @@ impl Drivers {
             driver.release_network(alloc).await?;
         }
         Ok(())
-    }
-
-    pub fn sweep(&self, kept: &[AttemptId]) {
-        self.drivers.values().for_each(|driver| driver.sweep(kept));
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::Mode;
 use serde_json::Value;
 
 use crate::dir::Dir;
@@ -75,9 +75,8 @@ fn text(value: Value) -> Option<String> {
 
 /// A download or a template is not executable, and jobs name them as commands. Whoever may read it may then run it.
 fn make_executable(task_dir: &Path, path: &Path) -> io::Result<()> {
-    let mut steps = path.iter().filter_map(|step| step.to_str()).filter(|&step| step != ".");
-    let name = steps.next_back().unwrap_or_default();
-    let file = steps.try_fold(Dir::open(task_dir)?, |dir, step| dir.child(step))?.file(name, OFlags::RDONLY, 0)?;
+    let steps = path.iter().filter_map(|step| step.to_str()).filter(|&step| step != ".");
+    let file = Dir::open(task_dir)?.read_below(steps)?;
     let mode = rustix::fs::fstat(&file)?.st_mode & 0o777;
     if mode & 0o111 == 0 {
         rustix::fs::fchmod(&file, Mode::from_raw_mode(mode | (mode & 0o444) >> 2))?;

@@ -7,7 +7,7 @@ use rustix::process::Signal;
 
 use super::options::Options;
 use super::{Driver, ExecRequest, ExecSession, Invocation, Run, Running, Usage};
-use crate::cgroup::{self, Limits};
+use crate::cgroup::{Limits, Version};
 use crate::environment::Layout;
 use crate::facts::Facts;
 use crate::lifecycle::StartError;
@@ -33,10 +33,9 @@ pub struct RawExec {
 }
 
 impl RawExec {
-    pub fn new(args: &RawExecArgs, facts: &Facts) -> Self {
+    pub fn new(args: &RawExecArgs, facts: &Facts, cgroups: impl FnOnce() -> Result<Version, String>) -> Self {
         let disabled = || "disabled: start the client with --raw-exec to allow it".to_owned();
-        let cgroups =
-            if args.raw_exec { cgroup::prepare().map_err(|error| error.to_string()) } else { Err(disabled()) };
+        let cgroups = if args.raw_exec { cgroups() } else { Err(disabled()) };
         let processes = Some(args.raw_exec_pids_limit).filter(|&limit| limit > 0 && cgroups.is_ok());
         if let (Err(why), true) = (&cgroups, args.raw_exec && args.raw_exec_pids_limit > 0) {
             tracing::info!("raw_exec tasks have no limit on their processes, for want of a cgroup: {why}");

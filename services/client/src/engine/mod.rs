@@ -24,6 +24,7 @@ use crate::facts::Facts;
 use crate::janitor::{self, Chore};
 use crate::journal::{Header, Journal};
 use crate::lifecycle::{Effect, Entry, Event, Node, Start};
+use crate::machine::Gauge;
 use crate::meta::Meta;
 use crate::metrics::Metrics;
 use crate::network::{self, Networks};
@@ -98,7 +99,7 @@ impl Engine {
             inherited: environment::inheritable(environment::own()),
             events: sender,
         });
-        host.drivers.sweep(&node.attempts().map(|(attempt, _)| attempt).collect::<Vec<_>>());
+        crate::cgroup::sweep();
         tokio::spawn(disk_space::watch(args.disk_space, host.clone()));
         network::sweep(&host, |id| node.view(id).is_some());
         let residents = Residents::new(host.clone());
@@ -231,7 +232,7 @@ impl Engine {
             Effect::Report(message) => return self.uplink.report(message),
             Effect::Attend => {
                 tracing::info!("registered with the cluster");
-                self.uplink.stay_alive();
+                self.uplink.stay_alive(Some(Gauge::default()));
                 return self.uplink.attend();
             }
             Effect::Release(attempt) => {
@@ -263,14 +264,7 @@ fn strays(data_dir: &Path, node: &Node) -> io::Result<Vec<AllocId>> {
 }
 
 async fn check_region(link: StateLink, own: String) -> Result<()> {
-    let mut backoff = Backoff::default();
-    let theirs = loop {
-        match link.members().await {
-            Ok(members) => break members.region,
-            Err(error) => tracing::warn!("can't join the cluster yet: {error}"),
-        }
-        backoff.wait().await;
-    };
+    let theirs = Backoff::until_done(|| link.members()).await.region;
     ensure!(theirs == own, "this client is of region {own:?}, and the state service is of region {theirs:?}");
     Ok(())
 }

@@ -29,6 +29,7 @@ use crate::resident::{Host, Resident, Supplier};
 pub use args::Args;
 pub use attachment::{Attachment, Holder};
 use cni::{Chain, Mapping, Protocol};
+pub use names::resolv_conf;
 use site::{Claim, Design, Site};
 
 const NETWORKS_DIR: &str = "network";

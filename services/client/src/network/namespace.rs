@@ -15,11 +15,9 @@ const OWN: &str = "/proc/thread-self/ns/net";
 pub fn pin(path: &Path, process: Option<u32>) -> Result<()> {
     File::create(path)?;
     let Some(pid) = process else {
-        // A thread of its own, which takes the change with it when it ends.
-        let made = std::thread::scope(|scope| {
-            scope.spawn(|| crate::sys::leave_network().and_then(|()| Ok(mount_bind(OWN, path)?))).join()
-        });
-        return Ok(made.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
+        return Ok(crate::threads::on_own_thread(|| {
+            crate::sys::leave_network().and_then(|()| Ok(mount_bind(OWN, path)?))
+        })?);
     };
     mount_bind(of(pid), path)?;
     if is_same(path, Path::new(OWN)) {

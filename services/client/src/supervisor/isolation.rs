@@ -18,7 +18,8 @@ use serde::{Deserialize, Serialize};
 
 use super::protocol::Program;
 use super::root;
-use crate::cgroup::{Cgroup, Held, Limits, at};
+use crate::cgroup::{Cgroup, Held, Limits};
+use crate::dir::at;
 use crate::sys::{SingleThreaded, User};
 use crate::volumes::Mount;
 

@@ -18,7 +18,8 @@ use rustix::mount::{MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeF
 
 use super::isolation::Isolation;
 use super::protocol::Program;
-use crate::cgroup::{self, Cgroup, at};
+use crate::cgroup::{self, Cgroup};
+use crate::dir::at;
 use crate::sys::restrict_mounts;
 use crate::task_dir::SHARED;
 

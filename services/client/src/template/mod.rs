@@ -55,10 +55,10 @@ impl Templates {
             let renderer = Renderer::new(Sources::new(world), self.turns.clone());
             let ((sender, requests), key) = (mpsc::channel(1), (resident.id, task.name.clone()));
             self.starts.lock().insert(key.clone(), sender);
-            let (starts, mut view) = (self.starts.clone(), resident.view());
+            let (starts, end) = (self.starts.clone(), resident.ended());
             tokio::spawn(async move {
                 tokio::select! {
-                    _ = async { view.wait_for(|_| false).await.map(drop) } => {}
+                    () = end => {}
                     () = renderer.run(requests) => {}
                 }
                 starts.lock().remove(&key);

@@ -17,7 +17,7 @@ use crate::lifecycle::StartError;
 use crate::reaction::Reaction;
 use crate::resident::{Supplier, find_task};
 use crate::sys::User;
-use crate::task_file::blocking;
+use crate::threads::blocking;
 use crate::vault::TOKEN_VARIABLE;
 
 /// The task is about to start, and waits for the answer.

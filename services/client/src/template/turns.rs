@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use tokio::sync::Semaphore;
 
-use crate::task_file::blocking;
+use crate::threads::blocking;
 
 /// Each takes a thread, and may take the whole budget of a template in memory.
 const MAX_CONCURRENT_RENDERINGS: usize = 2;

@@ -10,7 +10,7 @@ use crate::environment::Variables;
 use crate::lifecycle::StartError;
 use crate::resident::{Resident, find_task};
 use crate::sys::User;
-use crate::task_file::blocking;
+use crate::threads::blocking;
 use crate::vault::Pass;
 
 /// One task, and all that it can ask.

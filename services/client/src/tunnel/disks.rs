@@ -4,7 +4,8 @@ use drover_proto::internal::DiskOrder;
 use drover_proto::internal::open_request::Item;
 use tonic::Status;
 
-use super::{Inputs, Line, Usher, alloc_id, blocking, no_directory};
+use super::{Inputs, Line, Usher, alloc_id, no_directory};
+use crate::threads::blocking;
 
 impl Usher {
     pub(super) async fn send_disk(&self, order: &DiskOrder, line: &Line) -> Result<(), Status> {

@@ -15,10 +15,11 @@ use drover_proto::v1::{
 use tonic::{Code, Status};
 
 use super::browse::Place;
-use super::{Line, Usher, alloc_id, blocking, no_directory};
+use super::{Line, Usher, alloc_id, no_directory};
 use crate::dir::Dir;
 use crate::lifecycle::{Collect, Event};
 use crate::logs::{CHUNK_BYTES, Tail};
+use crate::threads::blocking;
 
 const FILES_IN_A_MESSAGE: usize = 1000;
 
@@ -52,7 +53,8 @@ impl Usher {
         let mut left = if limit_bytes == 0 { u64::MAX } else { limit_bytes };
         while left > 0 {
             let file = file.clone();
-            let (metadata, data) = blocking(move || Ok((file.metadata()?, read(&file, offset, left)?))).await?;
+            let (metadata, data) =
+                blocking(move || std::io::Result::Ok((file.metadata()?, read(&file, offset, left)?))).await?;
             if !data.is_empty() {
                 (offset, left) = (offset + data.len() as u64, left - data.len() as u64);
                 send(data, offset, FileEvent::Unspecified).await?;

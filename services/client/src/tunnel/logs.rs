@@ -9,9 +9,10 @@ use drover_proto::v1::{LogPosition, StreamLogsRequest, StreamLogsResponse};
 use tokio::sync::watch;
 use tonic::Status;
 
-use super::{Line, Usher, alloc_id, blocking, no_directory};
+use super::{Line, Usher, alloc_id, no_directory};
 use crate::lifecycle::View;
 use crate::logs::{LogFiles, LogReader, Stream};
+use crate::threads::blocking;
 
 /// What becomes of a task. One whose allocation has ended is dead.
 struct Fate<'a> {

@@ -6,11 +6,9 @@ mod disks;
 mod files;
 mod line;
 mod logs;
-mod machine;
 mod tasks;
 mod usage;
 
-use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -133,7 +131,7 @@ impl Usher {
             Wanted::ReadMeta(_) => line.send(Item::Meta(self.meta.read())).await,
             Wanted::ApplyMeta(change) => {
                 let meta = self.meta.clone();
-                line.send(Item::Meta(blocking(move || Ok(meta.apply(change))).await??)).await
+                line.send(Item::Meta(crate::threads::blocking(move || meta.apply(change)).await?)).await
             }
             Wanted::SendDisk(order) => self.send_disk(&order, line).await,
             Wanted::ReceiveDisk(order) => self.receive_disk(&order, inputs).await,
@@ -148,8 +146,4 @@ fn alloc_id(text: &str) -> Result<AllocId, Status> {
 fn no_directory(alloc: AllocId) -> Status {
     let alloc = alloc.short();
     Status::not_found(format!("the node never began allocation {alloc}, or no longer keeps its logs and files"))
-}
-
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> io::Result<T> + Send + 'static) -> io::Result<T> {
-    tokio::task::spawn_blocking(work).await?
 }

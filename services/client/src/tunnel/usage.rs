@@ -13,11 +13,12 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 use tonic::Status;
 
-use super::machine::{self, Core};
-use super::{Usher, blocking};
+use super::Usher;
 use crate::driver::Usage;
 use crate::lifecycle::{AttemptId, TaskView, View};
+use crate::machine::{self, Core};
 use crate::resident::Resident;
+use crate::threads::blocking;
 
 /// A rate of CPU is taken over at least the first of these, and at most the second.
 const SHORTEST_SPAN: Duration = Duration::from_millis(100);
@@ -107,10 +108,8 @@ impl Usher {
         let measuring = async {
             let (before, after, _) =
                 self.meters.cores.span((), || async { Ok(blocking(machine::cores).await?) }).await?;
-            let cores = Vec::from_iter(after.iter().zip(&before).map(|(after, before)| after.since(before)));
-            let busy =
-                cores.iter().map(|core| 1.0 - core.idle_percent / 100.0).sum::<f64>() / cores.len().max(1) as f64;
-            let cpu_mhz = busy * host.facts.now().total.cpu_mhz as f64;
+            let cores = machine::between(&before, &after);
+            let cpu_mhz = machine::busy_share(&cores) * host.facts.now().total.cpu_mhz as f64;
             anyhow::Ok(GetNodeUsageResponse {
                 cpu_mhz,
                 cores,

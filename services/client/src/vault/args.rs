@@ -13,7 +13,7 @@ pub const ROOT_POLICY: &str = "root";
 #[group(id = "vault")]
 pub struct Args {
     /// The Vault that tasks get their tokens and secrets from [default: none]
-    #[arg(long, value_name = "URL", value_parser = address, requires = "vault_token_file")]
+    #[arg(long, value_name = "URL", value_parser = crate::web::address, requires = "vault_token_file")]
     pub(super) vault_address: Option<Url>,
 
     /// A file that holds the token with which this node makes tasks' tokens. It is read at each use
@@ -133,13 +133,6 @@ impl FromStr for Grant {
         }
         Ok(Self { namespace, pattern: pattern.to_owned() })
     }
-}
-
-fn address(text: &str) -> Result<Url, &'static str> {
-    Url::parse(text)
-        .ok()
-        .filter(|url| matches!(url.scheme(), "http" | "https"))
-        .ok_or("expected https://HOST:PORT or http://HOST:PORT")
 }
 
 fn whole_seconds(text: &str) -> Result<u64, &'static str> {

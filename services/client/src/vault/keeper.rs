@@ -11,12 +11,14 @@ use tokio::time::timeout;
 
 use super::args::{Order, ROOT_POLICY};
 use super::store::{Slot, Stored};
-use super::{Retry, Term, Token, Vault, VaultError};
+use super::{Term, Token, Vault, VaultError};
 use crate::environment::Variables;
 use crate::lifecycle::StartError;
 use crate::reaction::Reaction;
 use crate::resident::{Resident, Supplier};
-use crate::task_file::{Owner, TaskFile, blocking};
+use crate::retry::Retry;
+use crate::task_file::{Owner, TaskFile};
+use crate::threads::blocking;
 
 pub const TOKEN_VARIABLE: &str = "VAULT_TOKEN";
 const TOKEN_FILE: &str = "vault_token";
@@ -43,9 +45,8 @@ impl Pass {
         let stored = self.slot.load();
         stored.iter().for_each(|stored| self.supply(&stored.token));
         tokio::spawn(async move {
-            let mut view = self.resident.view();
             tokio::select! {
-                _ = async { view.wait_for(|_| false).await.map(drop) } => {}
+                () = self.resident.ended() => {}
                 never = self.keep(stored) => match never {},
             }
             self.vault.passes.lock().remove(&(self.resident.id, self.task.clone()));

@@ -29,7 +29,8 @@ use term::Term;
 use crate::facts::Facts;
 use crate::lifecycle::StartError;
 use crate::resident::Resident;
-use crate::task_file::blocking;
+use crate::retry::Retry;
+use crate::threads::blocking;
 
 /// In the data directory.
 const TOKENS_DIR: &str = "vault";
@@ -42,20 +43,6 @@ pub struct Vault {
     args: Args,
     directory: PathBuf,
     passes: Mutex<BTreeMap<(AllocId, Name), Arc<Pass>>>,
-}
-
-/// Pauses that grow while something keeps failing.
-pub struct Retry(Duration);
-
-impl Retry {
-    pub fn new() -> Self {
-        Self(Duration::from_millis(250))
-    }
-
-    pub async fn wait(&mut self) {
-        sleep(self.0.mul_f64(0.5 + fastrand::f64())).await;
-        self.0 = (self.0 * 3 / 2).min(Duration::from_secs(20));
-    }
 }
 
 impl Vault {
@@ -103,8 +90,7 @@ impl Vault {
     /// It blocks.
     fn own_token(&self) -> Result<Token, String> {
         let path = self.args.vault_token_file.clone().unwrap_or_default();
-        let text = std::fs::read_to_string(&path).map_err(|error| format!("can't read {}: {error}", path.display()))?;
-        let secret = text.trim_start_matches('\u{feff}').trim().to_owned();
+        let secret = crate::web::read(&path).map_err(|error| format!("{error:#}"))?.trim().to_owned();
         if secret.is_empty() || !secret.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Err(format!("{} must hold one token", path.display()));
         }

@@ -14,12 +14,12 @@ use drover_serve::Secret;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use http::HeaderMap;
-use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use http::header::AUTHORIZATION;
 use hyper::body::Frame;
 use tonic::Status;
 
 use super::{Bearers, CALLER, Caller, denied};
-use crate::error::{Error, Kind, Result};
+use crate::error::{Error, Kind, Result, is_grpc};
 
 /// What needs no token, and ignores one.
 const OPEN: [&str; 6] = [
@@ -44,8 +44,7 @@ pub async fn authenticate(State(bearers): State<Arc<Bearers>>, request: Request,
     }
     let caller = match identify(bearers, request.headers()).await {
         Ok(caller) => Arc::new(caller),
-        Err(error) if is_grpc(request.headers()) => return Status::from(error).into_http(),
-        Err(error) => return error.into_response(),
+        Err(error) => return error.respond(is_grpc(request.headers())),
     };
     let response = CALLER.scope(caller.clone(), next.run(request)).await;
     let (status, is_grpc) = (response.status(), is_grpc(response.headers()));
@@ -82,10 +81,6 @@ async fn identify(bearers: Arc<Bearers>, headers: &HeaderMap) -> Result<Caller> 
         return Err(denied("this cluster needs an ACL token, and none was given"));
     }
     Ok(Caller { bearers, digest, standing, was_checked: AtomicBool::new(false) })
-}
-
-pub fn is_grpc(headers: &HeaderMap) -> bool {
-    headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc"))
 }
 
 fn unchecked() -> Error {

@@ -9,14 +9,14 @@ use std::sync::Arc;
 
 use axum::extract::{Request, State};
 use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use http::HeaderMap;
 use http::header::HOST;
 use http::uri::Authority;
-use tonic::Status;
 
 use super::denied;
-use super::layer::{BOOTSTRAP, has_token, is_grpc};
+use super::layer::{BOOTSTRAP, has_token};
+use crate::error::is_grpc;
 
 pub struct Hosts {
     /// Each may have a port.
@@ -29,7 +29,7 @@ pub async fn refuse(State(hosts): State<Arc<Hosts>>, request: Request, next: Nex
     match headers.get(HOST).map(|host| String::from_utf8_lossy(host.as_bytes())) {
         Some(host) if !(hosts.allow(&host) || hosts.will_check_token(request.uri().path(), headers)) => {
             let error = denied(format_args!("this gateway answers to {host:?} only if --allow-host names it"));
-            if is_grpc(headers) { Status::from(error).into_http() } else { error.into_response() }
+            error.respond(is_grpc(headers))
         }
         _ => next.run(request).await,
     }

@@ -45,10 +45,9 @@ impl AllocationService for Api {
         let query = match (eval, node, &namespace) {
             (Some(id), ..) => Query::Eval { id, with_allocs: true },
             (_, Some(id), _) => Query::Node { id, with_allocs: true },
-            (.., Some(namespace)) if !job_id.is_empty() => Query::Job {
-                key: JobKey::new(namespace.clone(), &job_id),
-                with: JobParts { allocs: true, ..JobParts::default() },
-            },
+            (.., Some(namespace)) if !job_id.is_empty() => {
+                Query::Job { key: JobKey::new(namespace.clone(), &job_id), with: JobParts::ALLOCS }
+            }
             _ => Query::Allocs { namespace: namespace.clone(), prefix: prefix.into() },
         };
         self.list(query, stale, filter.is_some(), move |excerpt| {

@@ -44,7 +44,7 @@ impl DeploymentService for Api {
         let after = paging::after::<DeploymentId>(&page_token)?;
         let query = match ops::namespace_or_all(&namespace) {
             Some(namespace) if !job_id.is_empty() => {
-                Query::Job { key: JobKey::new(namespace, &job_id), with: JobParts::default() }
+                Query::Job { key: JobKey::new(namespace, &job_id), with: JobParts::NONE }
             }
             namespace => Query::Deployments { namespace, prefix: Name::default() },
         };

@@ -1,17 +1,18 @@
 //! `EventService`.
 
-use drover_link::FeedItem;
+use std::mem::take;
+
 use drover_model::access::{Capability, Need, Subject};
-use drover_model::{Change, Cursor, Index, JobKey, Name, Record};
+use drover_model::{Change, Cursor, Index, JobKey, Name, Record, Referenced};
 use drover_proto::v1::event_service_server::EventService;
 use drover_proto::v1::{Event, StreamEventsRequest, StreamEventsResponse, Topic, event};
-use futures_util::{StreamExt, TryStreamExt, stream};
-use tonic::{Request, Response, Status};
+use futures_util::{StreamExt, TryStreamExt};
+use prost::Message;
+use tonic::{Request, Response};
 
-use super::paging::Batch;
 use super::{Answer, Api, Stream, convert};
 use crate::error::{Error, Result};
-use crate::ops::{self, Directory};
+use crate::ops::{self, Teller};
 
 /// A stream with nothing to tell still gets a cursor after this many changes, so that its own does not expire.
 const MAX_CURSOR_LAG: u64 = 1000;
@@ -23,26 +24,20 @@ impl EventService for Api {
     async fn stream_events(&self, request: Request<StreamEventsRequest>) -> Answer<Self::StreamEventsStream> {
         let subscription = Subscription::new(request.into_inner())?;
         self.0.require(&subscription.need())?;
-        let feed = self.0.clone().events(subscription.cursor)?;
-        let batches = stream::try_unfold((subscription, feed), async |(mut subscription, mut feed)| {
-            let item = feed.next().await?;
-            if subscription.needs_allocations(&item) {
-                feed.look_up(&item).await?;
-            }
-            let messages = subscription.messages(&item, &feed.directory);
-            Ok::<_, Status>(Some((stream::iter(messages).map(Ok), (subscription, feed))))
-        });
-        Ok(Response::new(batches.try_flatten().boxed()))
+        Ok(Response::new(self.0.clone().events(subscription.cursor, subscription)?.err_into().boxed()))
     }
 }
 
 struct Subscription {
-    /// The latest that the caller has, or will have once a reset is through.
+    /// That of the last message. If that had none, one is sent as soon as there is one.
     cursor: Option<Cursor>,
     topics: Vec<Topic>,
     namespace: Option<Name>,
     job_id: String,
     changes_only: bool,
+    /// For the next message.
+    events: Vec<Event>,
+    bytes: usize,
 }
 
 impl Subscription {
@@ -57,6 +52,8 @@ impl Subscription {
             namespace: ops::namespace_or_all(&namespace),
             job_id,
             changes_only,
+            events: Vec::new(),
+            bytes: 0,
         })
     }
 
@@ -80,61 +77,15 @@ impl Subscription {
         (self.topics.is_empty() || self.topics.contains(&topic)) && job.is_none_or(covers)
     }
 
-    fn needs_allocations(&self, item: &FeedItem) -> bool {
-        self.wants(Topic::Allocation, None) && !(self.changes_only && matches!(item, FeedItem::Records(_)))
-    }
-
-    fn messages(&mut self, item: &FeedItem, directory: &Directory) -> Vec<StreamEventsResponse> {
-        let (mut batch, known) = (Batch::default(), self.cursor.unwrap_or_default());
-        let reached = match *item {
-            FeedItem::Reset(cursor) => {
-                self.cursor = Some(cursor);
-                return vec![StreamEventsResponse { reset: true, ..StreamEventsResponse::default() }];
-            }
-            FeedItem::Records(ref changes) => {
-                if !self.changes_only {
-                    self.add(&mut batch, known.index, changes, directory);
-                }
-                return if batch.is_empty() { Vec::new() } else { batch.finish() };
-            }
-            FeedItem::Restored(cursor) => cursor,
-            FeedItem::Commits { ref commits, through } => {
-                commits.iter().for_each(|commit| self.add(&mut batch, commit.index, &commit.changes, directory));
-                if batch.is_empty() && through.0.saturating_sub(known.index.0) < MAX_CURSOR_LAG {
-                    return Vec::new();
-                }
-                Cursor { index: through, ..known }
-            }
-        };
-        self.cursor = Some(reached);
-        let cursor = format!("{}.{}", reached.epoch, reached.index);
-        let last = batch.room_for(&cursor);
-        last.cursor = cursor;
-        batch.finish()
-    }
-
-    fn add(&self, batch: &mut Batch<StreamEventsResponse>, index: Index, changes: &[Change], directory: &Directory) {
-        for change in changes {
-            if let Change::Put(record) | Change::Remove(record) = change
-                && let Some(told) = self.tell(record, directory)
-            {
-                // A purged job lingers in the ledger until its tasks have exited, but users no longer see it.
-                let removed = matches!(change, Change::Remove(_)) || matches!(record, Record::Job(job) if job.purged);
-                let event = Event { index: index.0, removed, record: Some(told) };
-                batch.room_for(&event).events.push(event);
-            }
-        }
-    }
-
-    fn tell(&self, record: &Record, directory: &Directory) -> Option<event::Record> {
+    fn convert(&self, record: &Record, known: &Referenced) -> Option<event::Record> {
         match record {
             Record::Job(job) if self.wants(Topic::Job, Some(&job.key)) => {
                 Some(event::Record::Job(convert::job_notice(job)))
             }
             Record::Alloc(alloc) => {
-                let key = directory.jobs.get(&alloc.slot.job);
-                let (spec, node) = (directory.specs.get(&alloc.spec), directory.nodes.get(&alloc.node));
-                let told = || convert::allocation_from(alloc, key, spec.map(AsRef::as_ref), node);
+                let (key, spec) = (ops::owner(record, known), known.specs.get(&alloc.spec));
+                let told =
+                    || convert::allocation_from(alloc, key, spec.map(|it| &*it.job), known.nodes.get(&alloc.node));
                 self.wants(Topic::Allocation, key).then(told).map(event::Record::Allocation)
             }
             Record::Eval(eval) if self.wants(Topic::Evaluation, Some(&eval.key)) => {
@@ -149,6 +100,42 @@ impl Subscription {
     }
 }
 
+impl Teller for Subscription {
+    type Piece = StreamEventsResponse;
+
+    fn tell(&mut self, index: Index, change: &Change, known: &Referenced) -> usize {
+        if let Some(record) = change.record()
+            && let Some(told) = self.convert(record, known)
+        {
+            // A purged job lingers in the ledger until its tasks have exited, but users no longer see it.
+            let removed = matches!(change, Change::Remove(_)) || matches!(record, Record::Job(job) if job.purged);
+            let event = Event { index: index.0, removed, record: Some(told) };
+            self.bytes += event.encoded_len();
+            self.events.push(event);
+        }
+        self.bytes
+    }
+
+    fn take_piece(&mut self, reached: Option<Cursor>) -> Option<StreamEventsResponse> {
+        let is_due = |reached: Cursor| self.cursor.is_none_or(|last| reached.index.0 >= last.index.0 + MAX_CURSOR_LAG);
+        if self.events.is_empty() && !reached.is_some_and(is_due) {
+            return None;
+        }
+        (self.cursor, self.bytes) = (reached, 0);
+        let cursor = reached.map(|reached| format!("{}.{}", reached.epoch, reached.index)).unwrap_or_default();
+        Some(StreamEventsResponse { reset: false, events: take(&mut self.events), cursor })
+    }
+
+    fn start_over(&mut self) -> Result<StreamEventsResponse> {
+        self.cursor = None;
+        Ok(StreamEventsResponse { reset: true, ..StreamEventsResponse::default() })
+    }
+
+    fn wants_records(&self) -> bool {
+        !self.changes_only
+    }
+}
+
 fn parse_cursor(text: &str) -> Option<Cursor> {
     let (epoch, index) = text.split_once('.')?;
     Some(Cursor { epoch: epoch.parse().ok()?, index: Index(index.parse().ok()?) })
@@ -158,47 +145,38 @@ fn parse_cursor(text: &str) -> Option<Cursor> {
 mod tests {
     use std::sync::Arc;
 
-    use drover_model::{Commit, Epoch};
+    use drover_model::Epoch;
 
     use super::*;
     use crate::sample;
 
-    const START: Cursor = Cursor { epoch: Epoch::MAX, index: Index(10) };
-
-    fn changes() -> Vec<Change> {
-        let records = [Record::Eval(Arc::new(sample::blocked_eval())), Record::Node(Arc::new(sample::node(1, "n")))];
-        records.map(Change::Put).into()
-    }
-
-    fn commit(index: u64) -> FeedItem {
-        FeedItem::Commits { commits: vec![Commit { index: Index(index), changes: changes() }], through: Index(index) }
-    }
-
-    /// For each message: whether it resets, how many events it has, and its cursor's index.
-    fn told(request: StreamEventsRequest, items: Vec<FeedItem>) -> Vec<(bool, usize, Option<u64>)> {
-        let mut subscription = Subscription::new(request).unwrap();
-        let messages = items.iter().flat_map(|item| subscription.messages(item, &Directory::default()));
-        messages.map(|m| (m.reset, m.events.len(), parse_cursor(&m.cursor).map(|cursor| cursor.index.0))).collect()
+    /// Tells of an evaluation and a node. Returns how many events the message has, and its cursor's index.
+    fn told(subscription: &mut Subscription, reached: Option<u64>) -> Option<(usize, Option<u64>)> {
+        for record in [Record::Eval(Arc::new(sample::blocked_eval())), Record::Node(Arc::new(sample::node(1, "n")))] {
+            subscription.tell(Index(10), &Change::Put(record), &Referenced::default());
+        }
+        let message =
+            subscription.take_piece(reached.map(|index| Cursor { epoch: Epoch::MAX, index: Index(index) }))?;
+        Some((message.events.len(), parse_cursor(&message.cursor).map(|cursor| cursor.index.0)))
     }
 
     #[test]
-    fn a_reset_has_no_cursor_until_its_records_are_through() {
-        let items =
-            || vec![FeedItem::Reset(START), FeedItem::Records(changes()), FeedItem::Restored(START), commit(11)];
-        let (reset, restored, tail) = ((true, 0, None), (false, 0, Some(10)), (false, 2, Some(11)));
-        assert_eq!(told(StreamEventsRequest::default(), items()), [reset, (false, 2, None), restored, tail]);
-        let changes_only = StreamEventsRequest { changes_only: true, ..StreamEventsRequest::default() };
-        assert_eq!(told(changes_only, items()), [reset, restored, tail]);
+    fn only_a_message_that_leaves_nothing_half_told_has_a_cursor() {
+        let subscription = &mut Subscription::new(StreamEventsRequest::default()).unwrap();
+        assert_eq!([None, Some(10)].map(|it| told(subscription, it)), [Some((2, None)), Some((2, Some(10)))]);
     }
 
     #[test]
-    fn a_stream_with_nothing_to_tell_gets_a_cursor_now_and_then() {
+    fn a_stream_with_nothing_to_tell_gets_a_cursor_now_and_then_and_after_a_reset() {
         let request = StreamEventsRequest {
-            cursor: format!("{}.10", START.epoch),
+            cursor: format!("{}.10", Epoch::MAX),
             topics: vec![Topic::Evaluation.into()],
             namespace: "other".into(),
             ..StreamEventsRequest::default()
         };
-        assert_eq!(told(request, vec![commit(11), commit(1010), commit(1011)]), [(false, 0, Some(1010))]);
+        let subscription = &mut Subscription::new(request).unwrap();
+        assert_eq!([11, 1010, 1011].map(|it| told(subscription, Some(it))), [None, Some((0, Some(1010))), None]);
+        assert!(subscription.start_over().unwrap().reset);
+        assert_eq!([None, Some(1012)].map(|it| told(subscription, it)), [None, Some((0, Some(1012)))]);
     }
 }

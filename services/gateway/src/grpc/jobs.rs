@@ -63,7 +63,7 @@ impl JobService for Api {
     async fn get_job(&self, request: Request<GetJobRequest>) -> Answer<GetJobResponse> {
         let GetJobRequest { namespace, job_id, stale } = request.into_inner();
         let key = key(&namespace, job_id);
-        let with = JobParts { summary: true, slots: true, allocs: true, evals: false };
+        let with = JobParts::PROGRESS;
         self.answer(Query::Job { key: key.clone(), with }, stale, move |excerpt| {
             let view = JobView::only(excerpt, &key)?;
             Ok(GetJobResponse {
@@ -103,7 +103,7 @@ impl JobService for Api {
     async fn list_job_versions(&self, request: Request<ListJobVersionsRequest>) -> Answer<ListJobVersionsResponse> {
         let ListJobVersionsRequest { namespace, job_id, page_size, page_token, stale } = request.into_inner();
         let (key, before) = (key(&namespace, job_id), paging::after::<u64>(&page_token)?);
-        self.answer(Query::Job { key: key.clone(), with: JobParts::default() }, stale, move |excerpt| {
+        self.answer(Query::Job { key: key.clone(), with: JobParts::VERSIONS }, stale, move |excerpt| {
             let found = JobView::only(excerpt, &key)?.versions();
             let found = found.filter(|kept| before.is_none_or(|before| kept.version.number < before));
             let (versions, next_page_token) =
@@ -118,7 +118,7 @@ impl JobService for Api {
     async fn watch_job(&self, request: Request<WatchJobRequest>) -> Answer<Self::WatchJobStream> {
         let WatchJobRequest { namespace, job_id } = request.into_inner();
         let key = key(&namespace, job_id);
-        let with = JobParts { summary: true, slots: true, allocs: true, evals: true };
+        let with = JobParts { evals: true, ..JobParts::PROGRESS };
         let query = Query::Job { key: key.clone(), with };
         Ok(Response::new(updates::follow(&self.0, query, move |seen, excerpt| updates::of_job(seen, excerpt, &key))))
     }

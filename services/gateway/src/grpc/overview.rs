@@ -56,7 +56,7 @@ impl OverviewService for Api {
     async fn list_slots(&self, request: Request<ListSlotsRequest>) -> Answer<ListSlotsResponse> {
         let ListSlotsRequest { namespace, job_id, only_unsettled, skip, page_size } = request.into_inner();
         let key = JobKey::new(ops::namespace(&namespace), job_id);
-        let query = Query::Job { key: key.clone(), with: JobParts { allocs: true, ..JobParts::default() } };
+        let query = Query::Job { key: key.clone(), with: JobParts::ALLOCS };
         self.answer(query, false, move |excerpt| {
             JobView::only(excerpt, &key)?;
             let mut slots = attempts_by_slot(excerpt);

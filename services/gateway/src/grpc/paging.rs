@@ -56,10 +56,6 @@ impl<R: Default> Batch<R> {
         &mut self.open
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.bytes == 0
-    }
-
     pub fn finish(mut self) -> Vec<R> {
         self.full.push(self.open);
         self.full

@@ -7,7 +7,7 @@ use drover_serve::Secret;
 use serde_json::{Value, json};
 
 use super::body::Fields;
-use super::call::{Call, with_index};
+use super::call::Call;
 use super::listing::Row;
 use crate::error::{Error, Kind, Result};
 use crate::ops;
@@ -36,7 +36,7 @@ impl Call {
 
     async fn change_acls(&self, command: OperatorCommand) -> Result<Response> {
         self.gateway.require_acls()?;
-        Ok(with_index(().into_response(), self.order(command).await?.index))
+        self.done(command).await
     }
 }
 

@@ -37,7 +37,7 @@ pub async fn get(call: Call) -> Result<Response> {
     let id = call.gateway.find_alloc(&call.id, call.purpose()?).await?;
     call.answer(Query::Alloc(id), move |call, excerpt| {
         let view = AllocView::only(excerpt, id)?;
-        call.json(&shapes::allocation(view, &shapes::job_of(view)))
+        call.json(&shapes::allocation(view, shapes::job_of(view)))
     })
     .await
 }

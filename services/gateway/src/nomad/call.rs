@@ -1,28 +1,32 @@
 //! One request, and the ways of answering it.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::HttpBody;
 use axum::extract::{FromRequestParts, Request, WebSocketUpgrade};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use drover_model::access::Sight;
+use drover_model::codec::Capped;
 use drover_model::{Excerpt, Index, JobKey, Name, OperatorCommand, Query};
 use http::header::CONTENT_TYPE;
 use http::{HeaderName, HeaderValue};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::Serialize;
+use serde_json::{Deserializer, Serializer};
 
 use super::body::Fields;
 use super::listing::Selection;
 use super::params::Params;
 use super::routes::Route;
-use crate::error::{Error, Kind, Result};
+use crate::body::{read_body, too_large};
+use crate::error::{Error, Result};
 use crate::ops::{self, Gateway, MAX_REQUEST_BYTES, Purpose, Stored};
 
 /// For a body that holds no job. It is parsed on the runtime.
 const MAX_SMALL_BODY_BYTES: usize = 256 << 10;
+/// A listing can repeat a job for each of its records. This has room for all the allocations of the largest job.
+const MAX_ANSWER_BYTES: usize = 512 << 20;
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
 const SNAPSHOT_TIMEOUT: Duration = Duration::from_secs(300);
 
@@ -104,6 +108,28 @@ impl Call {
         self.gateway.order(ops::current_request(), command).await
     }
 
+    /// Answers a command with nothing but the index at which it was stored.
+    pub async fn done(&self, command: OperatorCommand) -> Result<Response> {
+        Ok(with_index(().into_response(), self.order(command).await?.index))
+    }
+
+    /// The name, description and meta in the body for a namespace or a node pool.
+    pub fn described(&mut self) -> Result<(Name, String, BTreeMap<String, String>)> {
+        let mut fields = self.fields()?;
+        let name = if self.id.is_empty() { fields.require("Name")? } else { self.id.clone() };
+        fields.confirm("Name", &[&name])?;
+        let (description, meta) = (fields.take_or_default("Description")?, fields.take_or_default("Meta")?);
+        // Clients send back what they read.
+        fields.discard(&["CreateIndex", "ModifyIndex", "Hash"]);
+        fields.finish()?;
+        Ok((name.into(), description, meta))
+    }
+
+    /// The index of a check-and-set.
+    pub fn expected(&self) -> Result<Option<Index>> {
+        self.params.optional("cas").map(|_| self.params.number("cas").map(Index)).transpose()
+    }
+
     /// Answers a query, after the wait that the parameters ask for. A caller can wait on a 404 too.
     pub fn answer(
         self,
@@ -126,7 +152,9 @@ impl Call {
     }
 
     pub fn json(&self, value: &impl Serialize) -> Result<Response> {
-        self.respond(serde_json::to_vec(value)).map_err(Error::internal)
+        let mut json = Capped::new(Vec::with_capacity(1024), MAX_ANSWER_BYTES);
+        serde_json::to_writer(&mut json, value).map_err(unwritten)?;
+        self.respond(json.inner)
     }
 
     /// The answer to a change that was stored at `index`.
@@ -135,13 +163,26 @@ impl Call {
     }
 
     /// Kept apart from [`Call::json`], so that it is compiled once.
-    fn respond(&self, json: serde_json::Result<Vec<u8>>) -> serde_json::Result<Response> {
-        let mut json = json?;
+    fn respond(&self, mut json: Vec<u8>) -> Result<Response> {
         if self.pretty {
-            json = format!("{:#}\n", serde_json::from_slice::<serde_json::Value>(&json)?).into_bytes();
+            let mut pretty = Capped::new(Vec::new(), MAX_ANSWER_BYTES);
+            let (from, to) = (&mut Deserializer::from_slice(&json), &mut Serializer::pretty(&mut pretty));
+            // What was just written can be read, so this can only run out of room.
+            serde_transcode::transcode(from, to).map_err(|_| answer_too_large())?;
+            json = pretty.inner;
+            json.push(b'\n');
         }
         Ok(([(CONTENT_TYPE, JSON)], json).into_response())
     }
+}
+
+fn unwritten(error: serde_json::Error) -> Error {
+    if error.is_io() { answer_too_large() } else { Error::internal(error) }
+}
+
+fn answer_too_large() -> Error {
+    let limit = MAX_ANSWER_BYTES >> 20;
+    Error::invalid(format!("the answer would be larger than the limit of {limit} MiB: ask for pages, with per_page"))
 }
 
 pub fn with_index(mut response: Response, index: Index) -> Response {
@@ -155,20 +196,4 @@ pub fn as_read(mut response: Response, index: Index) -> Response {
     headers.insert(KNOWN_LEADER, HeaderValue::from_static("true"));
     headers.insert(LAST_CONTACT, HeaderValue::from_static("0"));
     with_index(response, index)
-}
-
-pub async fn read_body(body: axum::body::Body, limit: usize, patience: Duration) -> Result<Bytes> {
-    if body.size_hint().lower() > limit as u64 {
-        return Err(too_large(limit));
-    }
-    match tokio::time::timeout(patience, Limited::new(body, limit).collect()).await {
-        Ok(Ok(body)) => Ok(body.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large(limit)),
-        Ok(Err(error)) => Err(Error::invalid(format!("can't read the body: {error}"))),
-        Err(_) => Err(Error::invalid(format!("the body did not arrive within {patience:?}"))),
-    }
-}
-
-fn too_large(limit: usize) -> Error {
-    Kind::TooLarge.because(format!("the body is larger than the limit of {} KiB", limit >> 10))
 }

@@ -6,7 +6,7 @@ use drover_model::access::{Capability, Need, Subject};
 use drover_model::{Namespace, OperatorCommand, Query};
 use serde_json::{Value, json};
 
-use super::call::{Call, with_index};
+use super::call::Call;
 use super::listing::Row;
 use crate::error::Result;
 use crate::view;
@@ -37,32 +37,22 @@ fn namespace(namespace: &Namespace) -> Value {
 }
 
 pub async fn put_namespace(mut call: Call) -> Result<Response> {
-    let mut fields = call.fields()?;
-    let name = if call.id.is_empty() { fields.require("Name")? } else { call.id.clone() };
-    fields.confirm("Name", &[&name])?;
-    let (description, meta) = (fields.take_or_default("Description")?, fields.take_or_default("Meta")?);
-    // Clients send back what they read.
-    fields.discard(&["CreateIndex", "ModifyIndex", "Hash"]);
-    fields.finish()?;
-    done(&call, OperatorCommand::PutNamespace { name: name.into(), description, meta }).await
+    let (name, description, meta) = call.described()?;
+    call.done(OperatorCommand::PutNamespace { name, description, meta }).await
 }
 
 pub async fn delete_namespace(call: Call) -> Result<Response> {
-    done(&call, OperatorCommand::DeleteNamespace(call.id.as_str().into())).await
+    call.done(OperatorCommand::DeleteNamespace(call.id.as_str().into())).await
 }
 
 pub async fn collect_garbage(call: Call) -> Result<Response> {
-    done(&call, OperatorCommand::CollectGarbage).await
+    call.done(OperatorCommand::CollectGarbage).await
 }
 
 /// Summaries are counted as they are read, so there is nothing that could have drifted.
 pub async fn reconcile_summaries(call: Call) -> Result<Response> {
     call.gateway.require(&Need::Management)?;
     Ok(().into_response())
-}
-
-async fn done(call: &Call, command: OperatorCommand) -> Result<Response> {
-    Ok(with_index(().into_response(), call.order(command).await?.index))
 }
 
 /// Scripts take a 200 here for a cluster that is ready, so unless it is `stale` it waits for a leader that answers.

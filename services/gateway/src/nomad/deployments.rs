@@ -23,12 +23,12 @@ pub async fn list(call: Call) -> Result<Response> {
 /// Newest first. A purged job takes its deployments along, so `all` finds no more.
 pub async fn of_job(mut call: Call) -> Result<Response> {
     call.selection.turn_around();
-    let query = Query::Job { key: call.job_key(), with: JobParts::default() };
+    let query = Query::Job { key: call.job_key(), with: JobParts::NONE };
     call.answer(query, all).await
 }
 
 pub async fn latest_of_job(call: Call) -> Result<Response> {
-    let query = Query::Job { key: call.job_key(), with: JobParts::default() };
+    let query = Query::Job { key: call.job_key(), with: JobParts::NONE };
     call.answer(query, |call, excerpt| call.json(&excerpt.deployments.first().map(|it| shapes::deployment(it)))).await
 }
 

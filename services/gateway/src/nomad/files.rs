@@ -124,14 +124,16 @@ fn frame(file: &str, offset: u64, data: &[u8], event: FileEvent) -> Option<Value
 }
 
 fn framed(frames: BoxStream<'static, Result<Value>>) -> Response {
-    with_heartbeats(frames.map_ok(|frame| frame.to_string()).boxed(), HEARTBEAT, "{}")
+    with_heartbeats(frames.map_ok(|frame| frame.to_string().into()).boxed(), HEARTBEAT, b"{}")
 }
 
-/// A stream of JSON, which says `beat` whenever it has been silent for a `pause`.
-pub fn with_heartbeats(texts: BoxStream<'static, Result<String>>, pause: Duration, beat: &'static str) -> Response {
-    let texts = stream::unfold(texts, move |mut texts| async move {
-        let text = timeout(pause, texts.next()).await.unwrap_or_else(|_| Some(Ok(beat.to_owned())))?;
-        Some((text, texts))
+/// A stream of JSON, which says `beat` whenever it has been silent for a `pause`. Each value ends as `beat` does, and
+/// after a text that does not, the rest of its value comes first.
+pub fn with_heartbeats(texts: BoxStream<'static, Result<Bytes>>, pause: Duration, beat: &'static [u8]) -> Response {
+    let texts = stream::unfold((texts, pause), move |(mut texts, patience)| async move {
+        let text = timeout(patience, texts.next()).await.unwrap_or(Some(Ok(Bytes::from_static(beat))))?;
+        let is_whole = text.as_ref().is_ok_and(|text| text.last() == beat.last());
+        Some((text, (texts, if is_whole { pause } else { Duration::MAX })))
     });
     respond(JSON, Body::from_stream(texts))
 }

@@ -1,16 +1,14 @@
 //! Routes that read jobs.
 
 use axum::response::Response;
-use drover_model::{Excerpt, JobParts, Query};
-use serde_json::{Value, json};
+use drover_model::{Excerpt, Index, JobParts, Query};
+use serde::Serialize;
 
 use super::call::Call;
-use super::shapes::{self, ListedJob, StubParts};
+use super::shapes::{self, Items, ListedJob, StubParts};
 use crate::error::{Kind, Result};
 use crate::ops;
 use crate::view::{AllocView, JobView};
-
-const SUMMARY: JobParts = JobParts { summary: true, slots: false, allocs: false, evals: false };
 
 async fn of_job(call: Call, with: JobParts, render: fn(&Call, &Excerpt) -> Result<Response>) -> Result<Response> {
     let query = Query::Job { key: call.job_key(), with };
@@ -28,14 +26,14 @@ pub async fn list_those(call: Call, query: Query, is_wanted: fn(&Call, &JobView)
         let meta = call.params.is_set("meta")?;
         let jobs = JobView::all(excerpt).filter(|job| is_wanted(call, job));
         call.list(jobs.map(|job| ListedJob { job, may_read_jobs_in: &may_read_jobs_in }), |page| {
-            call.json(&Vec::from_iter(page.into_iter().map(|listed| shapes::job_stub(listed.job, meta))))
+            call.json(&Items(page.iter().map(|listed| shapes::job_stub(listed.job, meta))))
         })
     })
     .await
 }
 
 pub async fn get(call: Call) -> Result<Response> {
-    of_job(call, JobParts::default(), |call, excerpt| {
+    of_job(call, JobParts::NONE, |call, excerpt| {
         let job = JobView::only(excerpt, &call.job_key())?;
         call.json(&shapes::job(job, &job.record.version))
     })
@@ -43,14 +41,17 @@ pub async fn get(call: Call) -> Result<Response> {
 }
 
 pub async fn summary(call: Call) -> Result<Response> {
-    of_job(call, SUMMARY, |call, excerpt| call.json(&shapes::summary(JobView::only(excerpt, &call.job_key())?))).await
+    of_job(call, JobParts::SUMMARY, |call, excerpt| {
+        call.json(&shapes::summary(JobView::only(excerpt, &call.job_key())?))
+    })
+    .await
 }
 
 pub async fn allocations(call: Call) -> Result<Response> {
     // With `all`, those of earlier jobs of the same ID too.
     let query = match call.params.is_set("all")? {
         true => Query::Allocs { namespace: Some(call.job_key().namespace), prefix: "".into() },
-        false => Query::Job { key: call.job_key(), with: JobParts { allocs: true, ..JobParts::default() } },
+        false => Query::Job { key: call.job_key(), with: JobParts::ALLOCS },
     };
     call.answer(query, |call, excerpt| {
         let allocs = AllocView::all(excerpt).filter(|view| view.job.record.key.id == call.id);
@@ -60,26 +61,34 @@ pub async fn allocations(call: Call) -> Result<Response> {
 }
 
 pub async fn evaluations(call: Call) -> Result<Response> {
-    let with = JobParts { evals: true, ..JobParts::default() };
+    let with = JobParts { evals: true, ..JobParts::NONE };
     of_job(call, with, Call::list_evals).await
 }
 
 pub async fn versions(call: Call) -> Result<Response> {
-    of_job(call, JobParts::default(), |call, excerpt| {
-        let job = JobView::only(excerpt, &call.job_key())?;
-        let diffs = job.versions().filter_map(|kept| kept.diff()).map(|diff| diff.to_nomad_json());
-        call.json(&json!({
-            "Versions": Value::from_iter(job.versions().map(|kept| shapes::job(kept.job, kept.version))),
-            "Diffs": call.params.is_set("diffs")?.then(|| Value::from_iter(diffs)),
-            "Index": excerpt.index,
-        }))
+    #[derive(Serialize)]
+    #[serde(rename_all = "PascalCase")]
+    struct Answer<Versions, Diffs> {
+        versions: Versions,
+        diffs: Option<Diffs>,
+        index: Index,
+    }
+
+    of_job(call, JobParts::VERSIONS, |call, excerpt| {
+        let versions = Vec::from_iter(JobView::only(excerpt, &call.job_key())?.versions());
+        let diffs = versions.iter().filter_map(|kept| Some(kept.diff()?.to_nomad_json()));
+        call.json(&Answer {
+            versions: Items(versions.iter().map(|kept| shapes::job(kept.job, kept.version))),
+            diffs: call.params.is_set("diffs")?.then_some(Items(diffs)),
+            index: excerpt.index,
+        })
     })
     .await
 }
 
 /// Nomad answers the same for a job that came without one.
 pub async fn submission(call: Call) -> Result<Response> {
-    of_job(call, JobParts::default(), |call, excerpt| {
+    of_job(call, JobParts::NONE, |call, excerpt| {
         JobView::only(excerpt, &call.job_key())?;
         Err(Kind::NotFound.because("job source not found: Drover does not keep the file that a job came from"))
     })

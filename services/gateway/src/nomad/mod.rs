@@ -36,11 +36,10 @@ use axum::Router;
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
 use drover_serve::RouteLabel;
-use http::header::{CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
+use http::header::X_CONTENT_TYPE_OPTIONS;
 use http::{HeaderValue, StatusCode};
 
 use self::call::Call;
-pub use self::call::read_body;
 pub use self::listing::sift;
 use self::routes::Miss;
 pub use self::routes::{all as routes, parameters as route_parameters};
@@ -67,7 +66,7 @@ async fn serve(State(gateway): State<Arc<Gateway>>, request: Request) -> Respons
 }
 
 fn unserved(request: &Request, miss: Miss) -> Response {
-    if request.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc")) {
+    if crate::error::is_grpc(request.headers()) {
         return tonic::Status::unimplemented("the gateway has no such service").into_http();
     }
     let status = match miss {

@@ -1,14 +1,12 @@
 //! Routes for nodes.
 
-use std::collections::HashMap;
-
 use axum::response::Response;
 use drover_model::{Effect, Index, NodeId, OperatorCommand, Query, Span};
 use serde_json::json;
 
 use super::body::Fields;
 use super::call::Call;
-use super::shapes;
+use super::shapes::{self, Items};
 use crate::error::{Error, Result};
 use crate::ops::{self, Purpose, Stored};
 use crate::view::{self, AllocView};
@@ -34,14 +32,8 @@ pub async fn get(call: Call) -> Result<Response> {
 pub async fn allocations(call: Call) -> Result<Response> {
     let id = call.gateway.find_node(&call.id, call.purpose()?).await?;
     call.answer(Query::Node { id, with_allocs: true }, |call, excerpt| {
-        // Each holds its whole job, which is built once for all that share it.
-        let key = |view: AllocView| (view.alloc.slot.job, view.alloc.version);
-        let mut jobs = HashMap::new();
-        for view in AllocView::all(excerpt) {
-            jobs.entry(key(view)).or_insert_with(|| shapes::job_of(view));
-        }
         call.list(AllocView::all(excerpt), |page| {
-            call.json(&Vec::from_iter(page.into_iter().map(|view| shapes::allocation(view, &jobs[&key(view)]))))
+            call.json(&Items(page.iter().map(|&view| shapes::allocation(view, shapes::job_of(view)))))
         })
     })
     .await

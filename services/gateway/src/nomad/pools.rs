@@ -1,10 +1,10 @@
 //! Routes for node pools.
 
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use drover_model::{Name, NodePool, OperatorCommand, Query};
 use serde_json::{Value, json};
 
-use super::call::{Call, with_index};
+use super::call::Call;
 use super::listing::Row;
 use super::{job_reads, shapes};
 use crate::error::Result;
@@ -25,20 +25,12 @@ pub async fn get(call: Call) -> Result<Response> {
 }
 
 pub async fn put(mut call: Call) -> Result<Response> {
-    let mut fields = call.fields()?;
-    let name = if call.id.is_empty() { fields.require("Name")? } else { call.id.clone() };
-    fields.confirm("Name", &[&name])?;
-    let (description, meta) = (fields.take_or_default("Description")?, fields.take_or_default("Meta")?);
-    // Clients send back what they read.
-    fields.discard(&["CreateIndex", "ModifyIndex", "Hash"]);
-    fields.finish()?;
-    let stored = call.order(OperatorCommand::PutNodePool { name: name.into(), description, meta }).await?;
-    Ok(with_index(().into_response(), stored.index))
+    let (name, description, meta) = call.described()?;
+    call.done(OperatorCommand::PutNodePool { name, description, meta }).await
 }
 
 pub async fn delete(call: Call) -> Result<Response> {
-    let stored = call.order(OperatorCommand::DeleteNodePool(call.id.as_str().into())).await?;
-    Ok(with_index(().into_response(), stored.index))
+    call.done(OperatorCommand::DeleteNodePool(call.id.as_str().into())).await
 }
 
 pub async fn nodes(call: Call) -> Result<Response> {

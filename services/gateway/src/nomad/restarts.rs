@@ -38,7 +38,7 @@ async fn order(call: &Call, command: OperatorCommand) -> Result<Response> {
 }
 
 pub async fn latest(call: Call) -> Result<Response> {
-    let query = Query::Job { key: call.job_key(), with: JobParts::default() };
+    let query = Query::Job { key: call.job_key(), with: JobParts::NONE };
     call.answer(query, |call, excerpt| {
         call.json(&JobView::only(excerpt, &call.job_key())?.record.restart.as_deref().map(shape))
     })

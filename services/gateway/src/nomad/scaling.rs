@@ -48,7 +48,7 @@ fn note(fields: &mut Fields) -> Result<Option<Box<ScalingNote>>> {
 
 pub async fn status(mut call: Call) -> Result<Response> {
     call.sight = Sight::OF_SCALING;
-    let query = Query::Job { key: call.job_key(), with: JobParts { summary: true, ..JobParts::default() } };
+    let query = Query::Job { key: call.job_key(), with: JobParts { versions: true, ..JobParts::SUMMARY } };
     call.answer(query, |call, excerpt| {
         let job = JobView::only(excerpt, &call.job_key())?;
         let groups = job.spec.groups.iter().map(|group| {
@@ -97,7 +97,7 @@ pub async fn policy(mut call: Call) -> Result<Response> {
     let found = call.gateway.read_with(call.sight, all.clone(), ops::at_once(call.params.switch("stale")?)).await?;
     // A wait is for its own job, and not for any.
     let job = Policy::all(&found).find(|policy| Some(policy.id) == id).map(|policy| policy.job.key.clone());
-    let query = job.map_or(all, |key| Query::Job { key, with: JobParts::default() });
+    let query = job.map_or(all, |key| Query::Job { key, with: JobParts::NONE });
     call.answer(query, move |call, excerpt| {
         let policy = Policy::all(excerpt).find(|policy| Some(policy.id) == id);
         call.json(&shapes::policy(policy.ok_or_else(|| Error::not_found(format_args!("policy {:?}", call.id)))?))

@@ -39,7 +39,7 @@ pub async fn get(call: Call) -> Result<Response> {
 /// The body is the whole configuration: a switch that it leaves out is turned off.
 pub async fn put(mut call: Call) -> Result<Response> {
     let config = read(call.fields()?)?;
-    let expect = call.params.optional("cas").map(|_| call.params.number("cas")).transpose()?.map(Index);
+    let expect = call.expected()?;
     match call.order(OperatorCommand::ConfigureScheduler { config, expect }).await {
         Ok(stored) => call.stored(stored.index, &json!({ "Updated": true, "Index": stored.index })),
         Err(error) if error.kind == Kind::Outdated => call.json(&json!({ "Updated": false, "Index": 0 })),

@@ -60,7 +60,7 @@ pub async fn delete(call: Call) -> Result<Response> {
 
 pub async fn of_job(call: Call) -> Result<Response> {
     let key = call.job_key();
-    let query = Query::Job { key: key.clone(), with: JobParts { allocs: true, ..JobParts::default() } };
+    let query = Query::Job { key: key.clone(), with: JobParts::ALLOCS };
     call.answer(query, move |call, excerpt| {
         JobView::only(excerpt, &key)?;
         call.list(AllocView::all(excerpt).flat_map(shapes::listings), |page| registrations(call, &page))

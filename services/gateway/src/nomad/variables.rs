@@ -1,7 +1,7 @@
 //! Routes for variables.
 
 use axum::response::{IntoResponse, Response};
-use drover_model::{Contents, Index, Items, OperatorCommand, Query, Stamp, VariableEntry, VariableKey};
+use drover_model::{Contents, Items, OperatorCommand, Query, Stamp, VariableEntry, VariableKey};
 use http::StatusCode;
 use serde_json::{Value, json};
 
@@ -38,7 +38,7 @@ pub async fn put(mut call: Call) -> Result<Response> {
     // Clients send back what they read, and may store it under another path.
     fields.discard(&["Path", "CreateIndex", "ModifyIndex", "CreateTime", "ModifyTime"]);
     fields.finish()?;
-    match call.order(variables::put(key.clone(), items.clone(), expected(&call)?)?).await {
+    match call.order(variables::put(key.clone(), items.clone(), call.expected()?)?).await {
         Err(error) if error.kind == Kind::Outdated => conflict(&call, key).await,
         stored => {
             let stamp = variables::stamp(&stored?)?;
@@ -49,14 +49,10 @@ pub async fn put(mut call: Call) -> Result<Response> {
 
 pub async fn delete(call: Call) -> Result<Response> {
     let key = variables::key(&call.namespace, &call.id)?;
-    match call.order(OperatorCommand::DeleteVariable { key: key.clone(), expect: expected(&call)? }).await {
+    match call.order(OperatorCommand::DeleteVariable { key: key.clone(), expect: call.expected()? }).await {
         Err(error) if error.kind == Kind::Outdated => conflict(&call, key).await,
         stored => Ok(with_index(StatusCode::NO_CONTENT.into_response(), stored?.index)),
     }
-}
-
-fn expected(call: &Call) -> Result<Option<Index>> {
-    call.params.optional("cas").map(|_| call.params.number("cas").map(Index)).transpose()
 }
 
 /// The variable as it now is. One that does not exist has index zero.

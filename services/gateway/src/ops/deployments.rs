@@ -27,7 +27,7 @@ impl Gateway {
 
     /// Going back to a version takes all that submitting it would, such as the right to its volumes.
     pub async fn revert_command(&self, job: JobKey, version: u64, expect: Option<u64>) -> Result<OperatorCommand> {
-        let query = Query::Job { key: job.clone(), with: JobParts::default() };
+        let query = Query::Job { key: job.clone(), with: JobParts::VERSIONS };
         let excerpt = self.read_with(Sight::TO_ACT, query, at_once(false)).await?;
         let kept = JobView::only(&excerpt, &job)?.versions().find(|kept| kept.version.number == version);
         self.require(

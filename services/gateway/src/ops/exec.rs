@@ -44,7 +44,7 @@ impl Gateway {
     }
 
     pub async fn actions(&self, key: &JobKey) -> Result<Vec<Action>> {
-        let excerpt = self.read(Query::Job { key: key.clone(), with: JobParts::default() }, at_once(false)).await?;
+        let excerpt = self.read(Query::Job { key: key.clone(), with: JobParts::NONE }, at_once(false)).await?;
         Ok(actions_of(JobView::only(&excerpt, key)?.spec))
     }
 }

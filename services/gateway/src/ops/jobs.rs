@@ -92,7 +92,7 @@ impl Gateway {
             return Ok(named.into());
         }
         let excerpt = self
-            .read_with(Sight::OF_SCALING, Query::Job { key: key.clone(), with: JobParts::default() }, at_once(false))
+            .read_with(Sight::OF_SCALING, Query::Job { key: key.clone(), with: JobParts::NONE }, at_once(false))
             .await?;
         match &JobView::only(&excerpt, key)?.spec.groups[..] {
             [only] => Ok(only.name.clone()),

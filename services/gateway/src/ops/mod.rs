@@ -1,12 +1,12 @@
 //! What the gateway does for its callers, whichever API they speak.
 
 pub mod acl;
+mod catalogue;
 mod checks;
 mod deployments;
 mod diagnosis;
 mod events;
 mod exec;
-mod feed;
 mod files;
 mod given;
 mod history;
@@ -14,7 +14,6 @@ mod jobs;
 mod lookup;
 mod nodes;
 mod overview;
-mod recent;
 mod regions;
 mod relay;
 mod restarts;
@@ -40,15 +39,16 @@ use drover_model::{Effect, EvalId, Excerpt, Index, OperatorCommand, Query, Reque
 use futures_util::FutureExt;
 use tokio_util::sync::CancellationToken;
 
-pub use self::events::Directory;
+use self::events::Streams;
+#[cfg(test)]
+pub use self::events::Stretch;
+pub use self::events::{Teller, owner};
 pub use self::exec::Session;
-use self::feed::Feeds;
 pub use self::given::{drain_deadline, namespace, namespace_or_all, priority};
 pub use self::history::Archives;
 pub use self::jobs::{Named, Planned};
 pub use self::lookup::Purpose;
 pub use self::overview::{Window, page_size};
-pub use self::recent::owner;
 pub use self::restarts::RestartAsk;
 pub use self::search::{Context, Match, Search};
 use self::source::Readers;
@@ -76,11 +76,11 @@ pub struct Gateway {
     pub metrics: prometheus::Registry,
     /// What comes through this is not checked: see [`checks`].
     link: StateLink,
-    /// With connections of its own, so that what callers leave unread can hold up no command and no read.
+    /// With connections of its own, so that the bulk of event streams holds up no command and no read.
     stream_link: StateLink,
     readers: Readers,
     turns: Turns,
-    feeds: Feeds,
+    streams: Streams,
     shutdown: CancellationToken,
 }
 
@@ -133,7 +133,7 @@ impl Gateway {
             stream_link,
             readers: Readers::default(),
             turns: Turns::new(max_requests),
-            feeds: Feeds::new(max_requests),
+            streams: Streams::new(max_requests),
             shutdown,
         }
     }

@@ -1,12 +1,17 @@
 //! Turns excerpts into answers, without holding up other requests.
 
-use drover_model::Excerpt;
+use std::sync::Arc;
+
+use drover_model::codec::Wire;
+use drover_model::{Excerpt, Spec};
 
 use super::turns::{FILTERS, RENDERERS};
 use crate::error::{Error, Result};
 
 /// An excerpt with more records than this is translated on another thread, so that other requests need not wait.
 const MAX_RECORDS_INLINE: usize = 500;
+/// So is one with a specification that would come to more than this, if every record repeated it.
+const MAX_SPEC_BYTES_INLINE: usize = 1 << 20;
 
 pub(super) fn records(excerpt: &Excerpt) -> usize {
     excerpt.jobs.len()
@@ -23,7 +28,9 @@ pub async fn translate<T: Send + 'static>(
     excerpt: Excerpt,
     into_answer: impl FnOnce(&Excerpt) -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    if records(&excerpt) <= MAX_RECORDS_INLINE {
+    let records = records(&excerpt).max(1);
+    let is_small = |spec: &Arc<Spec>| spec.size_within(MAX_SPEC_BYTES_INLINE / records).is_some();
+    if records <= MAX_RECORDS_INLINE && excerpt.referenced.specs.values().all(is_small) {
         return into_answer(&excerpt);
     }
     translate_aside(excerpt, into_answer).await

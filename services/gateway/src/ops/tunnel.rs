@@ -194,16 +194,10 @@ fn hung_up() -> Error {
 }
 
 fn refusal(TunnelError { code, message }: TunnelError) -> Error {
-    let kind = match Code::from(code) {
-        Code::InvalidArgument => Kind::Invalid,
-        Code::PermissionDenied => Kind::Forbidden,
-        Code::NotFound => Kind::NotFound,
-        Code::FailedPrecondition | Code::Unimplemented => Kind::Conflict,
-        Code::ResourceExhausted => Kind::Busy,
-        Code::Unavailable => Kind::Unavailable,
-        _ => Kind::Internal,
-    };
-    kind.because(message)
+    match Code::from(code) {
+        Code::Unimplemented => Kind::Conflict.because(message),
+        code => tonic::Status::new(code, message).into(),
+    }
 }
 
 #[cfg(test)]

@@ -13,6 +13,9 @@ use crate::error::{Kind, Result};
 const MAX_CHANGES: usize = 4096;
 /// By [`Size`].
 const MAX_READS: [usize; 4] = [1024, 16, 4, 2];
+/// A larger answer is asked for again, in the line for the next size.
+const MAX_RECORD_BYTES: u64 = 128 << 10;
+const MAX_JOB_BYTES: u64 = 16 << 20;
 /// Each takes the leader's one thread for as long as a plan would.
 const MAX_PREVIEWS: usize = 2;
 const MAX_WAITING: usize = 8192;
@@ -80,27 +83,38 @@ impl Line {
 
 impl Gateway {
     pub(super) async fn read_in_turn(&self, query: Query, options: ReadOptions) -> Result<Excerpt> {
-        let (size, signal) = weigh(&query);
-        let line = &self.turns.reads[usize::from(options.stale)][size as usize];
+        let (mut size, signal) = weigh(&query);
+        let line = |size: Size| &self.turns.reads[usize::from(options.stale)][size as usize];
         let is_blocking = !options.wait.is_zero();
         let _watcher = is_blocking.then(|| self.turns.watcher()).transpose()?;
-        let turn = match signal {
-            None if is_blocking => return Ok(self.link.read(query, options).await?),
+        match signal {
+            None if is_blocking => match self.link.read_within(MAX_RECORD_BYTES, &query, options).await? {
+                Some(excerpt) => return Ok(excerpt),
+                None => size = Size::Job,
+            },
             // Watchers wake together, and must not all be sent a long answer together. And a caller that has to wait
             // for a turn finds out here if that is for want of a leader.
-            Some(signal) if is_blocking || line.turns.available_permits() == 0 => {
-                self.link.read(signal, options).await?;
-                line.take().await?
+            Some(signal) if is_blocking || line(size).turns.available_permits() == 0 => {
+                self.link.read_within(MAX_RECORD_BYTES, &signal, options).await?;
             }
-            _ => line.take().await?,
-        };
-        if matches!(size, Size::Job | Size::Cluster) {
-            // No more is fetched than can be turned into answers.
-            drop(RENDERERS.acquire().await);
+            _ => {}
         }
-        let excerpt = self.link.read(query, at_once(options.stale)).await?;
-        drop(turn);
-        Ok(excerpt)
+        loop {
+            let _turn = line(size).take().await?;
+            if matches!(size, Size::Job | Size::Cluster) {
+                // No more is fetched than can be turned into answers.
+                drop(RENDERERS.acquire().await);
+            }
+            let (max_bytes, larger) = match size {
+                Size::Record => (MAX_RECORD_BYTES, Size::Job),
+                Size::Job => (MAX_JOB_BYTES, Size::Cluster),
+                Size::Cluster | Size::Scan => return Ok(self.link.read(query, at_once(options.stale)).await?),
+            };
+            match self.link.read_within(max_bytes, &query, at_once(options.stale)).await? {
+                Some(excerpt) => return Ok(excerpt),
+                None => size = larger,
+            }
+        }
     }
 }
 
@@ -110,7 +124,7 @@ fn weigh(query: &Query) -> (Size, Option<Query>) {
     let prefix = Name::new_static("\0");
     let namespace = Some(prefix.clone());
     let by_id = |start: &Name| if start.len() < 2 { Size::Cluster } else { Size::Job };
-    let of_job = |key, summary| Query::Job { key, with: JobParts { summary, ..JobParts::default() } };
+    let of_job = |key, summary| Query::Job { key, with: JobParts { summary, ..JobParts::NONE } };
     let (size, signal) = match query {
         Query::Allocs { prefix: start, .. } => (by_id(start), Query::Allocs { namespace, prefix }),
         Query::Deployments { prefix: start, .. } => (by_id(start), Query::Deployments { namespace, prefix }),

@@ -7,11 +7,11 @@ use std::time::Duration;
 use axum::body::Body;
 use axum::extract::{Request, State};
 use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use bytes::Bytes;
 use drover_model::{Region, Role};
 use drover_serve::{REQUEST_ID_HEADER, RouteLabel};
-use http::header::{CONNECTION, CONTENT_TYPE, EXPECT, HOST, ORIGIN, UPGRADE};
+use http::header::{CONNECTION, EXPECT, HOST, ORIGIN, UPGRADE};
 use http::{HeaderValue, Method, Version};
 use http_body_util::BodyExt;
 use parking_lot::Mutex;
@@ -46,13 +46,8 @@ pub async fn forward(State(gateway): State<Arc<Gateway>>, request: Request, next
     if !path.starts_with("/v1/") && !path.starts_with("/drover.v1.") {
         return next.run(request).await;
     }
-    let kind = request.headers().get(CONTENT_TYPE);
-    let is_grpc = kind.is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc"));
-    match route(&gateway, request, next).await {
-        Ok(response) => response,
-        Err(error) if is_grpc => Status::from(error).into_http(),
-        Err(error) => error.into_response(),
-    }
+    let is_grpc = crate::error::is_grpc(request.headers());
+    route(&gateway, request, next).await.unwrap_or_else(|error| error.respond(is_grpc))
 }
 
 async fn route(gateway: &Gateway, request: Request, next: Next) -> Result<Response> {

@@ -24,8 +24,8 @@ use tonic::client::Grpc;
 use tonic::codec::{Codec, DecodeBuf, Decoder, EncodeBuf, Encoder};
 use tonic::metadata::MetadataMap;
 
+use crate::body::read_body;
 use crate::error::{Error, Kind, Result};
-use crate::nomad::read_body;
 use crate::ops::off_the_runtime;
 
 /// It is parsed before any token has been looked at.

@@ -46,7 +46,7 @@ impl<'a> JobView<'a> {
         Some(Self { record, spec: &excerpt.referenced.specs.get(&spec)?.job, excerpt })
     }
 
-    /// Newest first.
+    /// Newest first. The query must have asked for them.
     pub fn versions(self) -> impl Iterator<Item = VersionView<'a>> {
         let at = move |version: &Version| Self::at(self.excerpt, self.record, version.spec);
         let before = self.record.versions().skip(1).map(at).chain([None]);

@@ -2,6 +2,7 @@
 
 mod certify;
 mod disks;
+mod preview;
 mod read;
 mod scan;
 mod subscribe;
@@ -10,11 +11,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use drover_link::{MAX_BATCH_BYTES, MAX_BATCH_COMMANDS, MAX_COMMAND_BYTES};
-use drover_model::codec::Wire;
-use drover_model::{Feed, Job, NodeId, Role};
+use drover_model::{Feed, Index, Load, NodeId, Role};
 use drover_proto::internal as proto;
 use drover_proto::internal::state_service_server::{StateService, StateServiceServer};
-use drover_serve::{caller, now, wire};
+use drover_serve::{caller, wire};
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt};
 
@@ -114,14 +114,8 @@ impl StateService for Api {
     }
 
     async fn preview(&self, request: Request<proto::PreviewRequest>) -> Answer<proto::PreviewResponse> {
-        let job = from_reader(request)?.job;
-        self.replica.leadership()?.quorum.confirm().await?;
-        let preview = self.replica.keeper.read(move |machine| {
-            let job: Job = wire::decode(&job)?;
-            job.check_size().map_err(Status::invalid_argument)?;
-            Ok::<_, Status>(drover_planner::preview(&machine.ledger, &job, now()).encode())
-        });
-        Ok(Response::new(proto::PreviewResponse { preview: preview.await? }))
+        let preview = preview::preview(&self.replica, from_reader(request)?.job).await?;
+        Ok(Response::new(proto::PreviewResponse { preview }))
     }
 
     async fn subscribe(&self, request: Request<proto::SubscribeRequest>) -> Answer<Self::SubscribeStream> {
@@ -134,6 +128,13 @@ impl StateService for Api {
             Feed::Events | Feed::Recent => &self.users,
         };
         self.until_stopped(subscribe::subscribe(self.replica.clone(), audience.clone(), feed, after)?)
+    }
+
+    async fn reach(&self, request: Request<proto::ReachRequest>) -> Answer<proto::ReachResponse> {
+        from_reader(request)?;
+        self.replica.leadership()?.quorum.confirm().await?;
+        let near = |index| Some(wire::cursor_to_proto(self.replica.changes.nearest(Index(index))));
+        Ok(Response::new(proto::ReachResponse { earliest: near(0), latest: near(u64::MAX) }))
     }
 
     async fn members(&self, request: Request<proto::MembersRequest>) -> Answer<proto::MembersResponse> {
@@ -178,8 +179,11 @@ impl StateService for Api {
 
     async fn heartbeat(&self, request: Request<proto::HeartbeatRequest>) -> Answer<proto::HeartbeatResponse> {
         let node = calling_node(&request)?;
-        let pulse =
-            self.replica.keeper.with(move |machine| Some(machine.fleet.as_mut()?.heartbeat(&machine.ledger, node)));
+        let load = request.into_inner().load.map(|proto::Load { cpu, memory }| Load { cpu, memory });
+        let pulse = self
+            .replica
+            .keeper
+            .with(move |machine| Some(machine.fleet.as_mut()?.heartbeat(&machine.ledger, node, load)));
         pulse.await.map(Response::new).ok_or_else(not_leader)
     }
 
@@ -189,13 +193,11 @@ impl StateService for Api {
         self.replica.leadership()?.quorum.confirm().await?;
         let items =
             self.replica.keeper.with(move |machine| Some(machine.fleet.as_mut()?.attend(&machine.ledger, node)));
-        Ok(Response::new(ReceiverStream::new(items.await.ok_or_else(not_leader)?).map(Ok).boxed()))
+        Ok(Response::new(items.await.ok_or_else(not_leader)?.map(Ok).boxed()))
     }
 
     async fn relay(&self, request: Request<proto::RelayRequest>) -> Answer<Self::RelayStream> {
-        if caller(&request)? != Role::Gateway {
-            return Err(Status::permission_denied("only a gateway may relay"));
-        }
+        from_gateway(request)?;
         let errands = self.replica.keeper.with(|machine| Some(machine.fleet.as_mut()?.relays.add()));
         self.until_stopped(ReceiverStream::new(errands.await.ok_or_else(not_leader)?).map(Ok))
     }
@@ -206,10 +208,7 @@ impl StateService for Api {
     }
 
     async fn summon(&self, request: Request<proto::SummonRequest>) -> Answer<proto::SummonResponse> {
-        if caller(&request)? != Role::Gateway {
-            return Err(Status::permission_denied("only a gateway may summon a node"));
-        }
-        let proto::SummonRequest { node_id, summons } = request.into_inner();
+        let proto::SummonRequest { node_id, summons } = from_gateway(request)?;
         let node = NodeId(wire::uuid_from_bytes(&node_id)?);
         let summons = summons.filter(|summons| summons.gateway.len() + summons.ticket.len() <= MAX_SUMMONS_BYTES);
         let summons = summons.ok_or_else(|| Status::invalid_argument("the summons is missing or too long"))?;

@@ -13,12 +13,15 @@ use tokio::sync::Semaphore;
 use tonic::Status;
 
 use crate::blocking;
+use crate::chunks::pieces;
 use crate::replica::Replica;
 
 const MAX_QUERY_BYTES: usize = 16 << 10;
+/// It names every namespace that its caller may see.
+const MAX_SCAN_BYTES: usize = 4 << 20;
 const PIECE_BYTES: usize = 1 << 20;
 /// A longer excerpt is encoded on a thread of its own, so that writes don't wait for it.
-const MAX_RECORDS_FOR_KEEPER: usize = 64;
+const MAX_BYTES_FOR_KEEPER: usize = 64 << 10;
 /// Each holds a whole listing, and a copy of whatever has changed since it began.
 const MAX_LONG_LISTINGS: usize = 2;
 
@@ -51,19 +54,20 @@ pub async fn read(
     role: Role,
     request: ReadRequest,
 ) -> Result<impl Iterator<Item = Bytes> + use<>, Status> {
-    if request.query.len() > MAX_QUERY_BYTES {
-        return Err(Status::invalid_argument(format!("a query may take at most {MAX_QUERY_BYTES} bytes")));
-    }
+    let within = |limit: usize| {
+        let refusal = || Status::invalid_argument(format!("a query may take at most {limit} bytes"));
+        (request.query.len() <= limit).then_some(()).ok_or_else(refusal)
+    };
+    within(if role == Role::Gateway { MAX_SCAN_BYTES } else { MAX_QUERY_BYTES })?;
     let query: Query = wire::decode(&request.query)?;
+    if !matches!(query, Query::Scan(_)) {
+        within(MAX_QUERY_BYTES)?;
+    }
     if !role.may_read(&query) {
         return Err(Status::permission_denied(format!("{role} may not read the ledger")));
     }
     // Once is enough: whatever the ledger holds after a wait is newer still.
-    if request.stale {
-        replica.check_recovered()?;
-    } else {
-        replica.leadership()?.quorum.confirm().await?;
-    }
+    replica.ready_to_read(request.stale).await?;
     if request.wait_ms > 0 {
         let place = (role == Role::Gateway).then(|| readers.watchers.try_acquire()).transpose();
         let _place = place.map_err(|_| Status::resource_exhausted("too many reads are waiting for a change"))?;
@@ -71,7 +75,7 @@ pub async fn read(
         wait_for_change(replica, query.clone(), Index(request.after_index), wait).await?;
     }
     if let Query::Scan(scan) = query {
-        return Ok(pieces(super::scan::scan(replica, *scan).await));
+        return Ok(pieces(super::scan::scan(replica, *scan).await, PIECE_BYTES));
     }
     let keyring = replica.keyring.clone();
     let answer = replica.keeper.read(move |machine| {
@@ -83,25 +87,26 @@ pub async fn read(
         }
         let mut excerpt = machine.ledger.read(&query);
         keyring.open(&mut excerpt)?;
-        let is_short = records(&excerpt) + excerpt.variables.len() <= MAX_RECORDS_FOR_KEEPER;
+        let is_short = excerpt.size_within(MAX_BYTES_FOR_KEEPER).is_some();
         Ok::<_, Status>(if is_short { Found::Encoded(excerpt.encode()) } else { Found::Bulky(Box::new(excerpt)) })
     });
+    let max_bytes = request.max_bytes as usize;
+    let encode = move |excerpt: &Excerpt| {
+        let fits = max_bytes == 0 || excerpt.size_within(max_bytes).is_some();
+        fits.then(|| excerpt.encode()).ok_or_else(|| Status::out_of_range("the answer is larger than was allowed for"))
+    };
     let encoded = match answer.await? {
         Found::Encoded(encoded) => encoded,
-        Found::Bulky(excerpt) => blocking(move || excerpt.encode()).await,
+        Found::Bulky(excerpt) => blocking(move || encode(&excerpt)).await?,
         Found::Long(query) => {
             // The thread keeps its turn, since it goes on even if the caller hangs up.
             let turn = readers.long_listings.clone().acquire_owned().await;
             let listing = replica.keeper.read(move |machine| machine.ledger.long_listing(&query)).await;
             let listing = listing.ok_or_else(|| Status::internal("a long query is no listing"))?;
-            blocking(move || (listing.finish().encode(), turn).0).await
+            blocking(move || (encode(&listing.finish()), turn).0).await?
         }
     };
-    Ok(pieces(encoded))
-}
-
-fn pieces(mut rest: Bytes) -> impl Iterator<Item = Bytes> {
-    std::iter::from_fn(move || (!rest.is_empty()).then(|| rest.split_to(rest.len().min(PIECE_BYTES))))
+    Ok(pieces(encoded, PIECE_BYTES))
 }
 
 async fn wait_for_change(replica: &Replica, query: Query, after: Index, wait: Duration) -> Result<(), Status> {
@@ -111,16 +116,4 @@ async fn wait_for_change(replica: &Replica, query: Query, after: Index, wait: Du
         () = tokio::time::sleep(wait) => Ok(()),
         () = replica.stopped.cancelled() => Err(Status::unavailable("the replica is shutting down")),
     }
-}
-
-fn records(excerpt: &Excerpt) -> usize {
-    let catalogue = excerpt.services.len() + excerpt.instances.len();
-    let facts: usize = excerpt.chronicles.iter().map(|chronicle| chronicle.facts.len()).sum();
-    catalogue
-        + facts
-        + excerpt.jobs.len()
-        + excerpt.slots.len()
-        + excerpt.allocs.len()
-        + excerpt.evals.len()
-        + excerpt.nodes.len()
 }

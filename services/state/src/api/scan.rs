@@ -14,10 +14,13 @@ static TURN: Semaphore = Semaphore::const_new(1);
 /// The encoded excerpt.
 pub async fn scan(replica: &Replica, scan: Scan) -> Bytes {
     let turn = TURN.acquire().await;
-    let ledger = replica.keeper.read(|machine| machine.ledger.freeze()).await;
+    let frozen = replica.keeper.read(|machine| {
+        (machine.ledger.freeze(), machine.fleet.as_ref().map(|fleet| fleet.loads.clone()).unwrap_or_default())
+    });
+    let (ledger, loads) = frozen.await;
     let followers = [Feed::Queue, Feed::Planning].map(|feed| replica.changes.readers(feed));
     in_background(move || {
-        let (_turn, mut excerpt) = (turn, ledger.scan(&scan));
+        let (_turn, mut excerpt) = (turn, ledger.scan(&scan, &loads));
         if let Some(Scanned::Jobs(found)) = excerpt.scanned.as_deref_mut() {
             [found.queue.brokers, found.queue.schedulers] = followers;
         }

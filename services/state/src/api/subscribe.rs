@@ -24,8 +24,6 @@ const MAX_SUBSCRIBERS: usize = 4096;
 const MAX_STALL: Duration = Duration::from_secs(60);
 /// How long to wait for this replica to reach a cursor that came from one further on.
 const MAX_CATCH_UP: Duration = Duration::from_secs(2);
-/// To a subscriber of [`Feed::Recent`] that has no cursor.
-const COMMITS_REPLAYED: u64 = 100;
 
 /// Subscribers that share their limits.
 pub struct Audience {
@@ -98,9 +96,7 @@ impl Subscriber {
     }
 
     async fn start_near(&self, after: Option<Cursor>) -> Result<Index, FellBehind> {
-        let changes = &self.replica.changes;
-        let lately = Index(changes.tip().borrow().index.0.saturating_sub(COMMITS_REPLAYED));
-        let start = changes.nearest(after.map_or(lately, |after| after.index));
+        let start = self.replica.changes.nearest(after.map_or(Index(u64::MAX), |after| after.index));
         self.send(Item::Restored(cursor_to_proto(start))).await?;
         Ok(start.index)
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use drover_model::codec::Wire;
-use drover_model::{Commit, Cursor, Feed, Index};
+use drover_model::{Change, Commit, Cursor, Feed, Index};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
@@ -66,10 +66,12 @@ impl ChangeLog {
     }
 
     /// The newest run always stays, however heavy it is.
-    pub fn push(&self, commits: Vec<Commit>, tip: Cursor, weight: u64) {
+    pub fn push(&self, commits: Vec<Commit>, tip: Cursor) {
         if commits.is_empty() {
             return;
         }
+        let weigh = |commit: &Commit| commit.changes.iter().map(Change::weight).sum::<usize>().max(1) as u64;
+        let weight = commits.iter().map(weigh).sum();
         let after = self.tip.borrow().index;
         let run = Run { after, through: tip.index, commits, weight, encodings: Mutex::new(Some(Vec::new())) };
         let mut expired = Vec::new();
@@ -153,7 +155,7 @@ impl Run {
 
 #[cfg(test)]
 mod tests {
-    use drover_model::{Change, Growth, NodeId, Room};
+    use drover_model::{Growth, Job, NodeId, Record, Room, Spec, SpecId};
 
     use super::*;
 
@@ -167,7 +169,7 @@ mod tests {
         let room = Change::Room(Room { node: NodeId::MIN, free: None, growth: Growth::None });
         for through in (3..=last).step_by(3) {
             let commit = |index| Commit { index: Index(index), changes: vec![room.clone()] };
-            log.push((through - 2..=through).map(commit).collect(), at(through), 3);
+            log.push((through - 2..=through).map(commit).collect(), at(through));
         }
         log
     }
@@ -198,6 +200,15 @@ mod tests {
         let shared = log.next(&first, Index(0)).await.unwrap().0;
         assert_ne!(alone.as_ptr(), shared.as_ptr());
         assert_eq!(log.next(&second, Index(0)).await.unwrap().0.as_ptr(), shared.as_ptr());
+    }
+
+    #[test]
+    fn a_large_record_takes_the_room_of_many() {
+        let log = log_through(6);
+        let job = Arc::new(Job { meta: [("a".into(), "b".repeat(6 * Change::USUAL_BYTES))].into(), ..Job::default() });
+        let changes = vec![Change::Put(Record::Spec(Arc::new(Spec { id: SpecId(7), job })))];
+        log.push(vec![Commit { index: Index(7), changes }], at(7));
+        assert_eq!(log.nearest(Index(0)), at(6));
     }
 
     #[tokio::test]

@@ -1,16 +1,17 @@
-//! What only a leader knows: which nodes are alive and connected, and when its timers must next wake.
+//! What only a leader knows: which nodes are alive and connected, how busy they are, and when its timers must next wake.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use drover_ledger::{Applied, Ledger, Liveness, LivenessSettings};
-use drover_model::codec::Wire;
-use drover_model::{AllocId, Change, LeaderCommand, NodeId, NodeStatus, Record, Retention, Span, Timestamp};
-use drover_proto::internal::attend_response::Item;
+use drover_model::{
+    AllocId, Change, LeaderCommand, Load, Loads, NodeId, NodeStatus, Record, Retention, Span, Timestamp,
+};
 use drover_proto::internal::{AttendResponse, HeartbeatResponse, Summons};
+use futures_util::Stream;
 use prometheus::IntGauge;
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::Notify;
 
 use super::attendants::Attendants;
 use super::relays::Relays;
@@ -24,6 +25,7 @@ pub struct Fleet {
     /// Wakes the timers when a command has brought something forward.
     pub alarm: Arc<Notify>,
     pub relays: Relays,
+    pub loads: Loads,
     settings: LivenessSettings,
     retention: Retention,
     began: Instant,
@@ -43,6 +45,7 @@ impl Fleet {
         Self {
             alarm: Arc::default(),
             relays: Relays::default(),
+            loads: Loads::new(),
             settings,
             retention,
             began: Instant::now(),
@@ -72,21 +75,22 @@ impl Fleet {
         Timestamp::default() + self.age().into()
     }
 
-    pub fn heartbeat(&mut self, ledger: &Ledger, node: NodeId) -> HeartbeatResponse {
+    pub fn heartbeat(&mut self, ledger: &Ledger, node: NodeId, load: Option<Load>) -> HeartbeatResponse {
         let ready = ledger.node(node).is_some_and(|node| node.status == NodeStatus::Ready);
         if ready {
             self.liveness.heard(node, self.steady_time());
+            self.loads.extend(load.map(|load| (node, load)));
         }
         HeartbeatResponse { interval_ms: Duration::from(self.settings.interval).as_millis() as u64, register: !ready }
     }
 
-    pub fn attend(&mut self, ledger: &Ledger, node: NodeId) -> mpsc::Receiver<AttendResponse> {
-        self.attendants.add(node, Item::Assignments(ledger.assignments(node).encode()))
+    pub fn attend(&mut self, ledger: &Ledger, node: NodeId) -> impl Stream<Item = AttendResponse> + use<> {
+        self.attendants.add(node, ledger.assignments(node))
     }
 
     /// Says whether the node is connected.
     pub fn summon(&mut self, node: NodeId, summons: Summons) -> bool {
-        self.attendants.send(node, Item::Summons(summons))
+        self.attendants.summon(node, &summons)
     }
 
     /// What the timers should propose now, and how long they may sleep if that is nothing.
@@ -96,7 +100,7 @@ impl Fleet {
         if steady >= self.next_check {
             let period = Span(self.settings.interval.0 / LIVENESS_CHECKS_PER_INTERVAL).min(LONGEST_SLEEP);
             self.next_check = steady + period;
-            self.attendants.forget_closed();
+            self.attendants.tidy();
             let silent = self.liveness.silent(steady);
             commands.extend((!silent.is_empty()).then_some(LeaderCommand::MarkSilent(silent)));
         }
@@ -109,8 +113,8 @@ impl Fleet {
     pub(super) fn note(&mut self, applied: &Applied) {
         for change in &applied.commit.changes {
             match change {
-                Change::Remove(Record::Node(node)) => self.liveness.forget(node.id()),
-                Change::Put(Record::Node(node)) if node.status != NodeStatus::Ready => self.liveness.forget(node.id()),
+                Change::Remove(Record::Node(node)) => self.forget(node.id()),
+                Change::Put(Record::Node(node)) if node.status != NodeStatus::Ready => self.forget(node.id()),
                 Change::Put(Record::Node(node)) if node.registered == applied.commit.index => {
                     self.liveness.heard(node.id(), self.steady_time());
                 }
@@ -123,16 +127,21 @@ impl Fleet {
         self.reassigned.extend(applied.reassigned.iter().filter(|&&(node, _)| self.attendants.has(node)));
     }
 
+    fn forget(&mut self, node: NodeId) {
+        self.liveness.forget(node);
+        self.loads.remove(&node);
+    }
+
     pub(super) fn spread_news(&mut self, ledger: &Ledger) {
         let reassigned = Vec::from_iter(std::mem::take(&mut self.reassigned));
         for of_one_node in reassigned.chunk_by(|a, b| a.0 == b.0) {
             let assignments = ledger.assignments_of(of_one_node.iter().map(|&(_, alloc)| alloc));
             if !assignments.allocs.is_empty() {
-                self.attendants.send(of_one_node[0].0, Item::Assignments(assignments.encode()));
+                self.attendants.assign(of_one_node[0].0, assignments);
             }
         }
         for node in std::mem::take(&mut self.evicting) {
-            self.attendants.send(node, Item::Assignments(ledger.assignments(node).encode()));
+            self.attendants.assign(node, ledger.assignments(node));
         }
         let sooner =
             |until: &mut Timestamp| ledger.next_due(self.retention).is_some_and(|due| due + SHORTEST_SLEEP < *until);

@@ -16,7 +16,7 @@ use arrival::Arrival;
 pub use changes::{ChangeLog, FellBehind};
 use drover_ledger::{Frozen, Ledger, Order};
 use drover_model::codec::{self, Wire};
-use drover_model::{Command, Commit, Epoch, Index, Query, RequestId, Timestamp};
+use drover_model::{Change, Command, Commit, Epoch, Index, Query, RequestId, Timestamp};
 use drover_proto::internal as proto;
 pub use fleet::Fleet;
 pub use keeper::Keeper;
@@ -31,8 +31,6 @@ use crate::raft::{EncodedBatch, Replies, snapshots};
 
 /// The newest `Batch` that this build can apply.
 pub const BATCH_FORMAT: u32 = 1;
-/// A large command counts as one change for this many of its bytes, toward a snapshot and in the change log.
-const BYTES_PER_CHANGE: usize = 512;
 
 /// A Raft entry that holds commands.
 pub struct Committed {
@@ -81,10 +79,10 @@ impl Machine {
             entries.into_iter().map(|entry| self.apply_entry(entry, &mut commits)).collect::<Result<_, _>>()?;
 
         let changes: usize = commits.iter().map(|commit| commit.changes.len().max(1)).sum();
-        let weight = (changes + bytes / BYTES_PER_CHANGE) as u64;
-        self.changes.push(commits, self.ledger.cursor(), weight);
+        self.changes.push(commits, self.ledger.cursor());
         self.waiters.note_change();
-        self.changes_since_snapshot += weight;
+        // A large command takes long to replay, whatever it changes.
+        self.changes_since_snapshot += (changes + bytes / Change::USUAL_BYTES) as u64;
         // Writing a snapshot costs in proportion to the ledger, so a large one is written less often.
         if self.changes_since_snapshot >= self.snapshot_after.max(self.measure()) {
             self.snapshot_wanted.notify_one();

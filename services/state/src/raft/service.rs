@@ -3,7 +3,6 @@
 use std::io;
 use std::sync::Arc;
 
-use drover_model::Role;
 use drover_proto::internal as proto;
 use drover_proto::internal::raft_service_server::{RaftService, RaftServiceServer};
 use futures_util::stream::BoxStream;
@@ -50,9 +49,6 @@ pub fn raft_service(
 
 impl Handlers {
     fn admit<T>(&self, request: Request<T>) -> Result<T, Status> {
-        if drover_serve::caller(&request)? != Role::State {
-            return Err(Status::permission_denied("only a replica may take part in replication"));
-        }
         if request.metadata().get(ADDRESSEE_HEADER).is_none_or(|addressee| *addressee != self.identity) {
             return Err(Status::failed_precondition(format!("the replica at that address is {}", self.identity)));
         }

@@ -96,7 +96,7 @@ async fn each_role_may_do_only_its_own_part() {
     let denied = Some(Code::PermissionDenied);
     assert_eq!(code(node.read(namespaces(), ReadOptions::default()).await), denied);
     assert_eq!(code(node.summon(NodeId::MAX, Summons::default()).await), denied);
-    assert_eq!(code(gateway.heartbeat().await), denied);
+    assert_eq!(code(gateway.heartbeat(None).await), denied);
 
     let mut client = cluster.client(0);
     let subscribe = call(Role::Node(NodeId::MIN), SubscribeRequest { feed: Feed::Events.into(), after: None });

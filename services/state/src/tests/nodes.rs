@@ -24,8 +24,8 @@ async fn register(link: &StateLink, after: Index) -> Index {
 
 /// Submits a job, and plays the scheduler that puts it on [`NODE`].
 async fn place(gateway: &StateLink, id: &str) {
-    let seen = write(gateway, register_job(id, 0)).await.index;
-    let query = Query::Job { key: JobKey::new("default", id), with: JobParts { evals: true, ..JobParts::default() } };
+    let seen = write(gateway, register_job(id, 50_000)).await.index;
+    let query = Query::Job { key: JobKey::new("default", id), with: JobParts { evals: true, ..JobParts::NONE } };
     let read = gateway.read(query, ReadOptions::default()).await.unwrap();
     let place = vec![Placement { index: 0, node: NODE, ports: Vec::new(), hardware: None, displaces: Vec::new() }];
     let groups = vec![GroupPlan { group: "g".into(), place, ..GroupPlan::default() }];
@@ -36,10 +36,11 @@ async fn place(gateway: &StateLink, id: &str) {
 
 /// Whether the next assignments are complete, and their jobs.
 async fn assigned(stream: &mut BoxStream<'static, Attendance>) -> (bool, Vec<String>) {
-    let Some(Attendance::Assignments(Assignments { complete, allocs, .. })) = soon(stream.next()).await else {
+    let Some(Attendance::Assignments(Assignments { complete, allocs, specs, .. })) = soon(stream.next()).await else {
         panic!()
     };
-    let mut jobs: Vec<_> = allocs.iter().map(|alloc| alloc.job.id.to_string()).collect();
+    let spec_of = |id| specs.iter().find(|spec| spec.id == id).unwrap();
+    let mut jobs: Vec<_> = allocs.iter().map(|alloc| spec_of(alloc.spec).job.id.to_string()).collect();
     jobs.sort();
     (complete, jobs)
 }
@@ -56,6 +57,13 @@ async fn a_node_hears_of_its_assignments_and_summonses_and_gets_them_all_again_o
     place(&gateway, "b").await;
     assert_eq!(assigned(&mut stream).await, (false, vec!["b".into()]));
 
+    // Its specification is not sent again, and the link still has it.
+    let found =
+        gateway.read(Query::Job { key: JobKey::new("default", "b"), with: JobParts::ALLOCS }, ReadOptions::default());
+    let alloc = found.await.unwrap().allocs[0].id;
+    write(&gateway, OperatorCommand::StopAlloc { alloc, no_shutdown_delay: false }.into()).await;
+    assert_eq!(assigned(&mut stream).await, (false, vec!["b".into()]));
+
     let summons = Summons { gateway: "127.0.0.1:1".into(), ticket: "ticket".into() };
     gateway.summon(NODE, summons.clone()).await.unwrap();
     assert_eq!(soon(stream.next()).await, Some(Attendance::Summons(summons)));
@@ -70,9 +78,9 @@ async fn a_node_that_sends_no_heartbeat_is_given_up_and_must_register_again() {
     let mut cluster = TestCluster::start(1, &[]);
     let gateway = cluster.link(Role::Gateway);
     let node = gateway.as_role(Role::Node(NODE));
-    assert!(node.heartbeat().await.unwrap().register);
+    assert!(node.heartbeat(None).await.unwrap().register);
     let mut registered = register(&node, Index(0)).await;
-    assert!(!node.heartbeat().await.unwrap().register);
+    assert!(!node.heartbeat(None).await.unwrap().register);
 
     // A new leader knows of the node only from the ledger.
     cluster.kill(0);
@@ -84,7 +92,7 @@ async fn a_node_that_sends_no_heartbeat_is_given_up_and_must_register_again() {
             (read.unwrap().nodes[0].status == NodeStatus::Down).then_some(())
         })
         .await;
-        assert!(node.heartbeat().await.unwrap().register);
+        assert!(node.heartbeat(None).await.unwrap().register);
         registered = register(&node, registered).await;
     }
 }

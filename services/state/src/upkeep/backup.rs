@@ -53,11 +53,7 @@ fn damaged(error: io::Error) -> String {
 }
 
 pub async fn save(replica: &Replica, stale: bool) -> Result<BoxStream<'static, Result<SaveResponse, Status>>, Status> {
-    if stale {
-        replica.check_recovered()?;
-    } else {
-        replica.leadership()?.quorum.confirm().await?;
-    }
+    replica.ready_to_read(stale).await?;
     let (ledger, file) =
         (replica.keeper.with(|machine| machine.ledger.freeze()).await, replica.snapshots.scratch_file());
     let written = in_background(move || write(file?, &ledger)).await;

@@ -39,11 +39,6 @@ pub fn connect(socket: &str) -> Result<Docker, Error> {
     }))
 }
 
-/// For a thread that has no runtime.
-pub fn block_on<T>(work: impl Future<Output = T>) -> std::io::Result<T> {
-    Ok(tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(work))
-}
-
 /// A process ID that the engine gave, if it means the same here. It does not for a client that is in a container.
 pub fn host_pid(container: &str, pid: i64) -> Option<i32> {
     std::fs::read_to_string(format!("/proc/{pid}/cgroup")).ok().filter(|cgroups| cgroups.contains(container))?;

@@ -115,13 +115,9 @@ impl Want<'_> {
     }
 
     async fn load(&self, path: &str) -> Result<(), String> {
-        let open = || {
-            let mut steps = path.split('/').filter(|step| !matches!(*step, "" | "."));
-            let name = steps.next_back().unwrap_or_default();
-            let dir = steps.try_fold(Dir::open(self.task_dir)?.child("local")?, |dir, step| dir.child(step))?;
-            dir.file(name, rustix::fs::OFlags::RDONLY, 0)
-        };
-        let file = open().map_err(|error| format!("local/{path}: {error}"))?;
+        let steps = std::iter::once("local").chain(path.split('/').filter(|step| !matches!(*step, "" | ".")));
+        let file = Dir::open(self.task_dir).and_then(|dir| dir.read_below(steps));
+        let file = file.map_err(|error| format!("local/{path}: {error}"))?;
         (self.note)(format!("Loading image {} from local/{path}", self.options.image)).await;
         let archive = ReaderStream::with_capacity(tokio::fs::File::from_std(file), READ_BYTES);
         let reports =

@@ -1,6 +1,5 @@
 //! A container's network: its own, with published ports, or one that it joins.
 
-use std::fmt::Write;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
@@ -9,7 +8,7 @@ use bollard::models::{
 };
 use drover_dockerspec::Options;
 use drover_model::NodeInfo;
-use drover_model::job::Task;
+use drover_model::job::{Dns, Task};
 
 use super::unless_empty;
 use crate::lifecycle::{StartError, View};
@@ -92,13 +91,9 @@ impl<'a> Networking<'a> {
         if !has_own_dns {
             add("resolv.conf", self.group.resolv_conf.clone(), String::new());
         } else if self.holder.is_some() {
-            let mut text =
-                dns_servers.iter().map(|server| format!("nameserver {server}\n")).collect::<Vec<_>>().concat();
-            for (keyword, words) in [("search", dns_search_domains), ("options", dns_options)] {
-                if !words.is_empty() {
-                    let _ = writeln!(text, "{keyword} {}", words.join(" "));
-                }
-            }
+            let servers = dns_servers.iter().map(ToString::to_string).collect();
+            let (searches, options) = (dns_search_domains.clone(), dns_options.clone());
+            let text = crate::network::resolv_conf(&Dns { servers, searches, options }, &Dns::default());
             let servers = self.group.resolv_conf.clone().unwrap_or_else(|| "/etc/resolv.conf".into());
             add("resolv.conf", dns_servers.is_empty().then_some(servers), text);
         }

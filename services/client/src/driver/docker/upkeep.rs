@@ -15,6 +15,7 @@ use super::api::{self, ALLOC_LABEL, ATTEMPT_LABEL};
 use super::scratch::Scratch;
 use super::{Docker, HOME};
 use crate::supervisor;
+use crate::threads::{block_on, on_own_thread};
 
 const NAME: &str = "docker";
 const ATTRIBUTES: &str = "driver.docker.";
@@ -30,8 +31,7 @@ pub(super) fn start(driver: &Arc<Docker>) -> io::Result<()> {
         return Ok(());
     }
     // A thread of its own, since the caller's has a runtime.
-    let looked = std::thread::scope(|scope| scope.spawn(|| api::block_on(driver.look(FIRST_PATIENCE))).join());
-    let healthy = looked.unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
+    let healthy = on_own_thread(|| block_on(driver.look(FIRST_PATIENCE)))?;
     tokio::spawn(driver.clone().keep_up(healthy));
     Ok(())
 }

@@ -63,7 +63,7 @@ pub(super) struct Remains {
 impl Remains {
     /// It blocks.
     pub fn remove(&self) -> io::Result<()> {
-        let removed = api::block_on(async { api::remove(&api::connect(&self.socket)?, &self.id).await })?;
+        let removed = crate::threads::block_on(async { api::remove(&api::connect(&self.socket)?, &self.id).await })?;
         removed.map_err(|error| io::Error::other(format!("can't remove its container: {}", explain(&error))))
     }
 }
@@ -77,7 +77,7 @@ pub(super) fn supervise(
     listener: &UnixListener,
     connection: &mut Option<BufReader<UnixStream>>,
 ) -> io::Result<End> {
-    api::block_on(async {
+    crate::threads::block_on(async {
         let mut caller = Caller::new(listener, connection.take())?;
         let end = run(program, container, claim, &mut caller).await;
         *connection = caller.into_connection();

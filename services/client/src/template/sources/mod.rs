@@ -16,8 +16,10 @@ use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::sleep;
 
 use super::world::World;
-use crate::task_file::{TaskFile, blocking};
-use crate::vault::{Lease, Retry, Secret};
+use crate::retry::Retry;
+use crate::task_file::TaskFile;
+use crate::threads::blocking;
+use crate::vault::{Lease, Secret};
 
 const MAX_NEEDS: usize = 1024;
 /// Between one answer to a blocking query and the next question, so that churn costs a bounded amount.

@@ -49,6 +49,7 @@ pub fn nodes(found: &NodesFound, excerpt: &Excerpt) -> v1::SearchNodesResponse {
             standing: standing(node.standing()),
             allocations: tenants.map_or(0, |tenants| tenants.count),
             tenants: tenants.iter().flat_map(|tenants| &tenants.listed).map(tenant).collect(),
+            used: found.used_by.get(&node.id()).copied().and_then(resources),
         }
     };
     let counts = found.standings.iter().map(|(&it, &nodes)| v1::NodeCount { standing: standing(it), nodes });
@@ -59,6 +60,8 @@ pub fn nodes(found: &NodesFound, excerpt: &Excerpt) -> v1::SearchNodesResponse {
         capacity: resources(found.capacity),
         allocated: resources(found.allocated),
         fullness: found.fullness.into(),
+        used: resources(found.used),
+        measured_nodes: found.measured,
     }
 }
 

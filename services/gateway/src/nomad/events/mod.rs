@@ -1,6 +1,7 @@
 //! `event/stream`: a line of JSON for each command that changed something that the caller follows.
 
 mod narrator;
+mod page;
 #[cfg(test)]
 mod tests;
 mod topics;
@@ -8,37 +9,35 @@ mod topics;
 use std::time::Duration;
 
 use axum::response::Response;
-use drover_model::Index;
-use futures_util::{StreamExt, TryStreamExt, stream};
+use drover_model::{Cursor, Index};
 
 use self::narrator::Narrator;
 use self::topics::{Subscription, Topic};
 use super::call::Call;
 use super::files;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::ops;
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
+/// To a caller that names no index.
+const COMMANDS_REPLAYED: u64 = 100;
 
 pub async fn stream(call: Call) -> Result<Response> {
     let namespace = ops::namespace_or_all(&call.namespace);
     let subscription = Subscription::new(call.params.all("topic"), namespace.clone())?;
     call.gateway.require(&subscription.need())?;
-    let first = Some(Index(call.params.number("index")?)).filter(|&first| first != Index(0));
-    let feed = call.gateway.clone().recent(first).await?;
+    let first = call.params.number("index")?;
+    let [earliest, latest] = call.gateway.reach_of_events().await?;
+    let seen = Index(first.checked_sub(1).unwrap_or(latest.index.0.saturating_sub(COMMANDS_REPLAYED)));
+    let start = Cursor { index: seen.max(earliest.index).min(latest.index), ..latest };
 
-    let mut narrator = Narrator::default();
     let may_list = call.gateway.require(&subscription.need_of(Topic::Service)).is_ok();
+    let mut listings = Vec::new();
     if subscription.follows(Topic::Service) && may_list {
+        listings = call.gateway.catalogue(namespace).await?;
         // Those that have changed since are about to be told.
-        let listings = call.gateway.catalogue(namespace).await?;
-        narrator.assume(listings.into_iter().filter(|listing| listing.modified <= feed.start));
+        listings.retain(|listing| listing.modified <= start.index);
     }
-    let lines = stream::try_unfold((subscription, feed, narrator), async |(subscription, mut feed, mut narrator)| {
-        let commits = feed.next(|record| subscription.may_concern(record)).await?;
-        let lines = commits.iter().filter_map(|commit| narrator.line(commit, &feed.known, &subscription));
-        let lines = stream::iter(Vec::from_iter(lines)).map(Ok);
-        Ok::<_, Error>(Some((lines, (subscription, feed, narrator))))
-    });
-    Ok(files::with_heartbeats(lines.try_flatten().boxed(), HEARTBEAT, "{}\n"))
+    let lines = call.gateway.clone().events(Some(start), Narrator::new(subscription, listings))?;
+    Ok(files::with_heartbeats(lines, HEARTBEAT, b"{}\n"))
 }

@@ -1,18 +1,21 @@
 //! Tells changes as Nomad's events. A change is only a record as it now stands, so its type is worked out from that.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::LazyLock;
 
+use bytes::Bytes;
 use drover_model::{
-    AllocId, Allocation, Change, Commit, Deployment, DeploymentId, DeploymentStatus, Evaluation, Excerpt, Incarnation,
+    AllocId, Allocation, Change, Cursor, Deployment, DeploymentId, DeploymentStatus, Evaluation, Excerpt, Incarnation,
     Index, Job, JobRecord, JobStatus, Listing, Node, Record, Referenced, Registry, SpecId,
 };
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use super::page::Page;
 use super::topics::{Subscription, Topic};
+use crate::error::{Kind, Result};
 use crate::nomad::shapes;
-use crate::ops;
+use crate::ops::{self, Teller};
 use crate::view::{AllocView, JobView};
 
 /// Past this it forgets what it told of jobs and deployments, and may tell of one that has not visibly changed.
@@ -20,19 +23,25 @@ const MAX_REMEMBERED: usize = 100_000;
 
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
-struct Event {
+struct Event<'a, Payload> {
     topic: Topic,
     r#type: &'static str,
     key: String,
-    namespace: String,
+    namespace: &'a str,
     filter_keys: Option<Vec<String>>,
     index: Index,
-    payload: Value,
+    payload: BTreeMap<Topic, Payload>,
+}
+
+pub struct Narrator {
+    subscription: Subscription,
+    told: Told,
+    page: Page,
 }
 
 /// What it has told of each thing that may change again.
 #[derive(Default)]
-pub struct Narrator {
+struct Told {
     jobs: HashMap<Incarnation, Standing>,
     deployments: HashMap<DeploymentId, (DeploymentStatus, usize)>,
     listings: HashMap<AllocId, Vec<Listing>>,
@@ -47,47 +56,71 @@ struct Standing {
     purged: bool,
 }
 
-/// The events of one commit.
+/// Where the events of one change go.
 struct Line<'a> {
-    commit: &'a Commit,
+    index: Index,
     known: &'a Referenced,
     subscription: &'a Subscription,
     /// Of the record that is being told.
     namespace: &'a str,
-    events: Vec<Event>,
+    page: &'a mut Page,
 }
 
 impl Narrator {
-    /// Takes these as told, so that their going is told too.
-    pub fn assume(&mut self, listings: impl Iterator<Item = Listing>) {
-        listings.for_each(|listing| self.listings.entry(listing.alloc).or_default().push(listing));
+    /// It takes `listings` as told, so that their going is told too.
+    pub fn new(subscription: Subscription, listings: Vec<Listing>) -> Self {
+        let mut told = Told::default();
+        listings.into_iter().for_each(|listing| told.listings.entry(listing.alloc).or_default().push(listing));
+        Self { subscription, told, page: Page::default() }
+    }
+}
+
+impl Teller for Narrator {
+    type Piece = Bytes;
+
+    fn tell(&mut self, index: Index, change: &Change, known: &Referenced) -> usize {
+        let Self { subscription, told, page } = self;
+        if let Some(record) = change.record().filter(|record| subscription.may_concern(record)) {
+            let namespace = ops::owner(record, known).map_or("", |job| &job.namespace);
+            if matches!(record, Record::Node(_)) || subscription.covers(namespace) {
+                let removed = matches!(change, Change::Remove(_));
+                told.tell(&mut Line { index, known, subscription, namespace, page }, record, removed);
+            }
+        }
+        page.bytes()
     }
 
-    /// `None` if the commit has nothing for the subscription.
-    pub fn line(&mut self, commit: &Commit, known: &Referenced, subscription: &Subscription) -> Option<String> {
+    fn take_piece(&mut self, reached: Option<Cursor>) -> Option<Bytes> {
+        if reached.is_some() {
+            self.page.end_line();
+        }
+        self.page.take()
+    }
+
+    fn start_over(&mut self) -> Result<Bytes> {
+        Err(Kind::Unavailable.because("the stream fell behind, or the cluster was restored"))
+    }
+
+    fn wants_records(&self) -> bool {
+        false
+    }
+}
+
+impl Told {
+    fn tell(&mut self, line: &mut Line, record: &Record, removed: bool) {
         if self.jobs.len() + self.deployments.len() > MAX_REMEMBERED {
             (self.jobs, self.deployments) = Default::default();
         }
-        let mut line = Line { commit, known, subscription, namespace: "", events: Vec::new() };
-        for change in &commit.changes {
-            let (Change::Put(record) | Change::Remove(record)) = change else { continue };
-            line.namespace = ops::owner(record, known).map_or("", |job| &job.namespace);
-            if !matches!(record, Record::Node(_)) && !subscription.covers(line.namespace) {
-                continue;
-            }
-            match (record, matches!(change, Change::Remove(_))) {
-                (Record::Node(node), removed) => line.tell_node(node, removed),
-                (Record::Job(job), removed) => self.tell_job(&mut line, job, removed),
-                (Record::Eval(eval), false) => line.tell_eval(eval),
-                (Record::Deployment(deployment), false) => self.tell_deployment(&mut line, deployment),
-                (Record::Deployment(deployment), true) => drop(self.deployments.remove(&deployment.id)),
-                (Record::Alloc(alloc), false) => self.tell_alloc(&mut line, alloc),
-                (Record::Alloc(alloc), true) => drop(self.listings.remove(&alloc.id)),
-                _ => {}
-            }
+        match (record, removed) {
+            (Record::Node(node), removed) => line.tell_node(node, removed),
+            (Record::Job(job), removed) => self.tell_job(line, job, removed),
+            (Record::Eval(eval), false) => line.tell_eval(eval),
+            (Record::Deployment(deployment), false) => self.tell_deployment(line, deployment),
+            (Record::Deployment(deployment), true) => drop(self.deployments.remove(&deployment.id)),
+            (Record::Alloc(alloc), false) => self.tell_alloc(line, alloc),
+            (Record::Alloc(alloc), true) => drop(self.listings.remove(&alloc.id)),
+            _ => {}
         }
-        line.events.sort_by_key(|event| event.topic);
-        (!line.events.is_empty()).then(|| format!("{}\n", json!({ "Index": commit.index, "Events": line.events })))
     }
 
     fn tell_job(&mut self, line: &mut Line, job: &JobRecord, removed: bool) {
@@ -110,7 +143,7 @@ impl Narrator {
         let promoted = deployment.groups.values().filter(|rollout| rollout.promoted).count();
         let before = self.deployments.insert(deployment.id, (deployment.status, promoted));
         let (status_before, promoted_before) = before.unwrap_or((DeploymentStatus::Running, promoted));
-        let kind = if deployment.stamp.created == line.commit.index {
+        let kind = if deployment.stamp.created == line.index {
             "PlanResult"
         } else if deployment.status != status_before {
             "DeploymentStatusUpdate"
@@ -128,9 +161,9 @@ impl Narrator {
         let Some(job) = known.jobs.get(&alloc.slot.job) else { return };
         with_view(job, alloc.spec, known, |job| {
             let view = AllocView { alloc, job, node: known.nodes.get(&alloc.node) };
-            let kind = if alloc.stamp.created == line.commit.index { "PlanResult" } else { "AllocationUpdated" };
+            let kind = if alloc.stamp.created == line.index { "PlanResult" } else { "AllocationUpdated" };
             let keys = job_and_deployment(&job.record.key.id, alloc.trial.as_ref().map(|trial| trial.deployment));
-            let payload = || json!(shapes::allocation(view, &Value::Null));
+            let payload = || shapes::allocation(view, Value::Null);
             line.tell(Topic::Allocation, kind, alloc.id.to_string(), keys, payload);
             if line.subscription.follows(Topic::Service) {
                 self.tell_services(line, view);
@@ -162,30 +195,31 @@ impl Narrator {
 }
 
 impl Line<'_> {
-    fn tell(&mut self, topic: Topic, kind: &'static str, key: String, keys: Vec<String>, of: impl FnOnce() -> Value) {
+    fn tell<P: Serialize>(
+        &mut self,
+        topic: Topic,
+        kind: &'static str,
+        key: String,
+        keys: Vec<String>,
+        payload: impl FnOnce() -> P,
+    ) {
         if self.subscription.wants(topic, &key, &keys) {
-            self.events.push(Event {
-                topic,
-                r#type: kind,
-                key,
-                namespace: self.namespace.to_owned(),
-                filter_keys: (!keys.is_empty()).then_some(keys),
-                index: self.commit.index,
-                payload: Value::from_iter([(format!("{topic:?}"), of())]),
-            });
+            let (index, namespace, filter_keys) = (self.index, self.namespace, (!keys.is_empty()).then_some(keys));
+            let payload = BTreeMap::from([(topic, payload())]);
+            self.page.add(index, &Event { topic, r#type: kind, key, namespace, filter_keys, index, payload });
         }
     }
 
     fn new_version(&self, job: &JobRecord) -> Option<&'static str> {
         let kind = if job.is_stopped() { "JobDeregistered" } else { "JobRegistered" };
-        (job.version.index == self.commit.index).then_some(kind)
+        (job.version.index == self.index).then_some(kind)
     }
 
     fn tell_node(&mut self, node: &Node, removed: bool) {
         let now = node.stamp.modified_at;
         let kind = if removed {
             "NodeDeregistration"
-        } else if node.registered == self.commit.index || node.status_since == now {
+        } else if node.registered == self.index || node.status_since == now {
             "NodeRegistration"
         } else if node.events.last().is_some_and(|event| event.time == now) {
             // As in Nomad, a change of eligibility too.
@@ -197,15 +231,15 @@ impl Line<'_> {
     }
 
     fn tell_eval(&mut self, eval: &Evaluation) {
-        let job = self.known.jobs.get(&eval.job).filter(|_| eval.stamp.created == self.commit.index);
-        let version = job.and_then(|job| job.versions().find(|version| version.index == self.commit.index));
+        let job = self.known.jobs.get(&eval.job).filter(|_| eval.stamp.created == self.index);
+        let version = job.and_then(|job| job.versions().find(|version| version.index == self.index));
         let kind = match version {
             Some(version) if version.stopped => "JobDeregistered",
             Some(_) => "JobRegistered",
             None => "EvaluationUpdated",
         };
         let keys = job_and_deployment(&eval.key.id, eval.deployment);
-        self.tell(Topic::Evaluation, kind, eval.id.to_string(), keys, || json!(shapes::evaluation(eval)));
+        self.tell(Topic::Evaluation, kind, eval.id.to_string(), keys, || shapes::evaluation(eval));
     }
 }
 

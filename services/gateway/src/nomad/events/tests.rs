@@ -7,11 +7,11 @@ use drover_model::{
 use serde_json::Value;
 
 use super::*;
+use crate::ops::{Stretch, Teller};
 use crate::sample;
 
 struct Listener {
     narrator: Narrator,
-    subscription: Subscription,
     /// The job was registered at index 5, and has an allocation and an evaluation from index 6.
     ledger: Excerpt,
 }
@@ -21,14 +21,23 @@ impl Listener {
         let mut ledger = sample::job_excerpt(sample::job(1), GroupSummary::default());
         sample::add_alloc(&mut ledger, 0, None);
         let subscription = Subscription::new(topics.iter().copied(), ops::namespace_or_all(namespace)).unwrap();
-        Self { narrator: Narrator::default(), subscription, ledger }
+        Self { narrator: Narrator::new(subscription, Vec::new()), ledger }
     }
 
     fn events(&mut self, index: u64, changes: Vec<Change>) -> Vec<Value> {
-        let commit = Commit { index: Index(index), changes };
-        let Some(line) = self.narrator.line(&commit, &self.ledger.referenced, &self.subscription) else {
+        let (index, known) = (Index(index), self.ledger.referenced.clone());
+        let stretch = Stretch::new(Cursor::default(), index, vec![Commit { index, changes }], known);
+        // A piece for each change, as a line that is too long for one would be.
+        let mut pieces = Vec::new();
+        for change in &stretch.commits_after(Index(0))[0].changes {
+            self.narrator.tell(index, change, &stretch.known);
+            pieces.extend(self.narrator.take_piece(None));
+        }
+        pieces.extend(self.narrator.take_piece(Some(Cursor { index, ..Cursor::default() })));
+        let line = String::from_utf8(pieces.concat()).unwrap();
+        if line.is_empty() {
             return Vec::new();
-        };
+        }
         assert_eq!(line.find('\n'), Some(line.len() - 1));
         serde_json::from_value(serde_json::from_str::<Value>(&line).unwrap()["Events"].take()).unwrap()
     }

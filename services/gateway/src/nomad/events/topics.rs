@@ -8,7 +8,6 @@ use crate::error::{Error, Result};
 
 const MAX_TOPICS: usize = 256;
 
-/// In the order in which one command's events are told.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum Topic {
     Node,
@@ -63,7 +62,7 @@ impl Subscription {
         self.interests_in(topic).next().is_some()
     }
 
-    /// As far as can be told before what the record points at is looked up.
+    /// As far as can be told from the record alone.
     pub fn may_concern(&self, record: &Record) -> bool {
         match record {
             Record::Node(_) => self.follows(Topic::Node),

@@ -67,7 +67,7 @@ struct Stub<'a, Allocated, Tasks> {
 struct Whole<'a, Stub, ByTask> {
     #[serde(flatten)]
     stub: Stub,
-    job: &'a Value,
+    job: Value,
     resources: Flat<'a>,
     task_resources: ByTask,
     /// The scores of a placement are not kept. With no node counted, Nomad's CLI would say that none was eligible.
@@ -103,7 +103,7 @@ pub fn alloc_stubs<'a>(views: &'a [AllocView], parts: StubParts) -> impl Seriali
 }
 
 /// `job` is what [`job_of`](super::job_of) gives.
-pub fn allocation<'a>(view: AllocView<'a>, job: &'a Value) -> impl Serialize + 'a {
+pub fn allocation(view: AllocView<'_>, job: Value) -> impl Serialize {
     Whole {
         stub: stub(view, StubParts { resources: true, task_states: true, blanks: true }),
         job,
@@ -174,7 +174,7 @@ mod tests {
     use crate::sample;
 
     fn whole(excerpt: &Excerpt) -> Value {
-        serde_json::to_value(allocation(AllocView::all(excerpt).next().unwrap(), &Value::Null)).unwrap()
+        serde_json::to_value(allocation(AllocView::all(excerpt).next().unwrap(), Value::Null)).unwrap()
     }
 
     #[test]

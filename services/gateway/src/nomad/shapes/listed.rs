@@ -43,7 +43,7 @@ impl Listed for AllocView<'_> {
     }
 
     fn whole(&self) -> Value {
-        json!(super::allocation(*self, &super::job_of(*self)))
+        json!(super::allocation(*self, super::job_of(*self)))
     }
 }
 

@@ -57,7 +57,7 @@ impl<K: Serialize, V: Serialize, I: Iterator<Item = (K, V)> + Clone> Serialize f
 }
 
 /// An array whose items are made as they are written.
-struct Items<I>(I);
+pub struct Items<I>(pub I);
 
 impl<I: Iterator<Item: Serialize> + Clone> Serialize for Items<I> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {

@@ -84,6 +84,15 @@ export function relative(time) {
   return h("time", { datetime: time, title: new Date(time).toLocaleString() }, text);
 }
 
+/**
+ * @param {string} host
+ * @param {number} port Zero is none.
+ */
+export function hostAndPort(host, port) {
+  if (port === 0) return host;
+  return host.includes(":") ? `[${host}]:${port}` : `${host}:${port}`;
+}
+
 /** @param {string} id */
 export function short(id) {
   return id.slice(0, 8);

@@ -3,7 +3,7 @@
 import { h } from "../core/dom.js";
 import { param, place } from "../core/place.js";
 import { read } from "../core/read.js";
-import { number } from "../core/words.js";
+import { hostAndPort, number } from "../core/words.js";
 import { searchBox } from "../parts/fields.js";
 import { bar, empty, heading, loaded } from "../parts/layout.js";
 import { allocationLink, jobLink, link, namedLink, nodeLink } from "../parts/links.js";
@@ -69,7 +69,7 @@ export function servicePage({ namespace, id }) {
   const request = { namespace, name: id, pageSize: PAGE_SIZE, pageToken: param("after") };
   const worst = (/** @type {api.ServiceInstance} */ it) =>
     it.checks.find((check) => check.status === it.status)?.output;
-  const address = (/** @type {api.ServiceInstance} */ it) => h("code.whole", it.address, it.port > 0 && `:${it.port}`);
+  const address = (/** @type {api.ServiceInstance} */ it) => h("code.whole", hostAndPort(it.address, it.port));
   const show = (/** @type {api.ListServiceInstancesResponse} */ { listings, nextPageToken }) => [
     listings.length === 0
       ? empty("Nothing offers this service now")

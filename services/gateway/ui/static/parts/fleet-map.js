@@ -3,6 +3,7 @@
 import { h } from "../core/dom.js";
 import { href, joinName } from "../core/place.js";
 import { counted, cpuAndMemory, mebibytes, megahertz, percent, short, sum } from "../core/words.js";
+import { useLine } from "./layout.js";
 import { status, TROUBLES } from "./status.js";
 
 /** As many as the style sheet has. Smaller jobs share a grey. */
@@ -48,7 +49,7 @@ export class FleetMap {
   }
 
   /** @param {api.FoundNode} found */
-  bars({ node, tenants }) {
+  bars({ node, tenants, used }) {
     const rows = DIMENSIONS.map(({ label, key, unit }) => {
       const [capacity, allocated] = [node.capacity[key], node.allocated[key]];
       const whole = Math.max(capacity, allocated);
@@ -56,12 +57,17 @@ export class FleetMap {
       const largest = Math.max(...this.nodes.map((other) => other.node.capacity[key]));
       const track = h(
         "div.track",
-        { style: `width: ${percent(capacity, largest)}`, title: `${unit(allocated)} of ${unit(capacity)}` },
         tenants.map((tenant) => this.tile(tenant, percent(tenant.resources[key], whole))),
         unseen > 0 && h("span.tile", { style: `width: ${percent(unseen, whole)}`, title: "Other allocations" }),
       );
       const share = capacity > 0 ? Math.round((100 * allocated) / capacity) : 0;
-      return [h("span", label), h("div", { "aria-hidden": "true" }, track), h("span.figure", `${share}%`)];
+      const title = `${unit(allocated)} of ${unit(capacity)} allocated${used ? `, and ${unit(used[key])} in use` : ""}`;
+      const drawing = { style: `width: ${percent(capacity, largest)}`, title, "aria-hidden": "true" };
+      return [
+        h("span", label),
+        h("div", drawing, track, useLine(used?.[key] ?? 0, whole)),
+        h("span.figure", `${share}%`),
+      ];
     });
     return h("div.holdings", rows);
   }
@@ -93,6 +99,7 @@ export class FleetMap {
       [...this.hues].map(key),
       this.hasOthers && h("span", h("i.tile"), "other jobs"),
       this.hasTrouble && h("span", h("i.tile.troubled"), "in trouble"),
+      this.nodes.some(({ used }) => used) && h("span", h("i.use"), "in use"),
     );
   }
 

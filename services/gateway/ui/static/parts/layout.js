@@ -114,14 +114,25 @@ export function bar(parts, whole) {
  * @param {number} used
  * @param {number} whole
  * @param {(amount: number) => string} unit
+ * @param {number} [measured] How much is really in use, where `used` is only allocated.
  */
-export function meter(label, used, whole, unit) {
+export function meter(label, used, whole, unit, measured) {
   const share = whole > 0 ? Math.round((100 * used) / whole) : 0;
   return h(
     "div.meter",
     h("div", h("span", label), h("span.dim", `${unit(used)} of ${unit(whole)}`), h("strong", `${share}%`)),
     bar([[used, share >= 90 ? "warn" : "plain", `${share}%`]], whole),
+    measured !== undefined && [useLine(measured, whole), h("p.dim", `${unit(measured)} in use`)],
   );
+}
+
+/**
+ * Goes under a bar of what is allocated.
+ * @param {number} used
+ * @param {number} whole
+ */
+export function useLine(used, whole) {
+  return h("div.use", { style: `width: ${percent(Math.min(used, whole), whole)}` });
 }
 
 /** @param {[label: string, address: string, isCurrent: boolean, count?: number][]} items */

@@ -18,9 +18,12 @@ export function link(text, path, params) {
  * @param {string} section
  * @param {Named} named
  */
-export function namedLink(section, named, text = named.id) {
+export function namedLink(section, named) {
   const isPlain = named.namespace === "default" || named.namespace === place().namespace;
-  return [h("a.name", { href: href([section, joinName(named)]) }, text), !isPlain && h("span.tag", named.namespace)];
+  return [
+    h("a.name", { href: href([section, joinName(named)]) }, named.id),
+    !isPlain && h("span.tag", named.namespace),
+  ];
 }
 
 /** @param {{ namespace: string, jobId: string }} of */

@@ -5,7 +5,7 @@ import { call } from "../../core/api.js";
 import { h } from "../../core/dom.js";
 import { href } from "../../core/place.js";
 import { read } from "../../core/read.js";
-import { clock, counted, cpuAndMemory, moment, relative, short } from "../../core/words.js";
+import { clock, counted, cpuAndMemory, hostAndPort, moment, relative, short } from "../../core/words.js";
 import { button } from "../../parts/fields.js";
 import { awaited, empty, heading, notice, panel, tabs } from "../../parts/layout.js";
 import { allocationLink, jobLink, link, namedLink, nodeLink } from "../../parts/links.js";
@@ -44,7 +44,7 @@ function page(alloc, tab, isCollected) {
     ["On ", nodeLink(alloc)],
     ["Placed ", relative(alloc.stamp.createTime)],
     cpuAndMemory(alloc.resources),
-    ...alloc.ports.map(({ label, host, number }) => [`${label} `, h("code", `${host}:${number}`)]),
+    ...alloc.ports.map(({ label, host, number }) => [`${label} `, h("code", hostAndPort(host, number))]),
     previous && ["Replaces ", allocationLink(previous)],
     next && ["Replaced by ", allocationLink(next)],
     evictor && ["Evicted for ", allocationLink(evictor)],

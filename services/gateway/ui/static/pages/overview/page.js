@@ -38,7 +38,7 @@ export function overviewPage() {
     attention(services, jobs, nodes),
     h(
       "div.columns.three",
-      panel("Allocated", loaded(nodes, capacity)),
+      panel("Capacity", loaded(nodes, capacity), h("span.dim", "Allocated, and in use")),
       panel("Jobs in the queue", loaded(jobs, queue)),
       panel("Drover's services", healthList(services), cluster && h("span.dim", `v${cluster.version}`)),
     ),
@@ -52,9 +52,10 @@ export function overviewPage() {
 }
 
 /** @param {api.SearchNodesResponse} found */
-function capacity({ capacity: whole, allocated, fullness }) {
+function capacity({ capacity: whole, allocated, used, measuredNodes, fullness }) {
   const ready = sum(fullness, (count) => count);
   if (ready === 0) return empty("No node takes work");
+  const measured = measuredNodes > 0 ? used : undefined;
   const column = (/** @type {number} */ count, /** @type {number} */ tenth) =>
     h("span", {
       style: `height: ${percent(count, Math.max(...fullness))}`,
@@ -62,9 +63,12 @@ function capacity({ capacity: whole, allocated, fullness }) {
     });
   return h(
     "div.stack",
-    meter("CPU", allocated.cpuMhz, whole.cpuMhz, megahertz),
-    meter("Memory", allocated.memoryMb, whole.memoryMb, mebibytes),
+    meter("CPU", allocated.cpuMhz, whole.cpuMhz, megahertz, measured?.cpuMhz),
+    meter("Memory", allocated.memoryMb, whole.memoryMb, mebibytes, measured?.memoryMb),
     meter("Disk", allocated.diskMb, whole.diskMb, mebibytes),
+    measured &&
+      measuredNodes < ready &&
+      h("p.dim", `Use is known for ${number(measuredNodes)} of ${counted(ready, "node")}.`),
     ready > MAX_NODES_DRAWN &&
       h(
         "div",

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
+use drover_model::Load;
 use drover_proto::v1::{CoreUsage, DiskUsage, GetNodeUsageResponse, MemoryUsage};
 
 const MAX_DISKS: usize = 256;
@@ -19,7 +20,7 @@ pub struct Core {
 }
 
 impl Core {
-    pub fn since(&self, before: &Self) -> CoreUsage {
+    fn since(&self, before: &Self) -> CoreUsage {
         let [user, system, idle] = [(self.user, before.user), (self.system, before.system), (self.idle, before.idle)]
             .map(|(now, then)| now.saturating_sub(then) as f64);
         let all = (user + system + idle).max(1.0);
@@ -33,6 +34,30 @@ pub fn cores() -> io::Result<Vec<Core>> {
     Ok(fs::read_to_string("/proc/stat")?.lines().filter_map(core).collect())
 }
 
+pub fn between(before: &[Core], after: &[Core]) -> Vec<CoreUsage> {
+    after.iter().zip(before).map(|(after, before)| after.since(before)).collect()
+}
+
+pub fn busy_share(cores: &[CoreUsage]) -> f64 {
+    cores.iter().map(|core| 1.0 - core.idle_percent / 100.0).sum::<f64>() / cores.len().max(1) as f64
+}
+
+/// Measures the machine's load from one reading to the next. It asks only the kernel, so it never blocks for long.
+#[derive(Default)]
+pub struct Gauge {
+    last: Option<Vec<Core>>,
+}
+
+impl Gauge {
+    /// The first reading has nothing to go by.
+    pub fn read(&mut self) -> Option<Load> {
+        let (after, memory) = (cores().ok()?, memory().ok()?);
+        let before = self.last.replace(after.clone())?;
+        let available = memory.available_bytes as f64 / memory.total_bytes.max(1) as f64;
+        Some(Load { cpu: busy_share(&between(&before, &after)), memory: 1.0 - available })
+    }
+}
+
 fn core(line: &str) -> Option<Core> {
     let (name, ticks) = line.split_once(' ').filter(|(name, _)| name.starts_with("cpu") && *name != "cpu")?;
     let ticks: Vec<u64> = ticks.split_whitespace().map_while(|ticks| ticks.parse().ok()).collect();
@@ -40,8 +65,7 @@ fn core(line: &str) -> Option<Core> {
     Some(Core { name: name.into(), user: user + nice, system: system + hard + soft, idle: idle + waiting })
 }
 
-/// Everything but the CPU.
-pub fn stores(allocs: &Path) -> io::Result<GetNodeUsageResponse> {
+fn memory() -> io::Result<MemoryUsage> {
     let memory = fs::read_to_string("/proc/meminfo")?;
     let bytes = |name: &str| {
         let kib =
@@ -49,11 +73,16 @@ pub fn stores(allocs: &Path) -> io::Result<GetNodeUsageResponse> {
         kib.unwrap_or_default() << 10
     };
     let (total_bytes, available_bytes, free_bytes) = (bytes("MemTotal:"), bytes("MemAvailable:"), bytes("MemFree:"));
+    Ok(MemoryUsage { total_bytes, available_bytes, free_bytes })
+}
+
+/// Everything but the CPU.
+pub fn stores(allocs: &Path) -> io::Result<GetNodeUsageResponse> {
     let mounts = String::from_utf8_lossy(&fs::read("/proc/self/mounts")?).into_owned();
     Ok(GetNodeUsageResponse {
         time: Some(SystemTime::now().into()),
         uptime: Duration::from_secs(rustix::system::sysinfo().uptime.unsigned_abs()).try_into().ok(),
-        memory: Some(MemoryUsage { total_bytes, available_bytes, free_bytes }),
+        memory: Some(memory()?),
         allocation_disk: Some(disk("", allocs)?),
         disks: disks(&mounts),
         ..Default::default()
