@@ -28,12 +28,15 @@ fn no_work_is_lost_with_a_broker_or_with_redis() {
     let until_done = |job: &str| cluster.until_statuses(job, &["complete"]);
 
     // Each of these strikes while the work is in the queue or leased, and no scheduler can act on it.
+    let is_serving = || crate::drover().run(&["health", cluster.api_of("broker-1").url()]).code == Some(0);
     let faults: [(&str, Strike); 3] = [
         ("flushed", &|redis| redis.flush()),
         ("restarted", &|redis| {
             redis.kill();
             submit("meanwhile");
+            until("a broker to say that it can't serve", || !is_serving());
             redis.start();
+            until("it to serve again", is_serving);
         }),
         ("killed", &|_| cluster.kill(feeder(&cluster))),
     ];

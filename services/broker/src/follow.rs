@@ -8,6 +8,8 @@ use drover_model::{Cursor, Feed, Span};
 use drover_serve::now;
 use futures_util::StreamExt;
 use tokio::time::Instant;
+use tonic_health::ServingStatus;
+use tonic_health::server::HealthReporter;
 
 use crate::core::{Edit, Tracker};
 use crate::metrics::Metrics;
@@ -17,10 +19,10 @@ use crate::queue::Queue;
 const LONGEST_SLEEP: Span = Span::seconds(5);
 
 /// Every broker tracks the ledger, so that any can take over the feeding of the queue at once.
-pub async fn feed<Q: Queue>(link: &StateLink, queue: &Q, metrics: &Metrics) -> Result<()> {
+pub async fn feed<Q: Queue>(link: &StateLink, queue: &Q, metrics: &Metrics, health: HealthReporter) -> Result<()> {
     let mut feed = link.follow(Feed::Queue, None);
     let (mut tracker, mut seen) = (Tracker::default(), Cursor::default());
-    let mut feeder = Feeder { queue, standing: Standing::Waiting, called: None };
+    let mut feeder = Feeder { queue, standing: Standing::Waiting, called: None, trouble: None, health };
     // Half a ledger would wake work out of order.
     let mut is_whole = false;
     metrics.queue_up.set(1);
@@ -71,6 +73,9 @@ struct Feeder<'a, Q> {
     queue: &'a Q,
     standing: Standing,
     called: Option<Instant>,
+    /// Why the last call failed.
+    trouble: Option<String>,
+    health: HealthReporter,
 }
 
 impl<Q: Queue> Feeder<'_, Q> {
@@ -83,18 +88,19 @@ impl<Q: Queue> Feeder<'_, Q> {
         if !is_urgent && self.next_pulse() > Span::ZERO {
             return;
         }
-        let standing = match self.try_to_feed(edits, tracker, seen).await {
+        let fed = self.try_to_feed(edits, tracker, seen).await;
+        let standing = match fed {
             Ok(true) => Standing::Feeding,
             Ok(false) => Standing::Waiting,
-            Err(error) if self.standing == Standing::CutOff => {
-                tracing::debug!("{error:#}");
-                Standing::CutOff
-            }
-            Err(error) => {
-                tracing::warn!("can't reach the queue: {error:#}");
-                Standing::CutOff
-            }
+            Err(_) => Standing::CutOff,
         };
+        let trouble = fed.err().map(|error| error.to_string());
+        if trouble != self.trouble {
+            trouble.iter().for_each(|why| tracing::warn!("can't reach the queue: {why}"));
+            let status = if trouble.is_some() { ServingStatus::NotServing } else { ServingStatus::Serving };
+            self.health.set_service_status("", status).await;
+            self.trouble = trouble;
+        }
         if standing == Standing::Waiting && self.standing != standing {
             tracing::info!("another broker feeds the queue");
         }

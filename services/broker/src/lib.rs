@@ -66,9 +66,10 @@ pub fn run(args: Args) -> anyhow::Result<()> {
 async fn serve(mut service: Service, link: &StateLink, queue: Arc<impl Queue>) -> anyhow::Result<()> {
     service.listed = vec![broker_service_server::SERVICE_NAME];
     let metrics = Metrics::new(&service.registry);
+    let health = service.health.clone();
     let sessions = Sessions { queue: queue.clone(), metrics: metrics.clone(), shutdown: service.shutdown.clone() };
     tokio::select! {
         result = service.serve(Routes::new(BrokerServiceServer::new(sessions)).into_axum_router()) => result,
-        result = follow::feed(link, &*queue, &metrics) => result,
+        result = follow::feed(link, &*queue, &metrics, health) => result,
     }
 }

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use drover_link::Backoff;
 use drover_model::{Cursor, Epoch, Incarnation, Index, Span};
 use futures_util::StreamExt;
@@ -115,7 +115,7 @@ impl RedisQueue {
         if answer.is_err() {
             *self.connection.lock() = connection(&self.client)?;
         }
-        answer.context("Redis failed")
+        answer.map_err(|error| anyhow!("Redis failed: {error}"))
     }
 
     /// For a call that does nothing more when it is made again.
