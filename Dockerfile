@@ -1,4 +1,4 @@
-# One image for every service. A node uses git for artifacts, and ip to find the machine's address.
+# One image for every service. A node uses git and ssh for artifacts, and ip to find the machine's address.
 
 FROM rust:1.95-bookworm AS build
 WORKDIR /src
@@ -7,7 +7,7 @@ RUN cargo build --release --locked --package drover-cli
 
 FROM debian:bookworm-slim
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates git iproute2 \
+    && apt-get install --yes --no-install-recommends ca-certificates git iproute2 openssh-client \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 4646 --user-group --home-dir /var/lib/drover drover \
     && install --directory --owner drover --group drover /var/lib/drover
