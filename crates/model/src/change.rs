@@ -115,6 +115,10 @@ impl Feed {
         })
     }
 
+    pub fn any_carries(change: &Change) -> bool {
+        [Self::Planning, Self::Queue, Self::Events, Self::Recent].iter().any(|feed| feed.carries(change))
+    }
+
     pub fn carries(self, change: &Change) -> bool {
         let Some(record) = change.record() else { return self == Self::Queue };
         match record {

@@ -158,6 +158,12 @@ pub struct DispatchInput {
     pub idempotency_token: Option<String>,
 }
 
+impl DispatchInput {
+    pub fn bytes(&self) -> usize {
+        self.payload.len() + self.meta.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>()
+    }
+}
+
 impl Child {
     pub fn input(&self) -> Option<&DispatchInput> {
         match &self.origin {

@@ -17,13 +17,14 @@ const SMALL: Room = Room { cpu: 10, memory: 16 };
 /// What it is called, and what it does to a cluster of this many nodes.
 type Load = (&'static str, fn(&Rig, u64));
 
-const LOADS: [Load; 7] = [
+const LOADS: [Load; 8] = [
     ("A mebibyte on every node", on_every_node),
     ("Its children, with event streams", children),
     ("Its scales", scales),
     ("Its readers", readers),
     ("A preview of many rules", preview),
     ("A system job of many rules", system_job),
+    ("A rollout of many groups", rollout),
     ("A drain of a wide service", drain),
 ];
 
@@ -114,6 +115,13 @@ fn preview(rig: &Rig, _: u64) {
 fn system_job(rig: &Rig, nodes: u64) {
     rig.api().put("/v1/jobs", &with_rules(of_kind("system", "heavy", 1), 100, 250));
     until_running(rig, "heavy", 100 * nodes);
+}
+
+fn rollout(rig: &Rig, nodes: u64) {
+    let mut job = of_kind("service", "heavy", nodes.div_ceil(100));
+    job["Job"]["TaskGroups"][0]["Update"] = json!({ "MinHealthyTime": 1 });
+    rig.api().put("/v1/jobs", &with_rules(job, 1000, 0));
+    wait("its deployment", || rig.api().get("/v1/job/heavy/deployment")["Status"] == "successful");
 }
 
 fn drain(rig: &Rig, nodes: u64) {

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::net::TcpStream;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use drover_integration::harness::{Api, PATIENCE, text, until, until_equal};
 use drover_integration::scale::{Case, Size};
@@ -19,7 +20,7 @@ use serde_json::{Value, json};
 use tonic::Streaming;
 use tonic::transport::Endpoint;
 
-use crate::hostile::{check_unharmed, job};
+use crate::hostile::{check_unharmed, job, padded_job};
 
 /// A request whose answer is never read.
 fn abandon(api: &Api, head: &str, body: &[u8]) -> TcpStream {
@@ -146,7 +147,7 @@ fn a_command_that_makes_a_long_line_is_held_once_for_all_event_streams() {
     let _unread = sluggish_streams(api, 200);
     api.send("DELETE", "/v1/job/wide", "").json();
     // Its placing and then its stop, each in many pieces.
-    for line in api.lines(&path).filter(|line| line != "{}").take(2) {
+    for line in api.lines(&path).filter(|line| line != "{}\n").take(2) {
         assert_eq!(serde_json::from_str::<Value>(&line).unwrap()["Events"].as_array().unwrap().len(), COUNT);
     }
     // A copy for each stream would be over 500 MiB.
@@ -183,4 +184,26 @@ fn connections_leave_a_replica_the_files_that_it_needs() {
     drop(idle);
     assert_eq!(state.send("GET", "/metrics", "").status, 200);
     check_unharmed(&cluster, &processes);
+}
+
+#[test]
+fn a_stream_that_asks_for_too_much_of_the_past_starts_where_it_can_and_one_that_falls_behind_is_reset() {
+    let cluster = crate::cluster().nodes(0).env("DROVER_CHANGE_BUFFER", 50).start();
+    let (api, is_over) = (&cluster.api, AtomicBool::new(false));
+    let submit = |number: usize| api.put("/v1/jobs", &padded_job(&format!("job-{number}"), 1));
+    let mut first = sluggish_streams(api, 1).remove(0);
+    submit(0);
+    let cursor = api.block_on(first.message()).unwrap().unwrap().cursor;
+    drop(first);
+    (1..50).for_each(|number| _ = submit(number));
+    std::thread::scope(|scope| {
+        // Each pushes the oldest change out.
+        scope.spawn(|| (50..5000).take_while(|_| !is_over.load(Ordering::Relaxed)).for_each(|it| _ = submit(it)));
+        let told = [(); 10].map(|()| api.lines("/v1/event/stream?topic=Job&index=1").next());
+        is_over.store(true, Ordering::Relaxed);
+        assert!(told.iter().all(|line| line.as_ref().is_some_and(|line| line.contains("job-"))), "{told:?}");
+    });
+    let request = StreamEventsRequest { cursor, ..StreamEventsRequest::default() };
+    let mut late = api.block_on(EventServiceClient::new(api.channel()).stream_events(request)).unwrap().into_inner();
+    assert!(api.block_on(late.message()).unwrap().unwrap().reset);
 }

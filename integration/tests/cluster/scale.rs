@@ -22,6 +22,6 @@ fn history_counts_every_child_of_a_stream() {
 
 #[test]
 fn the_costliest_jobs_leave_a_sound_cluster() {
-    let figures = Case::Heavy.run(&patient(), Size(0.002));
+    let figures = Case::Heavy.run(&patient(), Size(0.003));
     assert_eq!(figures.get("A preview of many rules: another caller's writes that failed"), Some(0.0));
 }

@@ -3,8 +3,8 @@
 
 use std::collections::BTreeMap;
 
-use drover_model::job::{Constraint, Group, Operator};
-use drover_model::{Check, Job};
+use drover_model::job::{Constraint, Operator};
+use drover_model::{Check, Job, comparisons};
 use regex::RegexBuilder;
 
 use crate::limits::{MAX_COMPILED_REGEXP_BYTES, MAX_RULE_BYTES, MIN_RULE_BYTES};
@@ -19,14 +19,6 @@ pub(super) fn check(job: &Job) -> Result<(), String> {
     } else {
         Ok(())
     }
-}
-
-/// Of constraints and affinities, on nodes and on devices.
-fn comparisons<'a>(job: &'a Job, group: &'a Group) -> impl Iterator<Item = &'a Constraint> {
-    let devices = || group.tasks.iter().flat_map(|task| &task.resources.devices);
-    let of_tasks = group.tasks.iter().flat_map(|task| &task.affinities).chain(devices().flat_map(|it| &it.affinities));
-    let affinities = job.affinities.iter().chain(&group.affinities).chain(of_tasks).map(|affinity| &affinity.rule);
-    drover_model::constraints(job, group).chain(devices().flat_map(|device| &device.constraints)).chain(affinities)
 }
 
 fn text_is_affordable(job: &Job) -> bool {

@@ -151,9 +151,7 @@ fn weigh(fact: &Fact) -> u64 {
     let of_events = |events: &[TaskEvent]| events.iter().map(|event| EVENT_BYTES + event.message.len()).sum::<usize>();
     let texts = match fact {
         Fact::Version(_) | Fact::Gap(_) => 0,
-        Fact::Job(job) => job.record.child.as_ref().and_then(|child| child.input()).map_or(0, |input| {
-            input.payload.len() + input.meta.iter().map(|(key, value)| key.len() + value.len()).sum::<usize>()
-        }),
+        Fact::Job(job) => job.record.child.as_ref().and_then(|child| child.input()).map_or(0, |input| input.bytes()),
         Fact::Alloc(ended) => ended.alloc.tasks.iter().map(|task| EVENT_BYTES + of_events(&task.events)).sum(),
         Fact::Events(earlier) => of_events(&earlier.events),
         Fact::Deed(deed) => deed.actor.len() + deed.detail.len() + deed.refusal.as_ref().map_or(0, String::len),

@@ -60,7 +60,8 @@ impl Tx<'_> {
         let (parent, spec) = self.require_job(key)?;
         let rules = spec.parameterized.as_ref().filter(|_| parent.is_parent(&spec));
         let rules = rules.ok_or_else(|| Refusal::Invalid(format!("{key} is not parameterized")))?;
-        check_input(rules, &input).map_err(|problem| Refusal::Invalid(format!("{key} {problem}")))?;
+        let checked = check_input(rules, &input).and_then(|()| spec.check_input_size(input.bytes()));
+        checked.map_err(|problem| Refusal::Invalid(format!("{key} {problem}")))?;
         let token = input.idempotency_token.clone();
         if let Some(&child) = token.and_then(|token| self.indexes.dispatch_tokens.get(&(key.clone(), token))) {
             return Ok(self.job_effect(child, None));

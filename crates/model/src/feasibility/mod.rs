@@ -79,6 +79,14 @@ pub fn constraints<'a>(job: &'a Job, group: &'a Group) -> impl Iterator<Item = &
         .chain(implied)
 }
 
+/// Everything that is compared for a group: its constraints and affinities, on nodes and on devices.
+pub fn comparisons<'a>(job: &'a Job, group: &'a Group) -> impl Iterator<Item = &'a Constraint> {
+    let devices = || group.tasks.iter().flat_map(|task| &task.resources.devices);
+    let of_tasks = group.tasks.iter().flat_map(|task| &task.affinities).chain(devices().flat_map(|it| &it.affinities));
+    let affinities = job.affinities.iter().chain(&group.affinities).chain(of_tasks).map(|affinity| &affinity.rule);
+    constraints(job, group).chain(devices().flat_map(|device| &device.constraints)).chain(affinities)
+}
+
 /// The first of the group's drivers that does not work on `node`.
 pub fn missing_driver<'a>(group: &'a Group, node: &NodeInfo) -> Option<&'a str> {
     let works = |driver: &str| node.drivers.get(driver).is_some_and(|health| health.healthy);

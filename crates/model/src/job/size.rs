@@ -6,6 +6,7 @@ const MAX_ALLOCATIONS: u64 = 250_000;
 const MAX_GROUPS_PER_NODE: usize = 100;
 /// Spreads and `distinct_*` constraints, each counted for every group that it applies to, times the job's allocations.
 const MAX_TALLIES: u64 = 20_000_000;
+const MAX_INPUT_BYTES: u64 = 256 << 20;
 /// The allocations that a group which runs on each node is taken to have.
 const LARGE_FLEET: u64 = 10_000;
 
@@ -24,7 +25,7 @@ impl Job {
     /// Every replica takes time and memory for each allocation that a job asks for, whether or not it finds a place.
     pub fn check_size(&self) -> Result<(), String> {
         let (total, groups) = (self.groups.iter().map(|group| u64::from(group.count)).sum::<u64>(), self.groups.len());
-        let allocations = if self.kind.is_per_node() { groups as u64 * LARGE_FLEET } else { total };
+        let allocations = self.likely_allocations();
         let tallying: usize = self.groups.iter().map(|group| self.rules_that_tally(group)).sum();
         if total > MAX_ALLOCATIONS {
             Err(format!("the counts of its groups come to {total}, which is above the limit of {MAX_ALLOCATIONS}"))
@@ -36,6 +37,20 @@ impl Job {
         } else {
             Ok(())
         }
+    }
+
+    /// Every assignment of a child carries what it was dispatched with.
+    pub fn check_input_size(&self, bytes: usize) -> Result<(), String> {
+        if self.likely_allocations().saturating_mul(bytes as u64) > MAX_INPUT_BYTES {
+            let limit = MAX_INPUT_BYTES >> 20;
+            return Err(format!("takes at most {limit} MiB of payload and meta, counted for each of its allocations"));
+        }
+        Ok(())
+    }
+
+    fn likely_allocations(&self) -> u64 {
+        let of_group = |group: &Group| if self.kind.is_per_node() { LARGE_FLEET } else { group.count.into() };
+        self.groups.iter().map(of_group).sum()
     }
 
     /// Each looks at all of the job's allocations whenever the group is planned.

@@ -6,12 +6,12 @@ use std::io::Write;
 use drover_integration::harness::{PATIENCE, text, until, until_equal};
 use drover_model::access::{AccessCommand, Digest, TokenKind};
 use drover_model::{Contents, Items, OperatorCommand, VariableKey};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::nodes::start;
 use super::records::{policy, taken, unlike_groups};
-use super::{Trial, edge_of};
-use crate::hostile::padded_job;
+use super::{Trial, edge, edge_of, letters};
+use crate::hostile::{job, padded_job};
 
 pub const TRIALS: &[Trial] = &[
     ("A snapshot to restore", |cluster| {
@@ -61,6 +61,14 @@ pub const TRIALS: &[Trial] = &[
         cluster.api.put("/v1/jobs", &unlike_groups("some", 0..600));
         cluster.api.put("/v1/jobs", &unlike_groups("more", 600..1007));
         until_equal("what is left out", || cluster.api.get("/v1/demand")["OmittedAllocations"].as_u64(), Some(7));
+    }),
+    ("Its payload and meta, times the job's allocations, with 10,000 for a group that runs on each node", |cluster| {
+        let mut parent = job("parent");
+        (parent["Job"]["ID"], parent["Job"]["Datacenters"]) = ("wide".into(), json!(["nowhere"]));
+        let group = &mut parent["Job"]["TaskGroups"][0];
+        (group["Count"], group["Scaling"]) = (8192.into(), Value::Null);
+        cluster.api.put("/v1/jobs", &parent);
+        edge(cluster, "/v1/job/wide/dispatch", 32 << 10, |size| json!({ "Meta": { "a": letters(size - 1) } }));
     }),
     ("HCL jobs, and JSON ones above 32 KiB, that one gateway is reading", |cluster| {
         let body =

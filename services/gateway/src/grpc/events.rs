@@ -12,7 +12,7 @@ use tonic::{Request, Response};
 
 use super::{Answer, Api, Stream, convert};
 use crate::error::{Error, Result};
-use crate::ops::{self, Teller};
+use crate::ops::{self, Start, Teller};
 
 /// A stream with nothing to tell still gets a cursor after this many changes, so that its own does not expire.
 const MAX_CURSOR_LAG: u64 = 1000;
@@ -24,7 +24,8 @@ impl EventService for Api {
     async fn stream_events(&self, request: Request<StreamEventsRequest>) -> Answer<Self::StreamEventsStream> {
         let subscription = Subscription::new(request.into_inner())?;
         self.0.require(&subscription.need())?;
-        Ok(Response::new(self.0.clone().events(subscription.cursor, subscription)?.err_into().boxed()))
+        let start = subscription.cursor.map_or(Start::Over, Start::After);
+        Ok(Response::new(self.0.clone().events(start, subscription)?.err_into().boxed()))
     }
 }
 
@@ -133,6 +134,10 @@ impl Teller for Subscription {
 
     fn wants_records(&self) -> bool {
         !self.changes_only
+    }
+
+    fn bytes_kept(&self) -> usize {
+        0
     }
 }
 

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use drover_model::{Excerpt, JobKey, NodeId, Query, SpecId, Stamp};
 use drover_proto::v1::{WatchJobResponse, WatchNodeResponse};
 use futures_util::{StreamExt, TryStreamExt, stream};
+use prost::Message;
 use tonic::Status;
 use uuid::Uuid;
 
 use super::paging::Batch;
 use super::{Stream, convert};
 use crate::error::Result;
-use crate::ops::{self, Gateway};
+use crate::ops::{self, Allowance, Gateway};
 use crate::view::{self, AllocView, JobView};
 
 /// What a watcher has been told.
@@ -21,12 +22,21 @@ pub struct Seen {
     spec: Option<SpecId>,
     earlier: HashMap<Uuid, Stamp>,
     latest: HashMap<Uuid, Stamp>,
+    allowance: Allowance,
 }
 
 impl Seen {
     fn is_news(&mut self, id: Uuid, stamp: Stamp) -> bool {
         self.latest.insert(id, stamp);
         self.earlier.remove(&id) != Some(stamp)
+    }
+
+    /// Makes room for itself, and for messages that have yet to be read.
+    fn keep(&mut self, unread: &[impl Message]) -> Result<()> {
+        /// A message takes about this many times its encoded size.
+        const EXPANSION: usize = 3;
+        let unread: usize = unread.iter().map(Message::encoded_len).sum();
+        self.allowance.resize(self.earlier.capacity() * size_of::<(Uuid, Stamp)>() + unread * EXPANSION)
     }
 
     /// Ends an update, and returns the IDs that the one before had and this one has not.
@@ -37,7 +47,7 @@ impl Seen {
 }
 
 /// The messages that `update` makes of each new answer to `query`.
-pub fn follow<R: Send + 'static>(
+pub fn follow<R: Message + Send + 'static>(
     gateway: &Arc<Gateway>,
     query: Query,
     update: impl Fn(&mut Seen, &Excerpt) -> Result<Vec<R>> + Clone + Send + 'static,
@@ -46,9 +56,13 @@ pub fn follow<R: Send + 'static>(
     let updates = stream::try_unfold(start, move |(mut excerpts, mut seen)| {
         let update = update.clone();
         async move {
+            seen.keep(&[(); 0])?;
             let Some(excerpt) = excerpts.try_next().await? else { return Ok::<_, Status>(None) };
-            let (messages, seen) =
-                ops::translate(excerpt, move |excerpt| Ok((update(&mut seen, excerpt)?, seen))).await?;
+            let translated = ops::translate(excerpt, move |excerpt| {
+                let messages = update(&mut seen, excerpt)?;
+                seen.keep(&messages).map(|()| (messages, seen))
+            });
+            let (messages, seen) = translated.await?;
             Ok(Some((stream::iter(messages).map(Ok), (excerpts, seen))))
         }
     });

@@ -1,6 +1,7 @@
 //! What the gateway does for its callers, whichever API they speak.
 
 pub mod acl;
+mod allowance;
 mod catalogue;
 mod checks;
 mod deployments;
@@ -39,10 +40,11 @@ use drover_model::{Effect, EvalId, Excerpt, Index, OperatorCommand, Query, Reque
 use futures_util::FutureExt;
 use tokio_util::sync::CancellationToken;
 
+pub use self::allowance::Allowance;
 use self::events::Streams;
 #[cfg(test)]
 pub use self::events::Stretch;
-pub use self::events::{Teller, owner};
+pub use self::events::{Start, Teller, owner};
 pub use self::exec::Session;
 pub use self::given::{drain_deadline, namespace, namespace_or_all, priority};
 pub use self::history::Archives;

@@ -25,6 +25,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub(super) static RENDERERS: Semaphore = Semaphore::const_new(4);
 /// A filter can keep its thread for long, so filters get only half of them.
 pub(super) static FILTERS: Line = Line::new(2);
+/// Each is gathered from many reads.
+pub(super) static WHOLE_CATALOGUES: Line = Line::new(8);
 
 pub struct Turns {
     pub changes: Line,

@@ -14,12 +14,14 @@ use tonic::Status;
 
 use crate::blocking;
 use crate::chunks::pieces;
+use crate::machine::SharedAnswer;
 use crate::replica::Replica;
 
 const MAX_QUERY_BYTES: usize = 16 << 10;
 /// It names every namespace that its caller may see.
 const MAX_SCAN_BYTES: usize = 4 << 20;
-const PIECE_BYTES: usize = 1 << 20;
+/// A stream copies each, and there can be a stream for every task.
+const PIECE_BYTES: usize = 64 << 10;
 /// A longer excerpt is encoded on a thread of its own, so that writes don't wait for it.
 const MAX_BYTES_FOR_KEEPER: usize = 64 << 10;
 /// Each holds a whole listing, and a copy of whatever has changed since it began.
@@ -43,6 +45,7 @@ impl Readers {
 enum Found {
     Encoded(Bytes),
     Bulky(Box<Excerpt>),
+    Shared(SharedAnswer),
     /// It was not looked for.
     Long(Query),
 }
@@ -81,6 +84,9 @@ pub async fn read(
     let answer = replica.keeper.read(move |machine| {
         if let Role::Node(node) = role {
             machine.ledger.admit_node_read(node, &query).map_err(|why| Status::permission_denied(why.to_string()))?;
+            if matches!(query, Query::Service { .. } | Query::Services { .. }) {
+                return Ok(Found::Shared(machine.catalogue_answers.get(query, &machine.ledger)));
+            }
         }
         if machine.ledger.is_long(&query) {
             return Ok(Found::Long(query));
@@ -97,6 +103,7 @@ pub async fn read(
     };
     let encoded = match answer.await? {
         Found::Encoded(encoded) => encoded,
+        Found::Shared(answer) => answer.await,
         Found::Bulky(excerpt) => blocking(move || encode(&excerpt)).await?,
         Found::Long(query) => {
             // The thread keeps its turn, since it goes on even if the caller hangs up.

@@ -66,10 +66,11 @@ impl ChangeLog {
     }
 
     /// The newest run always stays, however heavy it is.
-    pub fn push(&self, commits: Vec<Commit>, tip: Cursor) {
+    pub fn push(&self, mut commits: Vec<Commit>, tip: Cursor) {
         if commits.is_empty() {
             return;
         }
+        commits.iter_mut().for_each(|commit| commit.changes.retain(Feed::any_carries));
         let weigh = |commit: &Commit| commit.changes.iter().map(Change::weight).sum::<usize>().max(1) as u64;
         let weight = commits.iter().map(weigh).sum();
         let after = self.tip.borrow().index;

@@ -2,6 +2,7 @@
 
 mod arrival;
 mod attendants;
+mod catalogue_answers;
 mod changes;
 mod fleet;
 mod keeper;
@@ -13,6 +14,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use arrival::Arrival;
+use catalogue_answers::CatalogueAnswers;
+pub use catalogue_answers::SharedAnswer;
 pub use changes::{ChangeLog, FellBehind};
 use drover_ledger::{Frozen, Ledger, Order};
 use drover_model::codec::{self, Wire};
@@ -47,6 +50,7 @@ pub struct Machine {
     pub changes: Arc<ChangeLog>,
     pub snapshot_wanted: Arc<Notify>,
     pub arrival: Arrival,
+    pub catalogue_answers: CatalogueAnswers,
     waiters: Waiters,
     snapshot_after: u64,
     changes_since_snapshot: u64,
@@ -60,6 +64,7 @@ impl Machine {
             ledger,
             fleet: None,
             arrival: Arrival::default(),
+            catalogue_answers: CatalogueAnswers::default(),
             snapshot_wanted: Arc::default(),
             waiters: Waiters::new(metrics.blocking_queries.clone()),
             snapshot_after,

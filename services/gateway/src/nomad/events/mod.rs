@@ -16,7 +16,7 @@ use self::topics::{Subscription, Topic};
 use super::call::Call;
 use super::files;
 use crate::error::Result;
-use crate::ops;
+use crate::ops::{self, Start};
 
 const HEARTBEAT: Duration = Duration::from_secs(10);
 /// To a caller that names no index.
@@ -38,6 +38,6 @@ pub async fn stream(call: Call) -> Result<Response> {
         // Those that have changed since are about to be told.
         listings.retain(|listing| listing.modified <= start.index);
     }
-    let lines = call.gateway.clone().events(Some(start), Narrator::new(subscription, listings))?;
+    let lines = call.gateway.clone().events(Start::Near(start), Narrator::new(subscription, listings))?;
     Ok(files::with_heartbeats(lines, HEARTBEAT, b"{}\n"))
 }

@@ -20,6 +20,8 @@ use crate::view::{AllocView, JobView};
 
 /// Past this it forgets what it told of jobs and deployments, and may tell of one that has not visibly changed.
 const MAX_REMEMBERED: usize = 100_000;
+/// In a map that is half full.
+const ENTRY_BYTES: usize = 64;
 
 #[derive(Serialize)]
 #[serde(rename_all = "PascalCase")]
@@ -45,6 +47,7 @@ struct Told {
     jobs: HashMap<Incarnation, Standing>,
     deployments: HashMap<DeploymentId, (DeploymentStatus, usize)>,
     listings: HashMap<AllocId, Vec<Listing>>,
+    listed_bytes: usize,
 }
 
 /// What users can see of a job. Its record also changes with every plan.
@@ -70,7 +73,7 @@ impl Narrator {
     /// It takes `listings` as told, so that their going is told too.
     pub fn new(subscription: Subscription, listings: Vec<Listing>) -> Self {
         let mut told = Told::default();
-        listings.into_iter().for_each(|listing| told.listings.entry(listing.alloc).or_default().push(listing));
+        listings.into_iter().for_each(|listing| told.keep(listing));
         Self { subscription, told, page: Page::default() }
     }
 }
@@ -104,6 +107,10 @@ impl Teller for Narrator {
     fn wants_records(&self) -> bool {
         false
     }
+
+    fn bytes_kept(&self) -> usize {
+        (self.told.jobs.len() + self.told.deployments.len()) * ENTRY_BYTES + self.told.listed_bytes
+    }
 }
 
 impl Told {
@@ -118,7 +125,7 @@ impl Told {
             (Record::Deployment(deployment), false) => self.tell_deployment(line, deployment),
             (Record::Deployment(deployment), true) => drop(self.deployments.remove(&deployment.id)),
             (Record::Alloc(alloc), false) => self.tell_alloc(line, alloc),
-            (Record::Alloc(alloc), true) => drop(self.listings.remove(&alloc.id)),
+            (Record::Alloc(alloc), true) => drop(self.take_listings(alloc.id)),
             _ => {}
         }
     }
@@ -177,7 +184,7 @@ impl Told {
         let now = Vec::from_iter(shapes::listings(view));
         let offered = alloc.instances().filter(|instance| instance.registry == Registry::Catalogue);
         // The first that a replay sees of an allocation may be the change that took it out of the catalogue.
-        let before = self.listings.remove(&alloc.id).unwrap_or_else(|| {
+        let before = self.take_listings(alloc.id).unwrap_or_else(|| {
             let offered = offered.clone().filter(|_| now.is_empty());
             offered.filter_map(|instance| Some(Listing::new(instance, alloc, &job.record.key, node?))).collect()
         });
@@ -189,8 +196,20 @@ impl Told {
             line.tell(Topic::Service, kind, listing.service.id.clone(), keys, || shapes::registration(listing));
         }
         if offered.count() > 0 {
-            self.listings.insert(alloc.id, now);
+            self.listings.insert(alloc.id, Vec::with_capacity(now.len()));
+            now.into_iter().for_each(|listing| self.keep(listing));
         }
+    }
+
+    fn keep(&mut self, listing: Listing) {
+        self.listed_bytes += bytes_of(&listing);
+        self.listings.entry(listing.alloc).or_insert_with(|| Vec::with_capacity(1)).push(listing);
+    }
+
+    fn take_listings(&mut self, alloc: AllocId) -> Option<Vec<Listing>> {
+        let listings = self.listings.remove(&alloc)?;
+        self.listed_bytes -= listings.iter().map(bytes_of).sum::<usize>();
+        Some(listings)
     }
 }
 
@@ -241,6 +260,10 @@ impl Line<'_> {
         let keys = job_and_deployment(&eval.key.id, eval.deployment);
         self.tell(Topic::Evaluation, kind, eval.id.to_string(), keys, || shapes::evaluation(eval));
     }
+}
+
+fn bytes_of(listing: &Listing) -> usize {
+    size_of::<Listing>() + drover_model::codec::size(listing)
 }
 
 fn job_and_deployment(job: &str, deployment: Option<DeploymentId>) -> Vec<String> {

@@ -1,12 +1,15 @@
 //! What the records of the change stream point at. It is remembered once, for all event streams.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use drover_link::{Backoff, StateLink};
 use drover_model::{Change, Epoch, Query, Record, Referenced, Referents, codec};
 use tokio::sync::Mutex;
 
 use crate::ops::at_once;
 
-/// Past this, encoded, it forgets everything and asks again as it needs to.
+/// Each time that it has learnt this much, encoded, it forgets whatever is not in use.
 const MAX_BYTES: usize = 64 << 20;
 /// Of each kind. It keeps a query within its limit.
 const MAX_ASKED_AT_ONCE: usize = 256;
@@ -25,12 +28,14 @@ struct Memory {
     bytes: usize,
 }
 
-/// Which specifications are wanted.
+/// Where changes come from.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Specs {
-    All,
-    /// Only those that have the labels of an allocation's ports.
-    OfPorts,
+pub enum Source {
+    /// Only these say how a node stands now.
+    Latest,
+    Earlier,
+    /// Of its specifications, only those with the labels of an allocation's ports are wanted.
+    Reset,
 }
 
 impl Directory {
@@ -39,16 +44,21 @@ impl Directory {
     }
 
     /// What `changes` point at, as far as they or the ledger still know. It waits for as long as there is no leader.
-    pub async fn explain(&self, epoch: Epoch, changes: &[&Change], specs: Specs) -> Referenced {
+    pub async fn explain(&self, epoch: Epoch, changes: &[&Change], source: Source) -> Referenced {
         let mut memory = self.memory.lock().await;
-        if memory.epoch != epoch || memory.bytes > MAX_BYTES {
+        if memory.epoch != epoch {
             *memory = Memory { epoch, ..Memory::default() };
+        } else if memory.bytes > MAX_BYTES {
+            memory.forget_unused();
         }
-        let mut wanted = Referents::default();
+        let (mut wanted, mut own) = (Referents::default(), Referenced::default());
         for record in changes.iter().filter_map(|change| change.record()) {
-            memory.learn(itself(record));
-            add_referents(&mut wanted, record, specs);
+            note(&mut own, record);
+            add_referents(&mut wanted, record, source);
         }
+        let labels = if source == Source::Latest { BTreeMap::new() } else { std::mem::take(&mut own.nodes) };
+        wanted.nodes.retain(|node| !labels.contains_key(node));
+        memory.learn(own);
         let mut lacking = memory.lacking(&wanted);
         while lacking != Referents::default() {
             let some = Referents {
@@ -62,7 +72,9 @@ impl Directory {
                 memory.learn(found.referenced);
             }
         }
-        memory.recall(&wanted)
+        let mut known = memory.recall(&wanted);
+        known.nodes.extend(labels);
+        known
     }
 }
 
@@ -80,6 +92,13 @@ impl Memory {
             self.bytes += if self.known.nodes.contains_key(&id) { 0 } else { codec::size(&node) };
             self.known.nodes.insert(id, node);
         }
+    }
+
+    fn forget_unused(&mut self) {
+        self.known.jobs.retain(|_, job| Arc::strong_count(job) > 1);
+        self.known.specs.retain(|_, spec| Arc::strong_count(spec) > 1);
+        self.known.nodes.clear();
+        self.bytes = 0;
     }
 
     fn lacking(&self, wanted: &Referents) -> Referents {
@@ -100,27 +119,25 @@ impl Memory {
     }
 }
 
-/// The record as something that others point at.
-fn itself(record: &Record) -> Referenced {
-    let mut it = Referenced::default();
+fn note(it: &mut Referenced, record: &Record) {
     match record {
         Record::Job(job) => it.jobs.extend([(job.incarnation, job.clone())]),
         Record::Spec(spec) => it.specs.extend([(spec.id, spec.clone())]),
         Record::Node(node) => it.nodes.extend([(node.id(), node.label())]),
         _ => {}
     }
-    it
 }
 
-fn add_referents(wanted: &mut Referents, record: &Record, specs: Specs) {
+fn add_referents(wanted: &mut Referents, record: &Record, source: Source) {
+    let with_specs = source != Source::Reset;
     match record {
         Record::Job(job) => {
             wanted.jobs.insert(job.incarnation);
-            wanted.specs.extend((specs == Specs::All).then_some(job.version.spec));
+            wanted.specs.extend(with_specs.then_some(job.version.spec));
         }
         Record::Alloc(alloc) => {
             wanted.jobs.insert(alloc.slot.job);
-            wanted.specs.extend((specs == Specs::All || !alloc.ports.is_empty()).then_some(alloc.spec));
+            wanted.specs.extend((with_specs || !alloc.ports.is_empty()).then_some(alloc.spec));
             wanted.nodes.insert(alloc.node);
         }
         _ => {}

@@ -2,6 +2,7 @@
 
 mod directory;
 mod narration;
+mod outlet;
 mod stretch;
 mod tail;
 
@@ -10,15 +11,16 @@ use std::sync::{Arc, Weak};
 use drover_model::access::Capability::{Read, ReadJob};
 use drover_model::access::{Need, Subject};
 use drover_model::{Change, Cursor, Index, JobKey, Record, Referenced};
-use futures_util::stream::{self, BoxStream, StreamExt};
+use futures_util::stream::{BoxStream, StreamExt};
 use parking_lot::Mutex;
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::Semaphore;
+use tokio_util::task::AbortOnDropHandle;
 
 use self::narration::Narration;
 #[cfg(test)]
 pub use self::stretch::Stretch;
 use self::tail::Tail;
-use super::Gateway;
+use super::{Allowance, Gateway};
 use crate::error::{Kind, Result};
 
 const MAX_STREAMS: usize = 4096;
@@ -42,6 +44,18 @@ pub trait Teller: Send + 'static {
 
     /// Whether it is then told of every record that exists.
     fn wants_records(&self) -> bool;
+
+    /// About how much memory it takes to remember what it has told.
+    fn bytes_kept(&self) -> usize;
+}
+
+#[derive(Clone, Copy)]
+pub enum Start {
+    /// If that has expired, the teller starts over.
+    After(Cursor),
+    /// After a cursor that the leader has reached, or else the nearest that it remembers.
+    Near(Cursor),
+    Over,
 }
 
 pub struct Streams {
@@ -64,27 +78,26 @@ impl Streams {
 }
 
 impl Gateway {
-    /// What `teller` makes of the changes after a cursor. Without one, or if it has expired, the teller starts over.
-    pub fn events<T: Teller>(
-        self: Arc<Self>,
-        after: Option<Cursor>,
-        teller: T,
-    ) -> Result<BoxStream<'static, Result<T::Piece>>> {
+    /// What `teller` makes of the changes that the caller may see.
+    pub fn events<T: Teller>(self: Arc<Self>, start: Start, teller: T) -> Result<BoxStream<'static, Result<T::Piece>>> {
         self.require(&need_to_follow())?;
         let place = self.streams.places.clone().try_acquire_owned();
         let place = place.map_err(|_| Kind::Busy.because("too many event streams are open; try again later"))?;
-        let (pieces, mut received) = mpsc::channel(1);
-        let (tail, caller) = (self.tail(), self.caller()?);
-        let narration = Narration { gateway: self.clone(), tail, caller, teller, pieces: pieces.clone() };
-        tokio::spawn(async move {
-            let _place = place;
-            tokio::select! {
-                biased;
-                () = pieces.closed() => {}
-                Err(error) = self.unless_shut_down(narration.run(after)) => drop(pieces.send(Err(error)).await),
-            }
+        let mut allowance = Allowance::default();
+        allowance.resize(teller.bytes_kept())?;
+        let ((outlet, pieces), tail, caller) = (outlet::outlet(), self.tail(), self.caller()?);
+        let mut narration = Narration { gateway: self.clone(), tail, caller, teller, allowance, outlet };
+        // A task of its own, since a response that is not read would never give back a turn that it had taken.
+        let task = AbortOnDropHandle::new(tokio::spawn(async move {
+            let Err(error) = self.unless_shut_down(narration.run(start)).await;
+            let mut outlet = narration.into_outlet();
+            outlet.send(Err(error)).await;
+        }));
+        let held = (task, place);
+        let pieces = pieces.inspect(move |_| {
+            let _as_long_as_the_stream = &held;
         });
-        Ok(stream::poll_fn(move |context| received.poll_recv(context)).boxed())
+        Ok(pieces.boxed())
     }
 
     /// The earliest and the latest cursor from which a stream can go on.

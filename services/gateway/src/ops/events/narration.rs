@@ -1,4 +1,4 @@
-//! One event stream: a task that makes the next piece when its caller has taken the last.
+//! One event stream: a task that makes the next piece when its caller asks for it.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -9,17 +9,17 @@ use drover_model::access::Capability::{Read, ReadJob};
 use drover_model::access::{Need, Permissions, Subject};
 use drover_model::{Change, Cursor, Feed, Index, Record, Referenced};
 use futures_util::StreamExt;
-use tokio::sync::mpsc;
 use tokio::task::yield_now;
 use tokio::time::timeout;
 
-use super::directory::Specs;
+use super::directory::Source;
+use super::outlet::Outlet;
 use super::stretch::Stretch;
 use super::tail::Tail;
-use super::{Teller, owner};
+use super::{Start, Teller, owner};
 use crate::access::Caller;
 use crate::error::Result;
-use crate::ops::Gateway;
+use crate::ops::{Allowance, Gateway};
 
 /// A piece ends once it is this long, or this many changes have been looked at for it.
 const PIECE_BYTES: usize = 32 << 10;
@@ -32,7 +32,9 @@ pub struct Narration<T: Teller> {
     pub tail: Arc<Tail>,
     pub caller: Option<Arc<Caller>>,
     pub teller: T,
-    pub pieces: mpsc::Sender<Result<T::Piece>>,
+    /// For what the teller keeps.
+    pub allowance: Allowance,
+    pub outlet: Outlet<Result<T::Piece>>,
 }
 
 /// All that a stream holds of the change stream.
@@ -43,40 +45,53 @@ struct Place {
 }
 
 impl<T: Teller> Narration<T> {
-    pub async fn run(mut self, mut after: Option<Cursor>) -> Result<Infallible> {
+    /// Lets go of all the rest.
+    pub fn into_outlet(self) -> Outlet<Result<T::Piece>> {
+        self.outlet
+    }
+
+    pub async fn run(&mut self, mut start: Start) -> Result<Infallible> {
         loop {
-            if let Some(seen) = after {
-                let [_, latest] = self.tail.reach().await;
-                if seen.epoch == latest.epoch && seen.index <= latest.index {
-                    self.follow(Place { seen, told: 0 }).await;
+            match start {
+                Start::After(seen) => {
+                    let [_, latest] = self.tail.reach().await;
+                    if seen.epoch == latest.epoch && seen.index <= latest.index {
+                        self.follow(seen, false).await?;
+                    }
                 }
+                Start::Near(seen) => self.follow(seen, true).await?,
+                Start::Over => {}
             }
-            after = self.reset().await?;
+            start = self.reset().await?.map_or(Start::Over, Start::After);
         }
     }
 
     /// Returns once what comes next can't be told.
-    async fn follow(&mut self, mut place: Place) -> Option<Infallible> {
-        let gateway = self.gateway.clone();
+    async fn follow(&mut self, seen: Cursor, mut may_skip: bool) -> Result<()> {
+        let (gateway, mut place) = (self.gateway.clone(), Place { seen, told: 0 });
         loop {
-            let room = self.pieces.clone().reserve_owned().await.ok()?;
-            let stretch = self.tail.after(place.seen).await?;
+            self.outlet.asked().await;
+            let follows = |stretch: &Arc<Stretch>| may_skip || stretch.after.index <= place.seen.index;
+            let Some(stretch) = self.tail.after(place.seen).await.filter(follows) else { return Ok(()) };
+            may_skip = false;
+            place.seen.index = place.seen.index.max(stretch.after.index);
             let _turn = gateway.streams.serving.acquire().await;
             let reached = self.tell_some(&stretch, &mut place);
             if let Some(piece) = self.teller.take_piece(reached) {
-                room.send(Ok(piece));
+                self.outlet.send(Ok(piece)).await;
             }
+            self.allowance.resize(self.teller.bytes_kept())?;
             yield_now().await;
         }
     }
 
-    /// Returns the end of the stretch, if it came to that.
+    /// Returns how far it came, unless that is inside a commit.
     fn tell_some(&mut self, stretch: &Stretch, place: &mut Place) -> Option<Cursor> {
         let (mut bytes, mut changes) = (0, 0);
         for commit in stretch.commits_after(place.seen.index) {
             for change in commit.changes.iter().skip(place.told) {
                 if bytes >= PIECE_BYTES || changes == PIECE_CHANGES {
-                    return None;
+                    return (place.told == 0).then_some(place.seen);
                 }
                 bytes = self.tell(commit.index, change, &stretch.known).unwrap_or(bytes);
                 (changes, place.told) = (changes + 1, place.told + 1);
@@ -101,7 +116,7 @@ impl<T: Teller> Narration<T> {
     /// Returns the cursor that it has brought the caller to, or `None` if it must be begun again.
     async fn reset(&mut self) -> Result<Option<Cursor>> {
         let notice = self.teller.start_over()?;
-        drop(self.pieces.reserve().await);
+        self.outlet.asked().await;
         let reached = if self.teller.wants_records() {
             self.send_records(notice).await
         } else {
@@ -110,7 +125,7 @@ impl<T: Teller> Narration<T> {
             self.offer(Some(notice)).await.map(|()| latest)
         };
         if let Some(last) = reached.and_then(|reached| self.teller.take_piece(Some(reached))) {
-            let _ = self.pieces.send(Ok(last)).await;
+            self.outlet.send(Ok(last)).await;
         }
         Ok(reached)
     }
@@ -127,7 +142,7 @@ impl<T: Teller> Narration<T> {
                 FeedItem::Restored(reached) => return Some(reached),
                 FeedItem::Reset(_) | FeedItem::Commits { .. } => return None,
             };
-            let known = self.tail.directory().explain(start.epoch, &Vec::from_iter(&records), Specs::OfPorts).await;
+            let known = self.tail.directory().explain(start.epoch, &Vec::from_iter(&records), Source::Reset).await;
             records.iter().for_each(|record| _ = self.tell(start.index, record, &known));
             let piece = self.teller.take_piece(None);
             self.offer(piece).await?;
@@ -138,6 +153,6 @@ impl<T: Teller> Narration<T> {
     /// `None` if the caller does not take it in time.
     async fn offer(&mut self, piece: Option<T::Piece>) -> Option<()> {
         let Some(piece) = piece else { return Some(()) };
-        timeout(MAX_STALL_IN_RESET, self.pieces.send(Ok(piece))).await.ok()?.ok()
+        timeout(MAX_STALL_IN_RESET, self.outlet.send(Ok(piece))).await.ok()
     }
 }

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Semaphore, watch};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::directory::{Directory, Specs};
+use super::directory::{Directory, Source};
 use super::stretch::{Shelf, Stretch, weigh};
 
 /// How much is fetched at once for a stream that is behind: 4 MiB, encoded.
@@ -51,7 +51,8 @@ impl Tail {
         Backoff::until_done(|| self.store.link.reach()).await
     }
 
-    /// Waits for commits after `seen`, which the leader must have reached. `None` if it no longer has them.
+    /// Waits for commits after `seen`, which the leader must have reached. If it no longer has them all, the stretch
+    /// starts later. `None` if the epoch is over.
     pub async fn after(&self, seen: Cursor) -> Option<Arc<Stretch>> {
         let mut tips = self.tip.clone();
         loop {
@@ -76,17 +77,22 @@ impl Tail {
             return Some(stretch);
         }
         let mut source = self.store.link.follow(Feed::Recent, Some(seen));
-        let (mut gathered, mut reached, mut weight) = (Vec::new(), seen, 0);
-        while reached.index < goal
-            && weight < CATCH_UP_WEIGHT
-            && (reached == seen || self.store.find(reached).is_none())
-        {
-            let FeedItem::Commits { commits, through } = source.next().await? else { return None };
-            (reached.index, weight) = (through, weight + weigh(&commits).max(1));
-            gathered.extend(commits);
+        let (mut gathered, mut start, mut reached, mut weight) = (Vec::new(), seen, seen, 0);
+        while reached.index < goal && weight < CATCH_UP_WEIGHT && (weight == 0 || self.store.find(reached).is_none()) {
+            match source.next().await? {
+                FeedItem::Commits { commits, through } => {
+                    (reached.index, weight) = (through, weight + weigh(&commits).max(1));
+                    gathered.extend(commits);
+                }
+                FeedItem::Restored(_) if weight > 0 => break,
+                FeedItem::Restored(nearest) if nearest.epoch == seen.epoch && nearest.index > seen.index => {
+                    (start, reached) = (nearest, nearest);
+                }
+                _ => return None,
+            }
         }
         drop(source);
-        Some(self.store.shelve(seen, reached.index, gathered).await)
+        Some(self.store.shelve(start, reached.index, gathered, Source::Earlier).await)
     }
 }
 
@@ -95,11 +101,13 @@ impl Store {
         self.shelf.lock().find(seen, Instant::now())
     }
 
-    async fn shelve(&self, after: Cursor, through: Index, commits: Vec<Commit>) -> Arc<Stretch> {
+    async fn shelve(&self, after: Cursor, through: Index, commits: Vec<Commit>, source: Source) -> Arc<Stretch> {
         let changes = Vec::from_iter(commits.iter().flat_map(|commit| &commit.changes));
-        let known = self.directory.explain(after.epoch, &changes, Specs::All).await;
+        let known = self.directory.explain(after.epoch, &changes, source).await;
         let stretch = Arc::new(Stretch::new(after, through, commits, known));
-        self.shelf.lock().add(stretch.clone(), Instant::now());
+        if through > after.index {
+            self.shelf.lock().add(stretch.clone(), Instant::now());
+        }
         stretch
     }
 
@@ -108,7 +116,7 @@ impl Store {
         loop {
             match source.next().await? {
                 FeedItem::Commits { commits, through } => {
-                    reached.index = self.shelve(reached, through, commits).await.through;
+                    reached.index = self.shelve(reached, through, commits, Source::Latest).await.through;
                 }
                 FeedItem::Restored(start) => {
                     *self.shelf.lock() = Shelf::default();

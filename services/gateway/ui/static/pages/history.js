@@ -122,7 +122,11 @@ function results(reading, rows) {
 /** @param {api.AuditEntry[]} entries */
 function auditTable(entries) {
   const subject = (/** @type {api.AuditEntry} */ it) =>
-    [it.jobId && jobLink(it), it.allocationId && allocationLink(it.allocationId), it.nodeId && nodeLink(it)]
+    [
+      it.jobId ? jobLink(it) : it.namespace && h("span.tag", it.namespace),
+      it.allocationId && allocationLink(it.allocationId),
+      it.nodeId && nodeLink(it),
+    ]
       .filter(Boolean)
       .map((part) => [part, " "]);
   return table(entries, (it) => `${it.time} ${it.index}`, [
