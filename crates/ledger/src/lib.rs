@@ -48,7 +48,7 @@ pub use per_node::Holdup;
 pub use reconcile::{Cohort, GroupWork, Opening, ReplaceCause, RetireCause, Subject};
 pub use snapshot::{CLUSTER_VERSION, Frozen, Header};
 pub use usage::{Taken, Usage};
-pub use vet::Findings;
+pub use vet::{Findings, Vetting};
 
 use indexes::Indexes;
 use tables::Tables;

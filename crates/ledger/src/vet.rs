@@ -2,13 +2,14 @@
 //! zone. Those could differ between builds, so their results are replicated and `apply` never repeats them.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use drover_model::access::AccessCommand;
 use drover_model::codec::Wire;
 use drover_model::job::Schedule;
 use drover_model::{
-    Command, GroupPlan, Index, Job, Name, NodeCommand, NodeId, OperatorCommand, Placement, Plan, Refusal, Revision,
-    Rules, Timestamp, Wants,
+    Command, GroupPlan, Index, Job, Name, NodeCommand, NodeId, NodeInfo, OperatorCommand, Placement, Plan, Refusal,
+    Revision, Rules, Timestamp, Wants, effort_of_rules,
 };
 use serde::{Deserialize, Serialize};
 
@@ -58,9 +59,49 @@ impl Findings {
     }
 }
 
+/// Findings that lack only whether some nodes meet some rules. That needs no ledger, and can take seconds.
+pub struct Vetting {
+    findings: Findings,
+    questions: Vec<Question>,
+}
+
+struct Question {
+    spec: Arc<Job>,
+    group: Name,
+    is_fallback: bool,
+    /// `None` for one that has been purged.
+    nodes: Vec<(NodeId, Option<Arc<NodeInfo>>)>,
+}
+
+impl Vetting {
+    /// As [`effort_of_rules`] counts it.
+    pub fn effort(&self) -> usize {
+        let of = |it: &Question| Some(effort_of_rules(&it.spec, it.spec.group(&it.group)?, it.nodes.len()));
+        self.questions.iter().filter_map(of).sum()
+    }
+
+    pub fn finish(self) -> Findings {
+        let Self { mut findings, questions } = self;
+        for Question { spec, group, is_fallback, mut nodes } in questions {
+            let Some(rules) = spec.group(&group).map(|group| Rules::new(&spec, group)) else { continue };
+            nodes.retain(|(_, info)| !info.as_ref().is_some_and(|info| rules.allow(info)));
+            if !nodes.is_empty() {
+                let out = if is_fallback { &mut findings.disallowed_to_fallback } else { &mut findings.disallowed };
+                out.entry(group.clone()).or_default().extend(nodes.into_iter().map(|(id, _)| id));
+            }
+        }
+        findings
+    }
+}
+
 impl Ledger {
     /// A refusal here follows from the command alone, so it needs no place in the log.
     pub fn vet(&self, command: &Command, now: Timestamp) -> Result<Findings, Refusal> {
+        self.begin_vetting(command, now).map(Vetting::finish)
+    }
+
+    pub fn begin_vetting(&self, command: &Command, now: Timestamp) -> Result<Vetting, Refusal> {
+        let mut questions = Vec::new();
         let mut findings = Findings { at: self.index(), spec_bytes: self.spec_bytes(command), ..Findings::default() };
         match command {
             Command::Operator(OperatorCommand::RegisterJob { job, .. }) => {
@@ -82,7 +123,7 @@ impl Ledger {
             Command::Plan(plan) => {
                 at_most("steps in a plan", plan.steps(), Plan::MAX_STEPS)?;
                 check_displacements(plan)?;
-                self.judge_nodes(plan, &mut findings);
+                self.ask_about_nodes(plan, &mut findings, &mut questions);
             }
             Command::Node(NodeCommand::Register { info, reports, .. }) => {
                 check_node(info)?;
@@ -91,7 +132,7 @@ impl Ledger {
             Command::Node(NodeCommand::Report { reports, .. }) => check_reports(reports)?,
             Command::History(_) | Command::Leader(_) => {}
         }
-        Ok(findings)
+        Ok(Vetting { findings, questions })
     }
 
     /// A stop or a revert brings none: its version shares a specification that the ledger already holds.
@@ -106,11 +147,17 @@ impl Ledger {
         spec.and_then(|spec| spec.size_within(usize::MAX)).unwrap_or(0) as u64
     }
 
-    fn judge_nodes(&self, plan: &Plan, findings: &mut Findings) {
+    fn ask_about_nodes(&self, plan: &Plan, findings: &mut Findings, questions: &mut Vec<Question>) {
         let Some(job) = self.job(plan.job).filter(|job| job.revision == plan.revision) else { return };
         let Some(spec) = self.spec(job.version.spec) else { return };
         findings.revision = Some(job.revision);
 
+        let mut ask = |spec: &Arc<Job>, group: &Name, is_fallback, nodes: BTreeSet<NodeId>| {
+            let nodes = Vec::from_iter(nodes.into_iter().map(|id| (id, self.node(id).map(|node| node.info.clone()))));
+            if !nodes.is_empty() {
+                questions.push(Question { spec: spec.clone(), group: group.clone(), is_fallback, nodes });
+            }
+        };
         let mut asked = BTreeMap::<&Name, BTreeSet<NodeId>>::new();
         if job.kind.is_per_node() {
             let nodes = self.subject(job).map(|subject| self.nodes_in_question(subject)).unwrap_or_default();
@@ -126,11 +173,11 @@ impl Ledger {
                 self.fallback(plan.job, &steps.group).filter(|_| !steps.canaries).and_then(|it| self.spec(it.spec));
             findings.wrong_devices.extend(self.wrong_devices(fallback.unwrap_or(spec), steps));
             match fallback {
-                Some(old) => self.sift(old, &steps.group, nodes.collect(), &mut findings.disallowed_to_fallback),
+                Some(old) => ask(old, &steps.group, true, nodes.collect()),
                 None => asked.entry(&steps.group).or_default().extend(nodes),
             }
         }
-        asked.into_iter().for_each(|(name, nodes)| self.sift(spec, name, nodes, &mut findings.disallowed));
+        asked.into_iter().for_each(|(name, nodes)| ask(spec, name, false, nodes));
     }
 
     fn wrong_devices(&self, spec: &Job, steps: &GroupPlan) -> Vec<NodeId> {
@@ -140,16 +187,6 @@ impl Ledger {
             !given.is_some_and(|(hardware, node)| wants.are_met_by(hardware, &node.info))
         };
         steps.place.iter().filter(is_wrong).map(|step| step.node).collect()
-    }
-
-    /// Notes the nodes that the group's rules don't allow.
-    fn sift(&self, spec: &Job, name: &Name, mut nodes: BTreeSet<NodeId>, out: &mut BTreeMap<Name, BTreeSet<NodeId>>) {
-        let Some(group) = spec.group(name).filter(|_| !nodes.is_empty()) else { return };
-        let rules = Rules::new(spec, group);
-        nodes.retain(|&id| !self.node(id).is_some_and(|node| rules.allow(&node.info)));
-        if !nodes.is_empty() {
-            out.entry(name.clone()).or_default().extend(nodes);
-        }
     }
 }
 

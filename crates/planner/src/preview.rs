@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use drover_ledger::{GroupWork, Ledger, ReplaceCause, RetireCause, Subject};
-use drover_model::job::{Constraint, Group, Operator};
+use drover_model::job::Group;
 use drover_model::{
     AllocFate, Fate, GroupPlan, GroupPreview, Job, Name, Preview, Slot, SlotState, Spec, Timestamp, Victim,
-    comparisons, index_gaps,
+    effort_of_rules, index_gaps,
 };
 
 use crate::Planner;
@@ -17,20 +17,9 @@ use crate::victims::Tenant;
 pub fn preview_effort(view: &Ledger, job: &Job) -> usize {
     /// Scoring a node, or choosing one, takes about as long as this many rules.
     const PLACEMENT: usize = 16;
-    /// And so can compiling a regular expression.
-    const COMPILING: usize = 100_000;
     let nodes = view.nodes().len();
     let allocations = |job: &Job, group: &Group| if job.kind.is_per_node() { nodes } else { group.count as usize };
-    let of_rule = |rule: &Constraint| match rule.operator {
-        // One that is a node's own is compiled anew for each.
-        Operator::Regexp if rule.value.starts_with("${") => nodes * COMPILING,
-        Operator::Regexp => nodes + COMPILING,
-        _ => nodes,
-    };
-    let of_group = |group: &Group| {
-        let rules: usize = comparisons(job, group).map(of_rule).sum();
-        rules + nodes * job.datacenters.len() + (nodes + allocations(job, group)) * PLACEMENT
-    };
+    let of_group = |group: &Group| effort_of_rules(job, group, nodes) + (nodes + allocations(job, group)) * PLACEMENT;
     let stored = view.job_named(&job.key()).and_then(|record| view.spec(record.version.spec));
     let present = stored.into_iter().flat_map(|it| it.groups.iter().map(|group| allocations(it, group) * PLACEMENT));
     job.groups.iter().map(of_group).chain(present).sum()

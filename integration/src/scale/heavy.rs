@@ -23,7 +23,7 @@ const LOADS: [Load; 8] = [
     ("Its scales", scales),
     ("Its readers", readers),
     ("A preview of many rules", preview),
-    ("A system job of many rules", system_job),
+    ("A system job of many groups", system_job),
     ("A rollout of many groups", rollout),
     ("A drain of a wide service", drain),
 ];
@@ -113,7 +113,7 @@ fn preview(rig: &Rig, _: u64) {
 }
 
 fn system_job(rig: &Rig, nodes: u64) {
-    rig.api().put("/v1/jobs", &with_rules(of_kind("system", "heavy", 1), 100, 250));
+    rig.api().put("/v1/jobs", &with_rules(of_kind("system", "heavy", 1), 100, 9));
     until_running(rig, "heavy", 100 * nodes);
 }
 
@@ -133,4 +133,5 @@ fn drain(rig: &Rig, nodes: u64) {
     let node = text(&rig.api().list("/v1/allocations?per_page=1")[0]["NodeID"]);
     rig.api().put(&format!("/v1/node/{node}/drain"), &json!({ "DrainSpec": {} }));
     wait("the drain", || rig.api().get(&format!("/v1/node/{node}"))["Drain"] == false);
+    rig.api().put(&format!("/v1/node/{node}/eligibility"), &json!({ "Eligibility": "eligible" }));
 }

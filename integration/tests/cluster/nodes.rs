@@ -62,3 +62,19 @@ fn a_task_is_given_its_own_core_and_devices_and_hands_them_on() {
     let [waiter] = cluster.journal.until_live("waiter");
     assert_eq!(proc_entry(&waiter, "environ", "NOMAD_DEVICE_GPU="), "a,b");
 }
+
+/// Regular expressions make the leader try a plan's rules, and a preview's, away from the ledger.
+#[test]
+fn rules_that_are_costly_to_try_place_and_preview_as_any_others_do() {
+    let cluster = crate::cluster().nodes(2).start();
+    let mut job = crate::hostile::job("picky");
+    let rule =
+        |n| json!({ "LTarget": "${node.unique.name}", "Operand": "regexp", "RTarget": format!("^(node-2|x{n})$") });
+    job["Job"]["Constraints"] = (0..12).map(rule).collect();
+    (job["Job"]["Type"], job["Job"]["TaskGroups"][0]["Scaling"]) = ("sysbatch".into(), json!(null));
+    let plan = cluster.api.put("/v1/job/picky/plan", &job);
+    assert_eq!(plan["Annotations"]["DesiredTGUpdates"]["work"]["Place"], 1);
+    cluster.api.put("/v1/jobs", &job);
+    cluster.until_statuses("picky", &["complete"]);
+    assert_eq!(cluster.allocs("picky")[0]["NodeName"], "node-2");
+}

@@ -87,6 +87,19 @@ pub fn comparisons<'a>(job: &'a Job, group: &'a Group) -> impl Iterator<Item = &
     constraints(job, group).chain(devices().flat_map(|device| &device.constraints)).chain(affinities)
 }
 
+/// About how long it takes to try a group's rules on so many nodes, where one plain rule on one node counts 1.
+pub fn effort_of_rules(job: &Job, group: &Group, nodes: usize) -> usize {
+    /// For a regular expression that is large, but not the largest.
+    const COMPILING: usize = 100_000;
+    let of_rule = |rule: &Constraint| match rule.operator {
+        // One that is a node's own is compiled anew for each.
+        Operator::Regexp if rule.value.starts_with("${") => nodes * COMPILING,
+        Operator::Regexp => nodes + COMPILING,
+        _ => nodes,
+    };
+    comparisons(job, group).map(of_rule).sum::<usize>() + nodes * job.datacenters.len()
+}
+
 /// The first of the group's drivers that does not work on `node`.
 pub fn missing_driver<'a>(group: &'a Group, node: &NodeInfo) -> Option<&'a str> {
     let works = |driver: &str| node.drivers.get(driver).is_some_and(|health| health.healthy);

@@ -6,6 +6,8 @@ const MAX_ALLOCATIONS: u64 = 250_000;
 const MAX_GROUPS_PER_NODE: usize = 100;
 /// Spreads and `distinct_*` constraints, each counted for every group that it applies to, times the job's allocations.
 const MAX_TALLIES: u64 = 20_000_000;
+/// Rules, each counted for every node that its group could be on. The leader tries them for each plan.
+const MAX_TRIALS: u64 = 10_000_000;
 const MAX_INPUT_BYTES: u64 = 256 << 20;
 /// The allocations that a group which runs on each node is taken to have.
 const LARGE_FLEET: u64 = 10_000;
@@ -34,6 +36,9 @@ impl Job {
         } else if allocations.saturating_mul(tallying as u64) > MAX_TALLIES {
             let rules = "spreads and distinct_* constraints";
             Err(format!("the {rules} of all its groups, times its allocations, are above the limit of {MAX_TALLIES}"))
+        } else if self.groups.iter().map(|group| self.trials_of(group)).sum::<u64>() > MAX_TRIALS {
+            let rules = "constraints, affinities and datacenters";
+            Err(format!("the {rules} of its groups, times their allocations, are above the limit of {MAX_TRIALS}"))
         } else {
             Ok(())
         }
@@ -49,8 +54,16 @@ impl Job {
     }
 
     fn likely_allocations(&self) -> u64 {
-        let of_group = |group: &Group| if self.kind.is_per_node() { LARGE_FLEET } else { group.count.into() };
-        self.groups.iter().map(of_group).sum()
+        self.groups.iter().map(|group| self.likely_count(group)).sum()
+    }
+
+    fn likely_count(&self, group: &Group) -> u64 {
+        if self.kind.is_per_node() { LARGE_FLEET } else { group.count.into() }
+    }
+
+    fn trials_of(&self, group: &Group) -> u64 {
+        (crate::comparisons(self, group).count() + self.datacenters.len()) as u64
+            * self.likely_count(group).min(LARGE_FLEET)
     }
 
     /// Each looks at all of the job's allocations whenever the group is planned.

@@ -70,6 +70,19 @@ pub const TRIALS: &[Trial] = &[
         cluster.api.put("/v1/jobs", &parent);
         edge(cluster, "/v1/job/wide/dispatch", 32 << 10, |size| json!({ "Meta": { "a": letters(size - 1) } }));
     }),
+    (
+        "Its constraints, affinities and datacenters, each counted for every allocation of its groups, up to 10,000 a group",
+        |cluster| {
+            // The plan of the one that is taken is also long enough to be made on a copy of the ledger.
+            edge(cluster, "/v1/job/trial/plan", 1000, |rules| {
+                let mut wide = job("trial");
+                wide["Job"]["Datacenters"] = (0..rules).map(|number| format!("dc{number}")).collect();
+                let group = &mut wide["Job"]["TaskGroups"][0];
+                (group["Count"], group["Scaling"]) = (100_000.into(), Value::Null);
+                wide
+            });
+        },
+    ),
     ("HCL jobs, and JSON ones above 32 KiB, that one gateway is reading", |cluster| {
         let body =
             json!({ "JobHCL": "locals { a = [for a in range(9999) : [for b in range(9999) : 1]] }" }).to_string();

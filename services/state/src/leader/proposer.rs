@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use drover_ledger::{Findings, Ledger};
+use drover_ledger::{Findings, Ledger, Vetting};
 use drover_model::codec::{self, Wire};
 use drover_model::{Command, OperatorCommand, Refusal, Reply, Role, Timestamp};
 use drover_proto::internal::{Batch, Order, Proposal};
@@ -16,6 +16,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tonic::Status;
 
 use super::not_leader;
+use crate::blocking;
 use crate::keyring::Keyring;
 use crate::machine::BATCH_FORMAT;
 use crate::raft::{EncodedBatch, Replies};
@@ -28,6 +29,8 @@ const FULL_ENTRY_COMMANDS: usize = 1024;
 const FULL_ENTRY_BYTES: usize = 256 << 10;
 const MAX_WAITING_CALLS: usize = 16_384;
 const MAX_UNAPPLIED_BYTES: usize = 128 << 20;
+/// Past some tens of milliseconds, rules are tried on another thread, so that heartbeats and later entries go ahead.
+const MAX_EFFORT_FOR_KEEPER: usize = 500_000;
 
 #[derive(Clone, Copy)]
 pub enum Author {
@@ -54,6 +57,13 @@ struct Vetted {
     refusals: Vec<Option<Bytes>>,
     answer: oneshot::Sender<Replies>,
     _bytes: OwnedSemaphorePermit,
+}
+
+/// An order of an entry whose findings are still to be made.
+struct Unfinished {
+    order: usize,
+    vetting: Vetting,
+    actor: String,
 }
 
 /// Nothing is proposed unless the future is polled.
@@ -115,7 +125,13 @@ fn gather(first: Call, waiting: &mut mpsc::Receiver<Call>) -> Vec<Call> {
 /// A call that is dropped here is answered with [`not_leader`].
 async fn commit(replica: &Replica, term: u64, calls: Vec<Call>) {
     let keyring = replica.keyring.clone();
-    let (batch, calls) = replica.keeper.with(move |machine| vet_all(&machine.ledger, &keyring, term, calls)).await;
+    let vetted = replica.keeper.with(move |machine| vet_all(&machine.ledger, &keyring, term, calls));
+    let (mut batch, calls, unfinished) = vetted.await;
+    if !unfinished.is_empty() {
+        let finished =
+            blocking(|| Vec::from_iter(unfinished.into_iter().map(|it| (it.order, finish(it.vetting, it.actor)))));
+        finished.await.into_iter().for_each(|(order, findings)| batch.orders[order].findings = findings);
+    }
     let mut replies = Vec::new().into_iter();
     if !batch.orders.is_empty() {
         replica.metrics.entry_commands.observe(batch.orders.len() as f64);
@@ -131,18 +147,22 @@ async fn commit(replica: &Replica, term: u64, calls: Vec<Call>) {
     }
 }
 
-fn vet_all(ledger: &Ledger, keyring: &Keyring, term: u64, calls: Vec<Call>) -> (Batch, Vec<Vetted>) {
+fn vet_all(ledger: &Ledger, keyring: &Keyring, term: u64, calls: Vec<Call>) -> (Batch, Vec<Vetted>, Vec<Unfinished>) {
     let now = drover_serve::now().max(ledger.time());
     let mut batch = Batch { format: BATCH_FORMAT, time: now.0, term, ..Batch::default() };
+    let (mut effort, mut unfinished) = (0, Vec::new());
     let vet_call = |Call { author, proposals, bytes, answer }| {
         let vet_one = |mut proposal| match vet(ledger, keyring, author, &mut proposal, now) {
-            Ok(findings) => {
+            Ok(vetting) => {
                 let Proposal { request_id, command, actor } = proposal;
-                batch.orders.push(Order {
-                    request_id,
-                    command,
-                    findings: codec::encode(&Findings { actor, ..findings }),
-                });
+                effort += vetting.effort();
+                let findings = if effort <= MAX_EFFORT_FOR_KEEPER {
+                    finish(vetting, actor)
+                } else {
+                    unfinished.push(Unfinished { order: batch.orders.len(), vetting, actor });
+                    Bytes::new()
+                };
+                batch.orders.push(Order { request_id, command, findings });
                 None
             }
             Err(refusal) => Some(Reply { cursor: ledger.cursor(), result: Err(refusal) }.encode()),
@@ -150,7 +170,11 @@ fn vet_all(ledger: &Ledger, keyring: &Keyring, term: u64, calls: Vec<Call>) -> (
         Vetted { refusals: proposals.into_iter().map(vet_one).collect(), answer, _bytes: bytes }
     };
     let vetted = calls.into_iter().map(vet_call).collect();
-    (batch, vetted)
+    (batch, vetted, unfinished)
+}
+
+fn finish(vetting: Vetting, actor: String) -> Bytes {
+    codec::encode(&Findings { actor, ..vetting.finish() })
 }
 
 /// A variable is sealed here, in place, so that the log and the digest in its receipt see only the sealed form.
@@ -160,7 +184,7 @@ fn vet(
     author: Author,
     proposal: &mut Proposal,
     now: Timestamp,
-) -> Result<Findings, Refusal> {
+) -> Result<Vetting, Refusal> {
     let mut command = Command::decode(&proposal.command).map_err(|error| Refusal::Invalid(error.to_string()))?;
     if let Author::Caller(role) = author
         && !role.may_propose(&command)
@@ -171,7 +195,7 @@ fn vet(
         keyring.seal(ledger, &proposal.request_id, key, contents)?;
         proposal.command = command.encode();
     }
-    ledger.vet(&command, now)
+    ledger.begin_vetting(&command, now)
 }
 
 #[cfg(test)]
