@@ -1,6 +1,6 @@
 //! Which nodes have gone silent. Heartbeats bypass Raft, so each leader starts this afresh.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use drover_model::{NodeId, Span, Timestamp};
 
@@ -29,6 +29,8 @@ impl Default for LivenessSettings {
 pub struct Liveness {
     settings: LivenessSettings,
     heard: BTreeMap<NodeId, Timestamp>,
+    /// Named as silent, though the ledger may still have them as ready.
+    given_up: BTreeSet<NodeId>,
     checked: Timestamp,
     paced_until: Timestamp,
 }
@@ -37,17 +39,26 @@ impl Liveness {
     /// Every ready node starts with a full period.
     pub fn new(settings: LivenessSettings, ready: impl IntoIterator<Item = NodeId>, now: Timestamp) -> Self {
         let heard = ready.into_iter().map(|node| (node, now)).collect();
-        Self { settings, heard, checked: now, paced_until: now }
+        Self { settings, heard, given_up: BTreeSet::new(), checked: now, paced_until: now }
     }
 
-    /// A ready node sent a heartbeat, or a node registered.
-    pub fn heard(&mut self, node: NodeId, now: Timestamp) {
+    pub fn registered(&mut self, node: NodeId, now: Timestamp) {
+        self.given_up.remove(&node);
         self.heard.insert(node, now);
+    }
+
+    /// A ready node sent a heartbeat. It is too late for one that has been given up, which must register: the node would
+    /// otherwise let its tasks run on, while the ledger counted down to their replacement.
+    #[must_use]
+    pub fn is_in_time(&mut self, node: NodeId, now: Timestamp) -> bool {
+        self.heard.insert(node, now);
+        !self.given_up.contains(&node)
     }
 
     /// The ledger no longer has the node as ready.
     pub fn forget(&mut self, node: NodeId) {
         self.heard.remove(&node);
+        self.given_up.remove(&node);
     }
 
     /// The nodes to give up now. They are named again on later calls until they are forgotten or heard.
@@ -55,6 +66,12 @@ impl Liveness {
     /// Call this several times an `interval`. A longer gap means that the leader itself was stalled, which says nothing
     /// about the nodes, so they get that time back.
     pub fn silent(&mut self, now: Timestamp) -> Vec<NodeId> {
+        let silent = self.choose_silent(now);
+        self.given_up.extend(&silent);
+        silent
+    }
+
+    fn choose_silent(&mut self, now: Timestamp) -> Vec<NodeId> {
         let gap = now.since(std::mem::replace(&mut self.checked, now));
         if gap > self.settings.interval {
             self.heard.values_mut().for_each(|heard| *heard = now.min(*heard + gap));
@@ -89,7 +106,7 @@ mod tests {
         let mut times = Vec::new();
         for second in seconds {
             let now = Timestamp::from_unix_seconds(second);
-            (first_alive..fleet).for_each(|n| liveness.heard(node(n), now));
+            (first_alive..fleet).for_each(|n| assert!(liveness.is_in_time(node(n), now)));
             for silent in liveness.silent(now) {
                 liveness.forget(silent);
                 times.push(second);
@@ -107,6 +124,16 @@ mod tests {
     fn a_mass_silence_is_paced() {
         assert_eq!(given_up(30, 10, 0..45).len(), 10, "a third is not yet a mass silence");
         assert_eq!(given_up(30, 20, 0..45), [20, 30, 40]);
+    }
+
+    #[test]
+    fn a_heartbeat_does_not_save_a_node_that_is_being_given_up_and_a_registration_does() {
+        let (node, at) = (NodeId::MAX, Timestamp::from_unix_seconds);
+        let mut liveness = Liveness::new(LivenessSettings::default(), [node], at(0));
+        assert_eq!((0..=20).flat_map(|second| liveness.silent(at(second))).count(), 1);
+        assert!(!liveness.is_in_time(node, at(21)));
+        liveness.registered(node, at(21));
+        assert!(liveness.is_in_time(node, at(22)));
     }
 
     #[test]

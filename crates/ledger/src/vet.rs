@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use drover_model::access::AccessCommand;
 use drover_model::codec::Wire;
-use drover_model::job::Schedule;
+use drover_model::job::{Group, Schedule};
 use drover_model::{
-    Command, GroupPlan, Index, Job, Name, NodeCommand, NodeId, NodeInfo, OperatorCommand, Placement, Plan, Refusal,
-    Revision, Rules, Timestamp, Wants, effort_of_rules,
+    Command, Index, Job, Name, NodeCommand, NodeId, NodeInfo, OperatorCommand, Placement, Plan, Refusal, Revision,
+    Rules, Timestamp, Wants, effort_of_rules,
 };
 use serde::{Deserialize, Serialize};
 
@@ -63,6 +63,14 @@ impl Findings {
 pub struct Vetting {
     findings: Findings,
     questions: Vec<Question>,
+    handouts: Vec<Handout>,
+}
+
+/// The devices that a plan gives to one group's allocations.
+struct Handout {
+    spec: Arc<Job>,
+    group: Name,
+    given: Vec<(Placement, Option<Arc<NodeInfo>>)>,
 }
 
 struct Question {
@@ -74,14 +82,26 @@ struct Question {
 }
 
 impl Vetting {
+    fn new(findings: Findings) -> Self {
+        Self { findings, questions: Vec::new(), handouts: Vec::new() }
+    }
+
     /// As [`effort_of_rules`] counts it.
     pub fn effort(&self) -> usize {
         let of = |it: &Question| Some(effort_of_rules(&it.spec, it.spec.group(&it.group)?, it.nodes.len()));
-        self.questions.iter().filter_map(of).sum()
+        let of_devices = |it: &Handout| Some(effort_of_rules(&it.spec, it.spec.group(&it.group)?, it.given.len()));
+        self.questions.iter().filter_map(of).chain(self.handouts.iter().filter_map(of_devices)).sum()
     }
 
     pub fn finish(self) -> Findings {
-        let Self { mut findings, questions } = self;
+        let Self { mut findings, questions, handouts } = self;
+        for Handout { spec, group, given } in handouts {
+            let Some(wants) = spec.group(&group).and_then(Wants::of) else { continue };
+            let wrong = given.iter().filter(|(step, node)| {
+                !step.hardware.as_deref().zip(node.as_ref()).is_some_and(|(given, node)| wants.are_met_by(given, node))
+            });
+            findings.wrong_devices.extend(wrong.map(|(step, _)| step.node));
+        }
         for Question { spec, group, is_fallback, mut nodes } in questions {
             let Some(rules) = spec.group(&group).map(|group| Rules::new(&spec, group)) else { continue };
             nodes.retain(|(_, info)| !info.as_ref().is_some_and(|info| rules.allow(info)));
@@ -101,7 +121,6 @@ impl Ledger {
     }
 
     pub fn begin_vetting(&self, command: &Command, now: Timestamp) -> Result<Vetting, Refusal> {
-        let mut questions = Vec::new();
         let mut findings = Findings { at: self.index(), spec_bytes: self.spec_bytes(command), ..Findings::default() };
         match command {
             Command::Operator(OperatorCommand::RegisterJob { job, .. }) => {
@@ -123,7 +142,7 @@ impl Ledger {
             Command::Plan(plan) => {
                 at_most("steps in a plan", plan.steps(), Plan::MAX_STEPS)?;
                 check_displacements(plan)?;
-                self.ask_about_nodes(plan, &mut findings, &mut questions);
+                return Ok(self.ask_about_nodes(plan, findings));
             }
             Command::Node(NodeCommand::Register { info, reports, .. }) => {
                 check_node(info)?;
@@ -132,7 +151,7 @@ impl Ledger {
             Command::Node(NodeCommand::Report { reports, .. }) => check_reports(reports)?,
             Command::History(_) | Command::Leader(_) => {}
         }
-        Ok(Vetting { findings, questions })
+        Ok(Vetting::new(findings))
     }
 
     /// A stop or a revert brings none: its version shares a specification that the ledger already holds.
@@ -147,13 +166,15 @@ impl Ledger {
         spec.and_then(|spec| spec.size_within(usize::MAX)).unwrap_or(0) as u64
     }
 
-    fn ask_about_nodes(&self, plan: &Plan, findings: &mut Findings, questions: &mut Vec<Question>) {
-        let Some(job) = self.job(plan.job).filter(|job| job.revision == plan.revision) else { return };
-        let Some(spec) = self.spec(job.version.spec) else { return };
-        findings.revision = Some(job.revision);
-
+    fn ask_about_nodes(&self, plan: &Plan, findings: Findings) -> Vetting {
+        let job = self.job(plan.job).filter(|job| job.revision == plan.revision);
+        let Some((job, spec)) = job.and_then(|job| Some((job, self.spec(job.version.spec)?))) else {
+            return Vetting::new(findings);
+        };
+        let (mut questions, mut handouts) = (Vec::new(), Vec::new());
+        let info = |id| self.node(id).map(|node| node.info.clone());
         let mut ask = |spec: &Arc<Job>, group: &Name, is_fallback, nodes: BTreeSet<NodeId>| {
-            let nodes = Vec::from_iter(nodes.into_iter().map(|id| (id, self.node(id).map(|node| node.info.clone()))));
+            let nodes = Vec::from_iter(nodes.into_iter().map(|id| (id, info(id))));
             if !nodes.is_empty() {
                 questions.push(Question { spec: spec.clone(), group: group.clone(), is_fallback, nodes });
             }
@@ -171,22 +192,19 @@ impl Ledger {
             let nodes = steps.place.iter().map(|placement| placement.node);
             let fallback =
                 self.fallback(plan.job, &steps.group).filter(|_| !steps.canaries).and_then(|it| self.spec(it.spec));
-            findings.wrong_devices.extend(self.wrong_devices(fallback.unwrap_or(spec), steps));
+            let placing = fallback.unwrap_or(spec);
+            let asks_for_hardware = |group: &Group| group.tasks.iter().any(|task| task.whole_units() > 0);
+            if !steps.place.is_empty() && placing.group(&steps.group).is_some_and(asks_for_hardware) {
+                let given = steps.place.iter().map(|step| (step.clone(), info(step.node))).collect();
+                handouts.push(Handout { spec: placing.clone(), group: steps.group.clone(), given });
+            }
             match fallback {
                 Some(old) => ask(old, &steps.group, true, nodes.collect()),
                 None => asked.entry(&steps.group).or_default().extend(nodes),
             }
         }
         asked.into_iter().for_each(|(name, nodes)| ask(spec, name, false, nodes));
-    }
-
-    fn wrong_devices(&self, spec: &Job, steps: &GroupPlan) -> Vec<NodeId> {
-        let Some(wants) = spec.group(&steps.group).and_then(Wants::of) else { return Vec::new() };
-        let is_wrong = |step: &&Placement| {
-            let given = step.hardware.as_deref().zip(self.node(step.node));
-            !given.is_some_and(|(hardware, node)| wants.are_met_by(hardware, &node.info))
-        };
-        steps.place.iter().filter(is_wrong).map(|step| step.node).collect()
+        Vetting { findings: Findings { revision: Some(job.revision), ..findings }, questions, handouts }
     }
 }
 

@@ -44,7 +44,11 @@ impl Tx<'_> {
     fn try_plan(&mut self, plan: &Plan, findings: &Findings) -> Option<PlanResult> {
         let job = self.job(plan.job)?.clone();
         let is_fresh = job.revision == plan.revision && findings.revision == Some(job.revision);
-        if !is_fresh || plan.seen > findings.at || !job.evals.iter().any(|open| open == plan.eval) {
+        if !is_fresh
+            || plan.seen > findings.at
+            || findings.at < self.header.restored
+            || !job.evals.iter().any(|open| open == plan.eval)
+        {
             return None;
         }
         let mut work = self.reconcile(self.subject(&job)?, self.now, &|group, node| findings.allows(group, node));

@@ -120,10 +120,25 @@ impl World {
         }
         let time = self.leader_time();
         let vetted = call.commands.iter().map(|(_, command)| self.state.ledger.vet(command, time));
-        match vetted.collect() {
-            Ok(findings) => self.state.uncommitted.push_back(Vetted { call, findings, time }),
+        let findings = match vetted.collect() {
+            Ok(findings) => findings,
             Err(refusal) => return self.judge(Err(anyhow::anyhow!("a command broke a limit: {refusal}"))),
+        };
+        // A plan whose rules are slow to try is overtaken, and its findings grow old.
+        let has_plan = call.commands.iter().any(|(_, command)| matches!(command, Command::Plan(_)));
+        if has_plan && self.weather.stale && self.one_in(8) {
+            let trying = self.millis(0..=5000);
+            return self.after(trying, |world| world.append(call, findings));
         }
+        self.append(call, findings);
+    }
+
+    fn append(&mut self, call: Call, findings: Vec<Findings>) {
+        if !self.state.is_up {
+            return;
+        }
+        let time = self.leader_time();
+        self.state.uncommitted.push_back(Vetted { call, findings, time });
         let delay = if self.weather.stale { self.millis(1..=200) } else { Span::millis(1) };
         self.after(delay, World::commit);
     }
@@ -157,7 +172,7 @@ impl World {
                 Change::Put(Record::Node(node))
                     if node.status == NodeStatus::Ready && node.registered == applied.commit.index =>
                 {
-                    self.state.liveness.heard(node.id(), self.now);
+                    self.state.liveness.registered(node.id(), self.now);
                 }
                 Change::Put(Record::Node(node)) if node.status == NodeStatus::Ready => {}
                 Change::Put(Record::Node(node)) | Change::Remove(Record::Node(node)) => {
@@ -197,10 +212,7 @@ impl World {
     /// Says whether the node must register.
     pub(super) fn hear(&mut self, node: NodeId) -> bool {
         let is_ready = self.state.ledger.node(node).is_some_and(|node| node.status == NodeStatus::Ready);
-        if is_ready {
-            self.state.liveness.heard(node, self.now);
-        }
-        !is_ready
+        !(is_ready && self.state.liveness.is_in_time(node, self.now))
     }
 
     pub(super) fn watch_liveness(&mut self) {

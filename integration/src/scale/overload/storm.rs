@@ -59,7 +59,8 @@ pub fn storm(
         figures.add(format!("{title}: offered a second"), offered as f64 / lasting.as_secs_f64());
         figures.add(format!("{title}: served a second, under that"), served as f64 / start.elapsed().as_secs_f64());
         figures.add(format!("{title}: told that it is busy"), busy as f64);
-        figures.add(format!("{title}: any other error"), (offered - served - busy) as f64);
+        let others = Vec::from_iter(codes.iter().filter(|it| ![Code::Ok, Code::ResourceExhausted].contains(it)));
+        assert!(others.is_empty(), "{} calls failed otherwise than as busy, with {:?}", others.len(), others[0]);
         figures.add(
             format!("{title}: from the last call until the last answer, s"),
             (start.elapsed() - lasting).as_secs_f64(),

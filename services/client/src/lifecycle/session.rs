@@ -19,6 +19,7 @@ pub(super) struct Session {
     /// The index of the latest answer.
     answered: Index,
     silent_from: Timestamp,
+    next_heartbeat: Timestamp,
 }
 
 #[derive(Debug)]
@@ -37,6 +38,7 @@ impl Session {
             next_message: first_message,
             answered: Index::default(),
             silent_from: now + HEARTBEAT_GRACE,
+            next_heartbeat: now,
         }
     }
 
@@ -58,9 +60,12 @@ impl Session {
     }
 
     pub fn heartbeat(&mut self, register: bool, interval: Span, now: Timestamp) {
-        self.silent_from = now + interval + HEARTBEAT_GRACE;
+        self.next_heartbeat = now + interval;
         if register {
+            // The cluster has given it up, and goes on counting towards replacements until it has registered.
             self.unregister();
+        } else {
+            self.silent_from = self.next_heartbeat + HEARTBEAT_GRACE;
         }
     }
 
@@ -99,10 +104,11 @@ impl Session {
         out: &mut Vec<Effect>,
     ) -> Vec<(AllocId, u64)> {
         let Some(message) = self.in_flight.take_if(|message| message.id == id) else { return Vec::new() };
-        self.silent_from = self.silent_from.max(now + HEARTBEAT_GRACE);
         self.answered = at.index;
         match self.cursor {
             None => {
+                // Not for a report, which the ledger also takes from a node that it has given up.
+                self.silent_from = self.silent_from.max(now.max(self.next_heartbeat) + HEARTBEAT_GRACE);
                 self.cursor = Some(at);
                 out.push(Effect::Attend);
             }

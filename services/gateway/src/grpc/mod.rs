@@ -18,6 +18,7 @@ mod operator;
 mod overview;
 mod paging;
 mod pools;
+mod unread;
 mod updates;
 mod variables;
 

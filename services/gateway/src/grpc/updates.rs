@@ -11,7 +11,7 @@ use tonic::Status;
 use uuid::Uuid;
 
 use super::paging::Batch;
-use super::{Stream, convert};
+use super::{Stream, convert, unread};
 use crate::error::Result;
 use crate::ops::{self, Allowance, Gateway};
 use crate::view::{self, AllocView, JobView};
@@ -31,12 +31,8 @@ impl Seen {
         self.earlier.remove(&id) != Some(stamp)
     }
 
-    /// Makes room for itself, and for messages that have yet to be read.
-    fn keep(&mut self, unread: &[impl Message]) -> Result<()> {
-        /// A message takes about this many times its encoded size.
-        const EXPANSION: usize = 3;
-        let unread: usize = unread.iter().map(Message::encoded_len).sum();
-        self.allowance.resize(self.earlier.capacity() * size_of::<(Uuid, Stamp)>() + unread * EXPANSION)
+    fn make_room(&mut self) -> Result<()> {
+        self.allowance.resize(self.earlier.capacity() * size_of::<(Uuid, Stamp)>())
     }
 
     /// Ends an update, and returns the IDs that the one before had and this one has not.
@@ -56,14 +52,14 @@ pub fn follow<R: Message + Send + 'static>(
     let updates = stream::try_unfold(start, move |(mut excerpts, mut seen)| {
         let update = update.clone();
         async move {
-            seen.keep(&[(); 0])?;
             let Some(excerpt) = excerpts.try_next().await? else { return Ok::<_, Status>(None) };
             let translated = ops::translate(excerpt, move |excerpt| {
                 let messages = update(&mut seen, excerpt)?;
-                seen.keep(&messages).map(|()| (messages, seen))
+                seen.make_room()?;
+                Ok((unread::in_turn(messages)?, seen))
             });
             let (messages, seen) = translated.await?;
-            Ok(Some((stream::iter(messages).map(Ok), (excerpts, seen))))
+            Ok(Some((messages.err_into(), (excerpts, seen))))
         }
     });
     updates.try_flatten().boxed()

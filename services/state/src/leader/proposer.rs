@@ -29,7 +29,7 @@ const FULL_ENTRY_COMMANDS: usize = 1024;
 const FULL_ENTRY_BYTES: usize = 256 << 10;
 const MAX_WAITING_CALLS: usize = 16_384;
 const MAX_UNAPPLIED_BYTES: usize = 128 << 20;
-/// Past some tens of milliseconds, rules are tried on another thread, so that heartbeats and later entries go ahead.
+/// Past some tens of milliseconds, rules are tried on another thread, so that heartbeats and other writes go ahead.
 const MAX_EFFORT_FOR_KEEPER: usize = 500_000;
 
 #[derive(Clone, Copy)]
@@ -45,30 +45,33 @@ pub struct Proposer {
     refused: IntCounter,
 }
 
-struct Call {
-    author: Author,
-    proposals: Vec<Proposal>,
+struct Call<Commands = Stage> {
+    commands: Commands,
     bytes: OwnedSemaphorePermit,
     answer: oneshot::Sender<Replies>,
 }
 
-/// A call that waits for its entry. `refusals` has a place for each command, empty if the command is in the entry.
-struct Vetted {
-    refusals: Vec<Option<Bytes>>,
-    answer: oneshot::Sender<Replies>,
-    _bytes: OwnedSemaphorePermit,
+enum Stage {
+    New(Author, Vec<Proposal>),
+    /// Its rules were tried on another thread, and it has joined the line again.
+    Tried(Vec<Result<Order, Refused>>),
 }
 
-/// An order of an entry whose findings are still to be made.
-struct Unfinished {
-    order: usize,
-    vetting: Vetting,
-    actor: String,
+/// An encoded reply.
+type Refused = Bytes;
+type Begun = Vec<Result<(Proposal, Vetting), Refused>>;
+
+/// A call that waits for its entry. `refusals` has a place for each command, empty if the command is in the entry.
+struct Vetted {
+    refusals: Vec<Option<Refused>>,
+    answer: oneshot::Sender<Replies>,
+    _bytes: OwnedSemaphorePermit,
 }
 
 /// Nothing is proposed unless the future is polled.
 pub fn start(replica: &Replica, term: u64) -> (Proposer, impl Future<Output = Infallible>) {
     let (proposer, mut waiting) = Proposer::new(replica.metrics.proposals_refused.clone());
+    let line = proposer.calls.clone();
     let proposing = async move {
         let mut in_flight = FuturesUnordered::new();
         loop {
@@ -76,7 +79,7 @@ pub fn start(replica: &Replica, term: u64) -> (Proposer, impl Future<Output = In
                 biased;
                 Some(()) = in_flight.next() => {}
                 Some(first) = waiting.recv(), if in_flight.len() < MAX_ENTRIES_IN_FLIGHT => {
-                    in_flight.push(commit(replica, term, gather(first, &mut waiting)));
+                    in_flight.push(commit(replica, term, &line, gather(first, &mut waiting)));
                 }
                 else => return std::future::pending().await,
             }
@@ -100,7 +103,7 @@ impl Proposer {
         let size = proposals.iter().map(Message::encoded_len).sum::<usize>().try_into().map_err(|_| full())?;
         let bytes = self.bytes.clone().try_acquire_many_owned(size).map_err(|_| full())?;
         let (answer, answered) = oneshot::channel();
-        match self.calls.try_send(Call { author, proposals, bytes, answer }) {
+        match self.calls.try_send(Call { commands: Stage::New(author, proposals), bytes, answer }) {
             Err(mpsc::error::TrySendError::Full(_)) => Err(full()),
             _ => answered.await.map_err(|_| not_leader()),
         }
@@ -110,8 +113,13 @@ impl Proposer {
 fn gather(first: Call, waiting: &mut mpsc::Receiver<Call>) -> Vec<Call> {
     let (mut commands, mut bytes, mut calls) = (0, 0, Vec::new());
     for call in std::iter::once(first).chain(std::iter::from_fn(|| waiting.try_recv().ok())) {
-        if !call.answer.is_closed() {
-            commands += call.proposals.len();
+        let count = match &call.commands {
+            Stage::New(_, proposals) => Some(proposals.len()).filter(|_| !call.answer.is_closed()),
+            // Its caller may have given up, but would only send the same again.
+            Stage::Tried(orders) => Some(orders.len()),
+        };
+        if let Some(count) = count {
+            commands += count;
             bytes += call.bytes.num_permits();
             calls.push(call);
         }
@@ -123,15 +131,11 @@ fn gather(first: Call, waiting: &mut mpsc::Receiver<Call>) -> Vec<Call> {
 }
 
 /// A call that is dropped here is answered with [`not_leader`].
-async fn commit(replica: &Replica, term: u64, calls: Vec<Call>) {
+async fn commit(replica: &Replica, term: u64, line: &mpsc::Sender<Call>, calls: Vec<Call>) {
     let keyring = replica.keyring.clone();
     let vetted = replica.keeper.with(move |machine| vet_all(&machine.ledger, &keyring, term, calls));
-    let (mut batch, calls, unfinished) = vetted.await;
-    if !unfinished.is_empty() {
-        let finished =
-            blocking(|| Vec::from_iter(unfinished.into_iter().map(|it| (it.order, finish(it.vetting, it.actor)))));
-        finished.await.into_iter().for_each(|(order, findings)| batch.orders[order].findings = findings);
-    }
+    let (batch, calls, costly) = vetted.await;
+    costly.into_iter().for_each(|call| _ = tokio::spawn(try_aside(call, line.clone())));
     let mut replies = Vec::new().into_iter();
     if !batch.orders.is_empty() {
         replica.metrics.entry_commands.observe(batch.orders.len() as f64);
@@ -147,34 +151,52 @@ async fn commit(replica: &Replica, term: u64, calls: Vec<Call>) {
     }
 }
 
-fn vet_all(ledger: &Ledger, keyring: &Keyring, term: u64, calls: Vec<Call>) -> (Batch, Vec<Vetted>, Vec<Unfinished>) {
-    let now = drover_serve::now().max(ledger.time());
-    let mut batch = Batch { format: BATCH_FORMAT, time: now.0, term, ..Batch::default() };
-    let (mut effort, mut unfinished) = (0, Vec::new());
-    let vet_call = |Call { author, proposals, bytes, answer }| {
-        let vet_one = |mut proposal| match vet(ledger, keyring, author, &mut proposal, now) {
-            Ok(vetting) => {
-                let Proposal { request_id, command, actor } = proposal;
-                effort += vetting.effort();
-                let findings = if effort <= MAX_EFFORT_FOR_KEEPER {
-                    finish(vetting, actor)
-                } else {
-                    unfinished.push(Unfinished { order: batch.orders.len(), vetting, actor });
-                    Bytes::new()
-                };
-                batch.orders.push(Order { request_id, command, findings });
-                None
-            }
-            Err(refusal) => Some(Reply { cursor: ledger.cursor(), result: Err(refusal) }.encode()),
-        };
-        Vetted { refusals: proposals.into_iter().map(vet_one).collect(), answer, _bytes: bytes }
-    };
-    let vetted = calls.into_iter().map(vet_call).collect();
-    (batch, vetted, unfinished)
+async fn try_aside(Call { commands, bytes, answer }: Call<Begun>, line: mpsc::Sender<Call>) {
+    /// However many there are, they take one core.
+    static TURN: Semaphore = Semaphore::const_new(1);
+    let _turn = TURN.acquire().await;
+    if !answer.is_closed() {
+        let commands = Stage::Tried(blocking(|| finish(commands)).await);
+        let _ = line.send(Call { commands, bytes, answer }).await;
+    }
 }
 
-fn finish(vetting: Vetting, actor: String) -> Bytes {
-    codec::encode(&Findings { actor, ..vetting.finish() })
+/// Also returns the calls that would take too long here.
+fn vet_all(ledger: &Ledger, keyring: &Keyring, term: u64, calls: Vec<Call>) -> (Batch, Vec<Vetted>, Vec<Call<Begun>>) {
+    let now = drover_serve::now().max(ledger.time());
+    let mut batch = Batch { format: BATCH_FORMAT, time: now.0, term, ..Batch::default() };
+    let (mut vetted, mut costly, mut effort_left) = (Vec::new(), Vec::new(), MAX_EFFORT_FOR_KEEPER);
+    for Call { commands, bytes, answer } in calls {
+        let orders = match commands {
+            Stage::Tried(orders) => orders,
+            Stage::New(author, proposals) => {
+                let begin = |mut proposal| match vet(ledger, keyring, author, &mut proposal, now) {
+                    Ok(vetting) => Ok((proposal, vetting)),
+                    Err(refusal) => Err(Reply { cursor: ledger.cursor(), result: Err(refusal) }.encode()),
+                };
+                let commands: Begun = proposals.into_iter().map(begin).collect();
+                let effort = commands.iter().flatten().map(|(_, vetting)| vetting.effort()).sum();
+                let Some(left) = effort_left.checked_sub(effort) else {
+                    costly.push(Call { commands, bytes, answer });
+                    continue;
+                };
+                effort_left = left;
+                finish(commands)
+            }
+        };
+        let refusals = orders.into_iter().map(|order| order.map(|order| batch.orders.push(order)).err()).collect();
+        vetted.push(Vetted { refusals, answer, _bytes: bytes });
+    }
+    (batch, vetted, costly)
+}
+
+fn finish(commands: Begun) -> Vec<Result<Order, Refused>> {
+    let order = |(Proposal { request_id, command, actor }, vetting): (Proposal, Vetting)| Order {
+        request_id,
+        command,
+        findings: codec::encode(&Findings { actor, ..vetting.finish() }),
+    };
+    commands.into_iter().map(|command| command.map(order)).collect()
 }
 
 /// A variable is sealed here, in place, so that the log and the digest in its receipt see only the sealed form.

@@ -76,11 +76,9 @@ impl Fleet {
     }
 
     pub fn heartbeat(&mut self, ledger: &Ledger, node: NodeId, load: Option<Load>) -> HeartbeatResponse {
-        let ready = ledger.node(node).is_some_and(|node| node.status == NodeStatus::Ready);
-        if ready {
-            self.liveness.heard(node, self.steady_time());
-            self.loads.extend(load.map(|load| (node, load)));
-        }
+        let ready = ledger.node(node).is_some_and(|node| node.status == NodeStatus::Ready)
+            && self.liveness.is_in_time(node, self.steady_time());
+        self.loads.extend(load.filter(|_| ready).map(|load| (node, load)));
         HeartbeatResponse { interval_ms: Duration::from(self.settings.interval).as_millis() as u64, register: !ready }
     }
 
@@ -116,7 +114,7 @@ impl Fleet {
                 Change::Remove(Record::Node(node)) => self.forget(node.id()),
                 Change::Put(Record::Node(node)) if node.status != NodeStatus::Ready => self.forget(node.id()),
                 Change::Put(Record::Node(node)) if node.registered == applied.commit.index => {
-                    self.liveness.heard(node.id(), self.steady_time());
+                    self.liveness.registered(node.id(), self.steady_time());
                 }
                 Change::Put(Record::Node(node)) if node.evicted_strays().next().is_some() => {
                     self.evicting.insert(node.id());

@@ -137,6 +137,25 @@ fn stop_on_client_after_counts_from_the_missed_heartbeat_even_across_a_crash() {
 }
 
 #[test]
+fn a_node_that_was_given_up_is_in_touch_again_only_once_it_has_registered() {
+    for (registers, stops_at) in [(false, 59), (true, 64)] {
+        let mut impatient = once(1);
+        impatient.disconnect.stop_on_client_after = Some(Span::seconds(3));
+        let mut bench = Bench::running(JobKind::Service, impatient);
+        for second in (0..=55).step_by(5) {
+            bench.wait_until(at(second));
+            bench.connected = second < 55 || registers;
+            bench.handle(Event::Heartbeat { register: second == 55, interval: Span::seconds(5) });
+        }
+        bench.connected = false;
+        bench.wait_until(at(stops_at - 1));
+        assert_eq!(bench.orders(), [""; 0]);
+        bench.wait_until(at(stops_at));
+        assert_eq!(bench.orders(), ["stop 1.0.1"]);
+    }
+}
+
+#[test]
 fn a_sticky_disk_outlasts_the_count_of_finished_allocations_for_an_hour() {
     let mut sticky = group(1, policy(0, RestartMode::Fail));
     sticky.ephemeral_disk.sticky = true;

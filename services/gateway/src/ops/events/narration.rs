@@ -22,7 +22,7 @@ use crate::error::Result;
 use crate::ops::{Allowance, Gateway};
 
 /// A piece ends once it is this long, or this many changes have been looked at for it.
-const PIECE_BYTES: usize = 32 << 10;
+const PIECE_BYTES: usize = 16 << 10;
 const PIECE_CHANGES: usize = 4096;
 /// A reset holds an old copy of the ledger on the leader. One that goes unread for this long is begun again.
 const MAX_STALL_IN_RESET: Duration = Duration::from_secs(10);
