@@ -113,8 +113,8 @@ fn preview(rig: &Rig, _: u64) {
 }
 
 fn system_job(rig: &Rig, nodes: u64) {
-    rig.api().put("/v1/jobs", &with_rules(of_kind("system", "heavy", 1), 100, 9));
-    until_running(rig, "heavy", 100 * nodes);
+    rig.api().put("/v1/jobs", &with_rules(of_kind("system", "heavy", 1), 25, 39));
+    until_running(rig, "heavy", 25 * nodes);
 }
 
 fn rollout(rig: &Rig, nodes: u64) {

@@ -3,7 +3,7 @@
 use super::{Constraint, Group, Job, Operator};
 
 const MAX_ALLOCATIONS: u64 = 250_000;
-const MAX_GROUPS_PER_NODE: usize = 100;
+const MAX_GROUPS_PER_NODE: usize = (MAX_ALLOCATIONS / LARGE_FLEET) as usize;
 /// Spreads and `distinct_*` constraints, each counted for every group that it applies to, times the job's allocations.
 const MAX_TALLIES: u64 = 20_000_000;
 /// Rules, each counted for every node that its group could be on. The leader tries them for each plan.

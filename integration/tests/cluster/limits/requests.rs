@@ -19,7 +19,7 @@ pub const TRIALS: &[Trial] = &[
         message_edge(cluster, "/drover.v1.JobService/ListJobs", 8 << 20);
     }),
     ("The counts of a job's groups together; the groups of a system or sysbatch job", |cluster| {
-        edge(cluster, "/v1/job/crowd/plan", 100, |groups| with_groups("system", &vec![1; groups]));
+        edge(cluster, "/v1/job/crowd/plan", 25, |groups| with_groups("system", &vec![1; groups]));
         edge(cluster, "/v1/job/crowd/plan", 50_000, |last| with_groups("batch", &[100_000, 100_000, last]));
         cluster.api.put("/v1/jobs", &with_groups("service", &[100_000, 100_000, 0]));
         let scale = |count| json!({ "Target": { "Group": "g2" }, "Count": count });
@@ -50,7 +50,10 @@ pub const TRIALS: &[Trial] = &[
         let keeping_counts = json!({ "Job": apart(with_groups("service", &[0; 501]))["Job"], "PreserveCounts": true });
         assert_eq!(cluster.api.send("PUT", "/v1/jobs", keeping_counts).status, 400);
         cluster.api.send("DELETE", "/v1/job/crowd?purge=true", "").json();
-        edge(cluster, "/v1/job/crowd/plan", 44, |groups| apart(with_groups("system", &vec![1; groups])));
+        let five = (0..5).map(|n| json!({ "Operand": "distinct_property", "LTarget": format!("${{meta.k{n}}}") }));
+        edge(cluster, "/v1/job/crowd/plan", 20, |groups| {
+            with("Constraints", five.clone().collect(), with_groups("system", &vec![1; groups]))
+        });
     }),
     ("Keys in a job's `meta`; in `meta_required` or `meta_optional`; the length of one of those", |cluster| {
         let meta = |count| (0..count).map(|n| (format!("k{n}"), "")).collect();
