@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use drover_model::access::AccessCommand;
-use drover_model::codec::Wire;
+use drover_model::codec;
 use drover_model::job::{Group, Schedule};
 use drover_model::{
     Command, Index, Job, Name, NodeCommand, NodeId, NodeInfo, OperatorCommand, Placement, Plan, Refusal, Revision,
@@ -163,7 +163,7 @@ impl Ledger {
             }
             _ => None,
         };
-        spec.and_then(|spec| spec.size_within(usize::MAX)).unwrap_or(0) as u64
+        spec.map_or(0, codec::size) as u64
     }
 
     fn ask_about_nodes(&self, plan: &Plan, findings: Findings) -> Vetting {

@@ -33,7 +33,7 @@ fn store<K: Ord, V>(map: &mut BTreeMap<K, Arc<V>>, key: K, value: &Arc<V>, is_ke
 
 impl Facts {
     pub fn note(&mut self, change: &Change) {
-        let (Change::Put(record) | Change::Remove(record)) = change else { return };
+        let Some(record) = change.record() else { return };
         let is_put = matches!(change, Change::Put(_));
         match record {
             Record::Node(node) => store(&mut self.nodes, node.info.id, node, is_put),

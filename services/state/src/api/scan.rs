@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use drover_model::codec::Wire;
-use drover_model::{Feed, Scan, Scanned};
+use drover_model::{Feed, Scan, Scanned, Sought};
 use tokio::sync::Semaphore;
 
 use crate::in_background;
@@ -14,8 +14,10 @@ static TURN: Semaphore = Semaphore::const_new(1);
 /// The encoded excerpt.
 pub async fn scan(replica: &Replica, scan: Scan) -> Bytes {
     let turn = TURN.acquire().await;
-    let frozen = replica.keeper.read(|machine| {
-        (machine.ledger.freeze(), machine.fleet.as_ref().map(|fleet| fleet.loads.clone()).unwrap_or_default())
+    let is_of_nodes = matches!(scan.of, Sought::Nodes(_));
+    let frozen = replica.keeper.read(move |machine| {
+        let loads = machine.fleet.as_ref().filter(|_| is_of_nodes).map(|fleet| fleet.loads.clone());
+        (machine.ledger.freeze(), loads.unwrap_or_default())
     });
     let (ledger, loads) = frozen.await;
     let followers = [Feed::Queue, Feed::Planning].map(|feed| replica.changes.readers(feed));
