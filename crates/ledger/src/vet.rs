@@ -124,7 +124,6 @@ impl Ledger {
         let mut findings = Findings { at: self.index(), spec_bytes: self.spec_bytes(command), ..Findings::default() };
         match command {
             Command::Operator(OperatorCommand::RegisterJob { job, .. }) => {
-                job.groups.iter().try_for_each(|group| job.check_count(group.count)).map_err(Refusal::Invalid)?;
                 job.check_size().map_err(Refusal::Invalid)?;
                 findings.next_tick = first_tick(job, now.max(self.time()))?;
             }
@@ -193,8 +192,7 @@ impl Ledger {
             let fallback =
                 self.fallback(plan.job, &steps.group).filter(|_| !steps.canaries).and_then(|it| self.spec(it.spec));
             let placing = fallback.unwrap_or(spec);
-            let asks_for_hardware = |group: &Group| group.tasks.iter().any(|task| task.whole_units() > 0);
-            if !steps.place.is_empty() && placing.group(&steps.group).is_some_and(asks_for_hardware) {
+            if !steps.place.is_empty() && placing.group(&steps.group).is_some_and(Group::asks_for_hardware) {
                 let given = steps.place.iter().map(|step| (step.clone(), info(step.node))).collect();
                 handouts.push(Handout { spec: placing.clone(), group: steps.group.clone(), given });
             }

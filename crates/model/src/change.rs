@@ -31,7 +31,20 @@ impl Change {
 
     /// As how many changes of the usual size it counts, wherever they are counted to bound memory or time.
     pub fn weight(&self) -> usize {
-        (crate::codec::size(self) / Self::USUAL_BYTES).max(1)
+        if self.is_surely_small() { 1 } else { (crate::codec::size(self) / Self::USUAL_BYTES).max(1) }
+    }
+
+    /// A wide plan is made of these, and to measure them would take a twelfth of the ledger's time.
+    fn is_surely_small(&self) -> bool {
+        match self.record() {
+            None => true,
+            Some(Record::Slot(slot)) => slot.retries.is_empty(),
+            Some(Record::Alloc(alloc)) => {
+                let has_parts = alloc.hardware.is_some() || alloc.preemption.is_some() || alloc.services.is_some();
+                !has_parts && alloc.tasks.is_empty() && alloc.retries.is_empty() && alloc.ports.len() < 32
+            }
+            Some(_) => false,
+        }
     }
 }
 

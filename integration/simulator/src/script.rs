@@ -12,7 +12,7 @@
 //! | `drain NODE [DEADLINE] [ignore-system]`, `undrain NODE`, `disable NODE`, `enable NODE`, `namespace NAME` | As the API |
 //! | `scheduler WORD...` | Set the scheduler configuration: `spread`, and the types of job that preempt |
 //! | `exit ALLOC CODE`, `oom ALLOC` | Processes whose names start with ALLOC exit by themselves. `ALLOC*` means canaries, and `ALLOC@NODE` those there |
-//! | `cut NODE`, `heal NODE`, `kill-client NODE`, `start-client NODE`, `outage TIME`, `wipe-broker` | Faults |
+//! | `cut NODE`, `heal NODE`, `kill-client NODE`, `start-client NODE`, `outage TIME`, `hold-plans TIME`, `wipe-broker` | Faults |
 //! | `wait TIME`, `status JOB` | |
 //!
 //! The settings are those of [`recipe`]. Every promise is checked throughout, as in a seeded run.
@@ -77,6 +77,7 @@ impl Story {
                 self.world.lose_leader(span(time)?);
                 self.world.run_for(span(time)?)?;
             }
+            ["hold-plans", time] => self.world.hold_plans(span(time)?),
             ["wipe-broker"] => self.world.wipe_broker(),
             _ => {
                 let command = self.command(&words)?;

@@ -25,6 +25,8 @@ pub fn confined(body: impl FnOnce()) {
     command.args(["--net", "sh", "-c", &script, "sh"]).arg(env::current_exe().unwrap());
     let output = command.args(["--exact", test, "--include-ignored", "--nocapture"]).env(INSIDE, "1").output().unwrap();
     let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    assert!(output.status.success() && said.contains(" 1 passed"), "{said}");
     print!("{said}");
+    // The services' logs are long, so the causes are said again after them.
+    let panics = said.split("panicked at ").skip(1).flat_map(|panic| panic.lines().take(3));
+    assert!(output.status.success() && said.contains(" 1 passed"), "{}", Vec::from_iter(panics).join("\n"));
 }

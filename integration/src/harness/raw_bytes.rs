@@ -19,11 +19,8 @@ impl Api {
     /// answer, or `None` if there is none within `patience`. It needs a port without TLS.
     #[track_caller]
     pub fn send_bytes(&self, head: &str, body: &[u8], patience: Duration) -> Option<(u16, String)> {
-        let token = self.token().map(|token| format!("x-nomad-token: {token}\r\n")).unwrap_or_default();
-        let mut socket = self.open_socket();
+        let mut socket = self.abandon(head, body);
         socket.set_read_timeout(Some(patience)).unwrap();
-        // A server that has refused the request need not take the rest of it.
-        let _ = socket.write_all(&[format!("{head}\r\nhost: localhost\r\n{token}\r\n").as_bytes(), body].concat());
         let mut start = [0; 1024];
         let answer = match socket.read(&mut start) {
             Err(error) if error.kind() == ErrorKind::WouldBlock => return None,
@@ -31,6 +28,15 @@ impl Api {
         };
         let status = answer.split(' ').nth(1).and_then(|status| status.parse().ok());
         Some((status.unwrap_or_else(|| panic!("{head:.300} had the answer {answer:?}")), answer))
+    }
+
+    /// As [`Api::send_bytes`], but the answer is not read.
+    pub fn abandon(&self, head: &str, body: &[u8]) -> TcpStream {
+        let token = self.token().map(|token| format!("x-nomad-token: {token}\r\n")).unwrap_or_default();
+        let mut socket = self.open_socket();
+        // A server that has refused the request need not take the rest of it.
+        let _ = socket.write_all(&[format!("{head}\r\nhost: localhost\r\n{token}\r\n").as_bytes(), body].concat());
+        socket
     }
 
     pub fn open_socket(&self) -> TcpStream {

@@ -1,6 +1,5 @@
 //! What a load does to a caller who has no part in it.
 
-use std::io::Write;
 use std::net::TcpStream;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{scope, sleep};
@@ -15,13 +14,8 @@ use super::rig::{Rig, wait};
 const BETWEEN_WRITES: Duration = Duration::from_millis(20);
 
 /// Connections that ask for `path`, and read nothing.
-pub fn abandon(rig: &Rig, path: &str, count: u64) -> Vec<TcpStream> {
-    let ask = |_| {
-        let mut socket = rig.api().open_socket();
-        socket.write_all(format!("GET {path} HTTP/1.1\r\nhost: localhost\r\n\r\n").as_bytes()).unwrap();
-        socket
-    };
-    (0..count).map(ask).collect()
+pub fn idle_readers(rig: &Rig, path: &str, count: u64) -> Vec<TcpStream> {
+    (0..count).map(|_| rig.api().abandon(&format!("GET {path} HTTP/1.1"), b"")).collect()
 }
 
 /// Makes small writes for as long as `load` runs, and then sees the cluster recover.

@@ -4,7 +4,7 @@ use std::thread::scope;
 
 use serde_json::{Value, json};
 
-use super::bystander::{abandon, bear};
+use super::bystander::{bear, idle_readers};
 use super::figures::timed;
 use super::jobs::{self, Room};
 use super::rig::{Rig, wait};
@@ -83,7 +83,7 @@ fn on_every_node(rig: &Rig, nodes: u64) {
 
 fn children(rig: &Rig, nodes: u64) {
     rig.api().put("/v1/jobs", &bulky(jobs::parent("heavy")));
-    let _unread = abandon(rig, "/v1/event/stream", nodes / 2);
+    let _unread = idle_readers(rig, "/v1/event/stream", nodes / 2);
     (0..nodes).for_each(|_| _ = rig.api().put("/v1/job/heavy/dispatch", &json!({})));
     wait("the children", || rig.children("heavy", "Running") == nodes);
 }

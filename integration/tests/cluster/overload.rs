@@ -1,7 +1,5 @@
 //! More callers than a cluster can serve. Nothing here judges a time.
 
-use std::io::Write;
-use std::net::TcpStream;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use drover_integration::harness::{Api, PATIENCE, text, until, until_equal};
@@ -21,14 +19,6 @@ use tonic::Streaming;
 use tonic::transport::Endpoint;
 
 use crate::hostile::{check_unharmed, job, padded_job};
-
-/// A request whose answer is never read.
-fn abandon(api: &Api, head: &str, body: &[u8]) -> TcpStream {
-    let mut socket = api.open_socket();
-    // The server may refuse it halfway.
-    let _ = socket.write_all(&[format!("{head}\r\nhost: localhost\r\n\r\n").as_bytes(), body].concat());
-    socket
-}
 
 /// Streams of the changes from now on, which take in almost nothing until they are read.
 fn sluggish_streams(api: &Api, count: usize) -> Vec<Streaming<StreamEventsResponse>> {
@@ -55,7 +45,7 @@ fn watchers_leave_room_for_changes_and_heartbeats() {
     let (api, processes) = (&cluster.api, cluster.processes());
     for path in ["/v1/jobs?index=999999", "/v1/event/stream"] {
         let head = format!("GET {path} HTTP/1.1");
-        let _watchers = Vec::from_iter((0..200).map(|_| abandon(api, &head, b"")));
+        let _watchers = Vec::from_iter((0..200).map(|_| api.abandon(&head, b"")));
         until_equal(
             "a further one to be refused",
             || api.send_bytes(&head, b"", PATIENCE / 60).map(|it| it.0),
@@ -160,7 +150,7 @@ fn large_bodies_share_a_bounded_room_and_leave_small_ones_alone() {
     let cluster = crate::cluster().nodes(0).start();
     let (api, head) = (&cluster.api, "PUT /v1/jobs HTTP/1.1\r\ncontent-length: 8000000");
     let (most, large) = (vec![b' '; 7_000_000], " ".repeat(8_000_000));
-    let unfinished = Vec::from_iter((0..25).map(|_| abandon(api, head, &most)));
+    let unfinished = Vec::from_iter((0..25).map(|_| api.abandon(head, &most)));
     let status = || api.send_bytes(head, large.as_bytes(), PATIENCE).unwrap().0;
     until_equal("a large body to be refused", status, 429);
     api.put("/v1/namespace/a", &json!({}));

@@ -54,7 +54,10 @@ pub(crate) fn job(job: &Job, place: &Place) {
     place.require(!job.groups.is_empty(), "group", "a job needs at least one group");
     if at_most(place, "group", job.groups.len(), MAX_GROUPS) {
         distinct(place, "group", "name");
-        job.check_size().unwrap_or_else(|why| place.reject(why));
+        // A wrong count is reported on its own line.
+        if job.groups.iter().all(|group| job.check_count(group.count).is_ok()) {
+            job.check_size().unwrap_or_else(|why| place.reject(why));
+        }
         job.groups.iter().zip(place.each("group")).for_each(|(each, place)| group::group(job, each, &place));
     }
 }

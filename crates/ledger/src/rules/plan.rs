@@ -106,7 +106,8 @@ impl Tx<'_> {
         self.unsettled.deployments.insert(id);
         for (cohort, work) in work.iter().filter(|(_, work)| work.scope.is_some()) {
             self.set_scope(id, &cohort.group, work.scope);
-            if work.fallback.is_some() {
+            if let Some(fallback) = work.fallback {
+                self.judge_failures_by(fallback, job, &cohort.group);
                 self.trigger(job, Trigger::DeploymentMoved);
             }
         }

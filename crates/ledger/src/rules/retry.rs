@@ -1,7 +1,9 @@
 //! The reschedule budget. It lives in the slot, so nothing that happens to an allocation or an evaluation can lose it.
 
+use std::sync::Arc;
+
 use drover_model::job::{DelayFunction, ReschedulePolicy};
-use drover_model::{Allocation, Incarnation, Retry, Slot, SlotState, Span, Timestamp};
+use drover_model::{Incarnation, Job, Name, NodeId, Release, Retry, Slot, SlotState, Span, Timestamp};
 
 use crate::tx::Tx;
 
@@ -9,13 +11,37 @@ use crate::tx::Tx;
 const RETRIES_KEPT: usize = 5;
 
 impl Tx<'_> {
-    pub(crate) fn after_failure(&self, slot: &Slot, failed: &Allocation, policy: &ReschedulePolicy) -> SlotState {
+    pub(crate) fn after_failure(&self, slot: &Slot, node: NodeId, policy: &ReschedulePolicy) -> SlotState {
         let spent = slot.retries.iter().filter(|retry| counts(retry, policy, self.now)).count();
         if !policy.unlimited && spent >= policy.attempts as usize {
             return SlotState::Exhausted;
         }
         let delay = next_delay(policy, &slot.retries, self.now);
-        SlotState::Retrying { node: failed.node, delay, due: self.now + delay }
+        SlotState::Retrying { node, delay, due: self.now + delay }
+    }
+
+    /// Only a version's first plan finds that a group stays on `fallback`. Members that failed before that plan were
+    /// judged by the new version's policy.
+    pub(crate) fn judge_failures_by(&mut self, fallback: Release, job: Incarnation, group: &Name) {
+        let policy_of = |spec: Option<&Arc<Job>>| Some(spec?.group(group)?.reschedule);
+        let Some(policy) = policy_of(self.spec(fallback.spec)) else { return };
+        if policy_of(self.current_spec(job)) == Some(policy) {
+            return;
+        }
+        for slot in self.copy_slots(job).into_iter().filter(|slot| slot.key.group == *group && slot.is_member()) {
+            let node = match slot.state {
+                // One with no delay was forced.
+                SlotState::Retrying { node, delay, .. } if delay > Span::ZERO => node,
+                SlotState::Exhausted => self.last_node(&slot),
+                _ => continue,
+            };
+            self.put_slot(Slot { state: self.after_failure(&slot, node, &policy), ..slot });
+        }
+    }
+
+    /// No node at all, if the allocation has been collected.
+    fn last_node(&self, slot: &Slot) -> NodeId {
+        self.alloc(slot.current).map(|last| last.node).unwrap_or_default()
     }
 
     /// The slot's retry record once an allocation is placed in it now.
@@ -35,8 +61,7 @@ impl Tx<'_> {
         let mut failed = self.copy_slots(job);
         failed.retain(|slot| matches!(slot.state, SlotState::Exhausted | SlotState::Retrying { .. }));
         for slot in &failed {
-            let node = self.alloc(slot.current).map(|last| last.node).unwrap_or_default();
-            let state = SlotState::Retrying { node, delay: Span::ZERO, due: self.now };
+            let state = SlotState::Retrying { node: self.last_node(slot), delay: Span::ZERO, due: self.now };
             self.put_slot(Slot { state, ..slot.clone() });
         }
         !failed.is_empty()
@@ -70,7 +95,7 @@ fn next_delay(policy: &ReschedulePolicy, retries: &[Retry], now: Timestamp) -> S
 
 #[cfg(test)]
 mod tests {
-    use drover_model::{AllocId, NodeId};
+    use drover_model::AllocId;
 
     use super::*;
 

@@ -176,7 +176,7 @@ impl Tx<'_> {
             (Outcome::Succeeded, _) if new.kind.runs_to_completion() => SlotState::Done,
             // A service has no work that it could finish.
             (Outcome::Succeeded | Outcome::Failed(_), Some(group)) => {
-                self.after_failure(slot, ended, &group.reschedule)
+                self.after_failure(slot, ended.node, &group.reschedule)
             }
             _ => SlotState::Vacant,
         }

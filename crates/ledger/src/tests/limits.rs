@@ -20,6 +20,25 @@ fn a_node_that_is_down_is_purged_after_a_day() {
 }
 
 #[test]
+fn a_change_that_is_not_measured_weighs_what_it_would_if_it_were() {
+    use drover_model::{Allocation, Change, Record, Slot, SlotKey, codec};
+    let mut bench = Bench::new(1);
+    bench.submit(bench.plan(&[0]));
+    let placed = Allocation::clone(bench.ledger.tables.allocs.values().next().unwrap());
+    let slot = SlotKey { group: "g".repeat(128).into(), ..placed.slot.clone() };
+    let allocs = (0..1000).map(|ports| Allocation {
+        slot: slot.clone(),
+        ports: vec![u16::MAX; ports],
+        previous: Some(placed.id),
+        ..placed.clone()
+    });
+    let records = allocs.map(|alloc| Record::Alloc(alloc.into()));
+    for change in records.chain([Record::Slot(Slot::filled(slot.clone(), placed.id).into())]).map(Change::Put) {
+        assert_eq!(change.weight(), (codec::size(&change) / Change::USUAL_BYTES).max(1));
+    }
+}
+
+#[test]
 fn an_expired_token_is_forgotten_after_an_hour_when_another_is_made() {
     let mut bench = Bench::new(0);
     let mut make_after = |number: u8, wait: Span| {

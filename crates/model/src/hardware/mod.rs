@@ -158,6 +158,10 @@ impl Task {
 }
 
 impl Group {
+    pub fn asks_for_hardware(&self) -> bool {
+        self.tasks.iter().any(|task| task.whole_units() > 0)
+    }
+
     pub fn cores(&self) -> u64 {
         self.tasks.iter().filter_map(|task| task.resources.cores).map(u64::from).sum()
     }

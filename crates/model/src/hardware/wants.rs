@@ -35,8 +35,7 @@ impl<'a> Wants<'a> {
     /// `None` for a group that asks for no core and no device.
     pub fn of(group: &'a Group) -> Option<Self> {
         let blocks = |task: &'a Task| (0..task.resources.devices.len()).map(move |at| DeviceWant::new(task, at));
-        let asks = group.tasks.iter().any(|task| task.whole_units() > 0);
-        asks.then(|| Self { group, devices: group.tasks.iter().flat_map(blocks).collect() })
+        group.asks_for_hardware().then(|| Self { group, devices: group.tasks.iter().flat_map(blocks).collect() })
     }
 
     /// The first block for which `node` has no device that would do, free or not.

@@ -168,7 +168,6 @@ impl Job {
 
     /// The same job with another count for one group, or why it can't have that count.
     pub fn with_count(&self, group: &str, count: u32) -> Result<Self, String> {
-        self.check_count(count)?;
         let mut job = self.clone();
         let found = job.groups.iter_mut().find(|candidate| candidate.name == group);
         let found = found.ok_or_else(|| format!("job {:?} has no group {group:?}", self.id))?;

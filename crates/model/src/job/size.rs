@@ -26,6 +26,7 @@ impl Job {
 
     /// Every replica takes time and memory for each allocation that a job asks for, whether or not it finds a place.
     pub fn check_size(&self) -> Result<(), String> {
+        self.groups.iter().try_for_each(|group| self.check_count(group.count))?;
         let (total, groups) = (self.groups.iter().map(|group| u64::from(group.count)).sum::<u64>(), self.groups.len());
         let allocations = self.likely_allocations();
         let tallying: usize = self.groups.iter().map(|group| self.rules_that_tally(group)).sum();

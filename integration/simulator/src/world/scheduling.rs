@@ -91,6 +91,18 @@ impl World {
         self.dispatch();
     }
 
+    /// Every scheduler is busy with something else for this long.
+    pub fn hold_plans(&mut self, time: Span) {
+        self.checker.disturbed_until(self.now + time);
+        self.scheduling.rounds += 1;
+        let number = self.scheduling.rounds;
+        self.scheduling.schedulers.iter_mut().for_each(|scheduler| scheduler.awaits = Some(number));
+        self.after(time, move |world| {
+            world.scheduling.schedulers.iter_mut().for_each(|it| _ = it.awaits.take_if(|awaited| *awaited == number));
+            world.dispatch();
+        });
+    }
+
     fn dispatch(&mut self) {
         let Scheduling { tracker, queue, .. } = &mut self.scheduling;
         tracker.edits(self.now).into_iter().for_each(|edit| queue.edit(edit));

@@ -12,7 +12,7 @@ use rustix::process::{Resource, Rlimit, Signal, getrlimit, kill_process, setrlim
 use serde_json::json;
 
 use self::storm::storm;
-use super::bystander::{abandon, bear};
+use super::bystander::{bear, idle_readers};
 use super::jobs::{self, Room};
 use super::rig::{Rig, wait};
 use super::{Figures, Size};
@@ -64,7 +64,8 @@ fn callers(drover: &Drover, size: Size, figures: &mut Figures) {
     bear(rig, "Watchers", figures, |figures| {
         let index = rig.api().send("GET", "/v1/allocations?prefix=none", "").headers["x-nomad-index"].clone();
         let listing = format!("/v1/allocations?index={}", index.to_str().unwrap());
-        let _unread = [abandon(rig, &listing, size.of(4000)), abandon(rig, "/v1/event/stream", size.of(1000))];
+        let _unread =
+            [idle_readers(rig, &listing, size.of(4000)), idle_readers(rig, "/v1/event/stream", size.of(1000))];
         figures.add("Watchers that never read", (size.of(4000) + size.of(1000)) as f64);
         let start = Instant::now();
         for update in (0..).take_while(|_| start.elapsed() < lasting) {

@@ -1,7 +1,6 @@
 //! Limits that take a great many records, requests or bytes to reach.
 
 use std::fs;
-use std::io::Write;
 
 use drover_integration::harness::{PATIENCE, text, until, until_equal};
 use drover_model::access::{AccessCommand, Digest, TokenKind};
@@ -14,6 +13,20 @@ use super::{Trial, edge, edge_of, letters};
 use crate::hostile::{job, padded_job};
 
 pub const TRIALS: &[Trial] = &[
+    (
+        "Its constraints, affinities and datacenters, each counted for every allocation of its groups, up to 10,000 a group",
+        |cluster| {
+            // The plan of the one that is taken is long enough to be made on a copy of the ledger. So this comes before
+            // the trials that fill the ledger: a busy machine can't copy a full one within a call's patience.
+            edge(cluster, "/v1/job/trial/plan", 1000, |rules| {
+                let mut wide = job("trial");
+                wide["Job"]["Datacenters"] = (0..rules).map(|number| format!("dc{number}")).collect();
+                let group = &mut wide["Job"]["TaskGroups"][0];
+                (group["Count"], group["Scaling"]) = (100_000.into(), Value::Null);
+                wide
+            });
+        },
+    ),
     ("A snapshot to restore", |cluster| {
         let head = format!("PUT /v1/operator/snapshot HTTP/1.1\r\ncontent-length: {}", (256 << 20) + 1);
         assert_eq!(cluster.api.send_bytes(&head, b"", PATIENCE).unwrap().0, 413);
@@ -70,30 +83,13 @@ pub const TRIALS: &[Trial] = &[
         cluster.api.put("/v1/jobs", &parent);
         edge(cluster, "/v1/job/wide/dispatch", 32 << 10, |size| json!({ "Meta": { "a": letters(size - 1) } }));
     }),
-    (
-        "Its constraints, affinities and datacenters, each counted for every allocation of its groups, up to 10,000 a group",
-        |cluster| {
-            // The plan of the one that is taken is also long enough to be made on a copy of the ledger.
-            edge(cluster, "/v1/job/trial/plan", 1000, |rules| {
-                let mut wide = job("trial");
-                wide["Job"]["Datacenters"] = (0..rules).map(|number| format!("dc{number}")).collect();
-                let group = &mut wide["Job"]["TaskGroups"][0];
-                (group["Count"], group["Scaling"]) = (100_000.into(), Value::Null);
-                wide
-            });
-        },
-    ),
     ("HCL jobs, and JSON ones above 32 KiB, that one gateway is reading", |cluster| {
         let body =
             json!({ "JobHCL": "locals { a = [for a in range(9999) : [for b in range(9999) : 1]] }" }).to_string();
         let head = format!("PUT /v1/jobs/parse HTTP/1.1\r\ncontent-length: {}", body.len());
-        let request =
-            format!("{head}\r\nhost: localhost\r\nx-nomad-token: {}\r\n\r\n{body}", cluster.api.token().unwrap());
         let mut waiting = Vec::new();
         until("one to be refused", || {
-            waiting.extend(
-                (0..100).map(|_| cluster.api.open_socket()).inspect(|mut it| it.write_all(request.as_bytes()).unwrap()),
-            );
+            waiting.extend((0..100).map(|_| cluster.api.abandon(&head, body.as_bytes())));
             cluster.api.send_bytes(&head, body.as_bytes(), PATIENCE / 100).is_some_and(|(status, _)| status == 429)
         });
         assert!(waiting.len() > 1000);
