@@ -7,6 +7,7 @@ use std::process::{Command, Output};
 
 use drover_integration::harness::docker::{Image, docker};
 use drover_integration::harness::{Api, Port, needs, text, until_equal, until_some};
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::drover;
@@ -47,6 +48,8 @@ impl Project {
         let (gateway, prometheus) = (Port::claim(), Port::claim());
         let project = Self { name, program, docker_root, images, gateway, prometheus, scratch };
 
+        project.share_the_cores();
+
         let mut build = Command::new(Path::new(REPOSITORY).join("deploy/compose/stand-ins"));
         let built = succeeded(build.arg(drover().command(&[]).get_program()).arg(&prefix));
         for (variable, image) in &project.images {
@@ -55,9 +58,28 @@ impl Project {
         Some(project)
     }
 
+    /// Without systemd, the engine puts all containers in one cgroup, which together gets as much time as one thread of
+    /// another test. A replica then can't finish a handshake. This gives each container that much.
+    fn share_the_cores(&self) {
+        let is_shared = docker(&["info", "--format", "{{.CgroupDriver}}"]) == "cgroupfs";
+        let addition = if is_shared { json!({ "cgroup_parent": "/" }) } else { json!({}) };
+        let write = |names: &str| {
+            let services = Value::from_iter(names.lines().map(|name| (name, addition.clone())));
+            fs::write(self.additions(), json!({ "services": services }).to_string()).unwrap();
+        };
+        // Compose needs the file to list the services, and takes no empty one.
+        write("init");
+        write(&self.run("--profile tools config --services"));
+    }
+
+    fn additions(&self) -> PathBuf {
+        self.scratch.path().join("additions.yml")
+    }
+
     fn command(&self, line: &str) -> Command {
         let mut command = Command::new(&self.program);
-        command.current_dir(REPOSITORY).args(["--file", "docker-compose.yml"]).args(line.split(' '));
+        command.current_dir(REPOSITORY).args(["--file", "docker-compose.yml", "--file"]).arg(self.additions());
+        command.args(line.split(' '));
         command.env("COMPOSE_PROJECT_NAME", &self.name).env("COMPOSE_HTTP_TIMEOUT", "300").envs(&self.images);
         command.env("DOCKER_ROOT", &self.docker_root).env("NODE_RAW_EXEC", "true");
         command.env("GATEWAY_PORT", self.gateway.number.to_string());
@@ -81,7 +103,9 @@ impl Project {
     }
 
     fn up(&self) {
-        self.run("up --detach --no-build --scale scheduler=3");
+        let up = self.command("up --detach --no-build --scale scheduler=3").output().unwrap();
+        let said = String::from_utf8_lossy(&up.stderr);
+        assert!(up.status.success(), "{}\n{said}", self.run("logs --no-color --tail 5 init bootstrap"));
         // Drover's, then Postgres, Redis and Prometheus.
         let all = SERVICES.iter().map(|(_, count)| count).sum::<usize>() + 3;
         until_equal("every container to be healthy", || self.containers("health=healthy", "{{.ID}}").len(), all);

@@ -66,8 +66,10 @@ pub const TRIALS: &[Trial] = &[
         (parent["Job"]["Type"], parent["Job"]["ParameterizedJob"]) = ("batch".into(), json!({}));
         cluster.api.put("/v1/jobs", &parent);
         cluster.api.flood("/v1/job/padded/dispatch", 4, (0..512).map(|_| "{}".to_owned()));
-        let whole = cluster.api.send("GET", "/v1/jobs?prefix=padded&meta=true", "");
-        assert!(whole.status == 400 && whole.body.contains("512 MiB"), "{:.300}", whole.body);
+        // Half a gibibyte of JSON takes a debug build a quarter of a minute, when it has a core to itself.
+        let whole = cluster.api.send_bytes("GET /v1/jobs?prefix=padded&meta=true HTTP/1.1", b"", PATIENCE * 5);
+        let (status, answer) = whole.unwrap();
+        assert!(status == 400 && answer.contains("512 MiB"), "{answer}");
         assert_eq!(cluster.api.list("/v1/jobs?prefix=padded&meta=true&per_page=3").len(), 3);
     }),
     ("Distinct asks in `demand`", |cluster| {
