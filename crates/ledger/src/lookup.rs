@@ -108,6 +108,17 @@ impl Ledger {
         ]
     }
 
+    /// The same for what operators store beside their jobs.
+    pub fn sizes_of_settings(&self) -> [(&'static str, usize); 4] {
+        let tables = &self.tables;
+        [
+            ("namespaces", tables.namespaces.len()),
+            ("variables", tables.variables.len()),
+            ("tokens", tables.access.tokens.len()),
+            ("policies", tables.access.policies.len()),
+        ]
+    }
+
     pub fn usage(&self, node: NodeId) -> &Usage {
         static NONE: Usage = Usage {
             resources: Resources { cpu_mhz: 0, memory_mb: 0, disk_mb: 0 },

@@ -118,7 +118,7 @@ fn a_restore_undoes_later_changes_on_every_replica_and_leaves_running_work_alone
         cli.ok(&["var", "put", &format!("noise-{n}"), &format!("text={noise}")]);
     }
     snapshot("save", "backup").exited(0);
-    snapshot("inspect", "backup").exited(0).said("allocations  1");
+    snapshot("inspect", "backup").exited(0).said("allocations  1").said("variables    17");
     assert!(api.send("GET", "/v1/operator/snapshot", "").headers["digest"].as_bytes().starts_with(b"sha-256="));
 
     cli.ok(&["var", "put", "-force", "flag", "colour=blue"]);

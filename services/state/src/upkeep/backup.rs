@@ -42,7 +42,8 @@ pub fn inspect_snapshot(path: &Path) -> anyhow::Result<Inventory> {
     let ledger = snapshots::import(BufReader::new(file), |header| header).map_err(damaged).map_err(anyhow::Error::msg);
     let ledger = ledger.with_context(|| path.display().to_string())?;
     let keys = ledger.sealing_keys().map(|key| key.to_string()).collect();
-    Ok(Inventory { cursor: ledger.cursor(), time: ledger.time(), records: ledger.sizes().to_vec(), keys })
+    let records = [ledger.sizes(), ledger.sizes_of_settings()].concat();
+    Ok(Inventory { cursor: ledger.cursor(), time: ledger.time(), records, keys })
 }
 
 fn damaged(error: io::Error) -> String {
