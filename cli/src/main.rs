@@ -143,7 +143,7 @@ impl Drover {
             Self::Service(command) => block_on(command.run()).map(Exit::from),
             Self::Node(command) => block_on(command.run()),
             Self::Deployment(command) => block_on(command.run()),
-            Self::Eval(command) => block_on(command.run()).map(Exit::from),
+            Self::Eval(command) => block_on(command.run()),
             Self::History(args) => block_on(args.run()).map(Exit::from),
             Self::Namespace(command) => block_on(command.run()).map(Exit::from),
             Self::Var(command) => block_on(command.run()).map(Exit::from),

@@ -85,7 +85,12 @@ impl Line {
         let is_long = name.chars().count() > 1 && name.starts_with(char::is_alphabetic);
         let dashes = if is_long || word.starts_with("--") { "--" } else { "-" };
         match (find_flag(command, name), value) {
-            (Some(flag), Some("false")) if !flag.get_action().takes_values() => {}
+            (Some(flag), Some("false")) if !flag.get_action().takes_values() => {
+                // The later word wins.
+                let spellings =
+                    [flag.get_long().map(|it| format!("--{it}")), flag.get_short().map(|it| format!("-{it}"))];
+                self.rest.retain(|earlier| !spellings.iter().flatten().any(|on| **earlier == **on));
+            }
             (Some(flag), Some("true")) if !flag.get_action().takes_values() => {
                 self.rest.push(format!("{dashes}{name}").into());
             }
@@ -123,6 +128,8 @@ mod tests {
             ("job stop web --purge", "job stop web --purge"),
             ("alloc logs -f -n 5 0a1b", "alloc logs -f -n 5 0a1b"),
             ("job stop -purge=true -detach=false web", "job stop --purge web"),
+            ("job stop -purge web -purge=false", "job stop web"),
+            ("job stop -purge=false web -purge", "job stop web --purge"),
             ("job plan -diff=false a.hcl", "job plan --diff=false a.hcl"),
             ("job dispatch -idempotency-token=false a", "job dispatch --idempotency-token=false a"),
             ("job scale web -1", "job scale web -1"),

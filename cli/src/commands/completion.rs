@@ -109,8 +109,11 @@ fn expectation(program: &Command, typed: Vec<String>, start: &str) -> (Expected,
     }
     let target = of_target.try_get_matches_from(targeting).and_then(|matches| Target::from_arg_matches(&matches));
 
+    let takes_job = command.get_positionals().next().is_some_and(|first| first.get_id() == "allocation")
+        && line.rest.iter().any(|word| word == "--job");
     let expected = match unfinished {
         Some(flag) => value_of(flag),
+        None if takes_job && arguments == 0 && !start.starts_with('-') => Expected::Job,
         None if start.starts_with('-') => {
             let dashes = if start.starts_with("--") { "--" } else { "-" };
             let flags = command.get_arguments().filter(|flag| !flag.is_hide_set()).filter_map(Arg::get_long);
@@ -130,13 +133,12 @@ fn expectation(program: &Command, typed: Vec<String>, start: &str) -> (Expected,
 }
 
 fn value_of(argument: &Arg) -> Expected {
-    let is_deployment = argument.get_value_names().is_some_and(|names| names.iter().any(|it| it == "DEPLOYMENT|JOB"));
-    match argument.get_id().as_str() {
-        _ if is_deployment => Expected::Job,
-        "job" | "jobs" => Expected::Job,
-        "allocation" | "alloc" => Expected::Allocation,
-        "node" => Expected::Node,
-        "namespace" => Expected::Namespace,
+    let shown = argument.get_value_names().and_then(<[_]>::first).map_or("", |name| name.as_str());
+    match (argument.get_id().as_str(), shown) {
+        ("job" | "jobs", _) | (_, "DEPLOYMENT|JOB") => Expected::Job,
+        ("allocation", _) | (_, "ALLOC" | "ALLOC|NODE") => Expected::Allocation,
+        ("node", _) | (_, "NODE") => Expected::Node,
+        ("namespace", _) | (_, "NAMESPACE") => Expected::Namespace,
         _ => Expected::OneOf(argument.get_possible_values().iter().map(|it| it.get_name().to_owned()).collect()),
     }
 }
@@ -190,9 +192,14 @@ mod tests {
 
     #[test]
     fn commands_flags_and_fixed_values_come_from_the_definitions() {
-        for (line, word) in
-            [("w", "why"), ("ru", "run"), ("job ", "stop"), ("stop -p", "-purge"), ("history ", "audit")]
-        {
+        for (line, word) in [
+            ("w", "why"),
+            ("eval list -status ", "blocked"),
+            ("ru", "run"),
+            ("job ", "stop"),
+            ("stop -p", "-purge"),
+            ("history ", "audit"),
+        ] {
             assert!(matches!(expected(line).0, Expected::OneOf(words) if words.contains(&word.to_owned())), "{line}");
         }
         assert_eq!(expected("job run ").0, Expected::OneOf(Vec::new()));
@@ -207,6 +214,10 @@ mod tests {
             ("eval list -job ", Expected::Job),
             ("logs -task main ", Expected::Allocation),
             ("node drain -enable -deadline 1h no", Expected::Node),
+            ("logs -job ", Expected::Job),
+            ("job scale web 1 -remove ", Expected::Allocation),
+            ("node meta read -node-id ", Expected::Node),
+            ("namespace delete ", Expected::Namespace),
             ("status -namespace ", Expected::Namespace),
         ] {
             assert_eq!(expected(line).0, names, "{line}");

@@ -121,13 +121,13 @@ impl Command {
                 let request = FailDeploymentRequest { deployment_id, request_id };
                 session.call(Deployments::fail_deployment, request).await?.change
             }
-            Self::Judge(Judge { healthy: healthy_allocation_ids, unhealthy: unhealthy_allocation_ids, named }) => {
+            Self::Judge(Judge { healthy, unhealthy, named }) => {
                 let (session, deployment_id) = named.find().await?;
                 let request = JudgeDeploymentRequest {
                     deployment_id,
                     request_id,
-                    healthy_allocation_ids,
-                    unhealthy_allocation_ids,
+                    healthy_allocation_ids: super::alloc::ids_of(&session, healthy).await?,
+                    unhealthy_allocation_ids: super::alloc::ids_of(&session, unhealthy).await?,
                 };
                 session.call(Deployments::judge_deployment, request).await?.change
             }

@@ -3,12 +3,14 @@
 use std::cmp::Reverse;
 
 use anyhow::Result;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use drover_proto::v1::{
     Evaluation, EvaluationState, GetEvaluationRequest, ListAllocationsRequest, ListEvaluationsRequest,
     WatchEvaluationRequest,
 };
 
 use super::{Showing, alloc};
+use crate::exit::Exit;
 use crate::output::{Page, json, words};
 use crate::session::{Evaluations, Target, required};
 
@@ -25,8 +27,8 @@ pub struct List {
     /// Only those of the job with this exact ID
     #[arg(long)]
     job: Option<String>,
-    /// Only those that are pending, delayed, blocked, complete or canceled
-    #[arg(long, value_parser = state)]
+    /// Only those with this status
+    #[arg(long, ignore_case = true, value_parser = state())]
     status: Option<EvaluationState>,
     /// List only those that meet an expression over the HTTP API's fields, such as 'Type == batch'
     #[arg(long, value_name = "EXPRESSION")]
@@ -41,7 +43,7 @@ pub struct List {
 pub struct Status {
     /// The evaluation's ID, or the start of it
     evaluation: String,
-    /// Wait until a scheduler has planned it
+    /// Wait until a scheduler has planned it, and exit with 2 if it left work unplaced
     #[arg(long)]
     monitor: bool,
     #[command(flatten)]
@@ -50,16 +52,16 @@ pub struct Status {
     target: Target,
 }
 
-fn state(word: &str) -> Result<EvaluationState, &'static str> {
-    EvaluationState::from_str_name(&format!("EVALUATION_STATE_{}", word.to_uppercase()))
-        .filter(|&state| state != EvaluationState::Unspecified)
-        .ok_or("choose pending, delayed, blocked, complete or canceled")
+fn state() -> impl TypedValueParser<Value = EvaluationState> {
+    let named = |word: String| EvaluationState::from_str_name(&format!("EVALUATION_STATE_{}", word.to_uppercase()));
+    let words = PossibleValuesParser::new(["pending", "delayed", "blocked", "complete", "canceled"]);
+    words.try_map(move |word| named(word).ok_or("the API has no such status"))
 }
 
 impl Command {
-    pub async fn run(self) -> Result<()> {
+    pub async fn run(self) -> Result<Exit> {
         match self {
-            Self::List(list) => list.run().await,
+            Self::List(list) => list.run().await.map(Exit::from),
             Self::Status(status) => status.run().await,
         }
     }
@@ -86,7 +88,7 @@ impl List {
 }
 
 impl Status {
-    async fn run(self) -> Result<()> {
+    async fn run(self) -> Result<Exit> {
         let (session, showing) = (self.target.connect().await?, &self.showing);
         let request = GetEvaluationRequest { evaluation_id: self.evaluation, stale: false };
         let mut eval = required(session.call(Evaluations::get_evaluation, request).await?.evaluation)?;
@@ -103,8 +105,9 @@ impl Status {
                 }
             }
         }
+        let exit = if self.monitor && !eval.unplaced.is_empty() { Exit::UNPLACED } else { Exit::SUCCESS };
         if showing.json {
-            return json::print(&json::of(&eval)?);
+            return json::print(&json::of(&eval)?).map(|()| exit);
         }
         let (namespace, evaluation_id) = (eval.namespace.clone(), eval.id.clone());
         let request = ListAllocationsRequest { namespace, evaluation_id, ..Default::default() };
@@ -128,7 +131,7 @@ impl Status {
             page.gap().lines(words::unplaced(unplaced));
         }
         alloc::section(&mut page, placed, showing);
-        page.print()
+        page.print().map(|()| exit)
     }
 }
 

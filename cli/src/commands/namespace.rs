@@ -21,6 +21,7 @@ pub enum Command {
     #[command(visible_alias = "inspect")]
     Status {
         /// Its name
+        #[arg(value_name = "NAMESPACE")]
         name: String,
         /// Print the record of the gRPC API as JSON
         #[arg(long)]
@@ -33,6 +34,7 @@ pub enum Command {
     /// Delete a namespace that is not in use
     Delete {
         /// Its exact name
+        #[arg(value_name = "NAMESPACE")]
         name: String,
         #[command(flatten)]
         target: Target,

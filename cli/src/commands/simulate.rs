@@ -1,6 +1,6 @@
 //! `drover simulate`.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use drover_client::simulate::{self, Fleet};
 
 use crate::output::say;
@@ -21,6 +21,7 @@ impl Command {
     pub async fn run(self) -> Result<()> {
         let Self::Nodes { fleet, target } = self;
         let session = target.connect().await?;
+        ensure!(!session.address.starts_with("https://"), "simulated nodes can't join a cluster that has TLS");
         say(format_args!("Simulating nodes for the cluster at {}, until Ctrl-C", session.address))?;
         simulate::run(session.cluster.members.into_iter().map(|member| member.address).collect(), fleet).await
     }

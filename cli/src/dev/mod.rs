@@ -9,7 +9,6 @@ mod layout;
 mod secure;
 mod stores;
 
-use std::io::IsTerminal;
 use std::net::TcpListener;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -102,6 +101,9 @@ pub async fn run(args: Args) -> Result<Exit> {
     };
     let job =
         args.job_file.clone().map(|path| JobFile::new(path, args.variables.clone()).admit(&target)).transpose()?;
+    if let Some(region) = job.as_ref().and_then(|job| job.region.as_ref()) {
+        ensure!(*region == args.region, "the job is for region {region:?}: add --region {region:?}");
+    }
     // From here on there is something to clean up, so a signal must not simply end the process.
     let stop_signal = stop_signal()?;
 
@@ -146,11 +148,18 @@ fn check_port(member: &Member) -> Result<()> {
 }
 
 fn stop_signal() -> Result<impl Future<Output = ()>> {
-    // Under nohup the output is no terminal, and a hang-up stays ignored.
-    let hangup = std::io::stdout().is_terminal().then(SignalKind::hangup);
+    let hangup = (!is_under_nohup()?).then(SignalKind::hangup);
     let kinds = [SignalKind::interrupt(), SignalKind::terminate()].into_iter().chain(hangup);
     let mut signals = kinds.map(signal).collect::<Result<Vec<_>, _>>()?;
     Ok(async move { _ = select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv()))).await })
+}
+
+/// Whether this process was started with SIGHUP ignored, which a handler would undo.
+fn is_under_nohup() -> Result<bool> {
+    let status = std::fs::read_to_string("/proc/self/status")?;
+    let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:")).context("no signals in /proc")?;
+    // SIGHUP is the lowest bit.
+    Ok(u128::from_str_radix(ignored.trim(), 16)? & 1 == 1)
 }
 
 fn banner(args: &Args, home: &Home, secured: &secure::Secured, job: Option<&Admitted>) -> Page {

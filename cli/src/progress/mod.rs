@@ -93,7 +93,7 @@ pub async fn follow(
             verdict = rollout::judge(deployment, verdict);
         }
         if let Some(verdict) = verdict {
-            let conclusion = Conclusion { page: conclude(view, verdict, change), exit: verdict.exit(goal) };
+            let conclusion = Conclusion { page: conclude(view, verdict, goal, change), exit: verdict.exit(goal) };
             if !(verdict.is_tentative() && ticker.had_news()) {
                 return Ok(conclusion);
             }
@@ -106,10 +106,12 @@ pub async fn follow(
     }
 }
 
-fn conclude(view: &JobView, verdict: Verdict, change: &JobChange) -> Page {
+fn conclude(view: &JobView, verdict: Verdict, goal: Goal, change: &JobChange) -> Page {
     let deployment = rollout::of(&view.job, change.version);
     let rollout = deployment.map_or("", |deployment| &deployment.description);
     let (mut page, Job { id, reason, groups, .. }) = (Page::new(), &view.job);
+    // `drover dev` stops its cluster next.
+    let is_last_word = goal == Goal::EndedOrHopeless;
     if matches!(verdict, Verdict::Running | Verdict::Failing | Verdict::Unplaced) {
         page.lines(unplaced(view).flat_map(words::unplaced));
         page.lines(groups.iter().filter_map(|group| words::index_gaps(&group.name, &group.index_gaps)));
@@ -121,6 +123,9 @@ fn conclude(view: &JobView, verdict: Verdict, change: &JobChange) -> Page {
         Verdict::Succeeded => page.toned(Tone::Good, format_args!("Job {id:?} succeeded")),
         Verdict::Stopped => page.line(format_args!("Job {id:?} has stopped")),
         Verdict::Revived => page.toned(Tone::Caution, format_args!("Job {id:?} was submitted again meanwhile")),
+        Verdict::Unplaced if is_last_word => {
+            page.toned(Tone::Caution, format_args!("Job {id:?} has work that no node of this cluster could take"))
+        }
         Verdict::Unplaced => {
             page.toned(Tone::Caution, format_args!("Job {id:?} has work that waits, and starts as soon as it fits"))
         }
@@ -138,7 +143,7 @@ fn conclude(view: &JobView, verdict: Verdict, change: &JobChange) -> Page {
         }
         Verdict::Failed(_) => page.toned(Tone::Bad, format_args!("Job {id:?} {reason}")),
     };
-    if matches!(verdict, Verdict::Failing | Verdict::Failed(_)) {
+    if matches!(verdict, Verdict::Failing | Verdict::Failed(_)) && !is_last_word {
         page.line(format_args!("See `drover why {id}`"));
     }
     page

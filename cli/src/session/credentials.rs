@@ -35,8 +35,9 @@ pub struct Credentials {
     #[arg(long, value_name = "NAME", hide_short_help = true)]
     pub tls_server_name: Option<String>,
     /// Trust any gateway [default: $DROVER_SKIP_VERIFY or $NOMAD_SKIP_VERIFY]
-    #[arg(long, hide_short_help = true)]
-    pub tls_skip_verify: bool,
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, hide_short_help = true)]
+    #[arg(default_missing_value = "true")]
+    pub tls_skip_verify: Option<bool>,
     /// A certificate for a proxy that asks for one [default: $DROVER_CLIENT_CERT or $NOMAD_CLIENT_CERT]
     #[arg(long, value_name = "FILE", hide_short_help = true)]
     pub client_cert: Option<String>,
@@ -64,6 +65,9 @@ impl Interceptor for Bearer {
 
 impl Credentials {
     pub fn open(&self, address: &str, region: Option<&str>) -> Result<Line> {
+        if let Some(flag) = self.tls_flag().filter(|_| !address.starts_with("https://")) {
+            bail!("-{flag} needs an address with https://, and this is {address}");
+        }
         let name = setting(self.tls_server_name.as_deref(), "TLS_SERVER_NAME");
         let channel = open_channel(address, || self.trust(), name.as_deref())?;
         let token = setting(self.token.as_deref(), "TOKEN").filter(|token| !token.trim().is_empty());
@@ -72,6 +76,19 @@ impl Credentials {
         header.iter_mut().for_each(|header| header.set_sensitive(true));
         let region = region.map(AsciiMetadataValue::try_from).transpose().ok().context("no region has such a name")?;
         Ok(InterceptedService::new(channel, Bearer { token: header, region }))
+    }
+
+    /// One that was given, if any. Variables don't count, since they are often set for every cluster.
+    fn tls_flag(&self) -> Option<&'static str> {
+        let flags = [
+            ("ca-cert", self.ca_cert.is_some()),
+            ("ca-path", self.ca_path.is_some()),
+            ("tls-server-name", self.tls_server_name.is_some()),
+            ("tls-skip-verify", self.tls_skip_verify == Some(true)),
+            ("client-cert", self.client_cert.is_some()),
+            ("client-key", self.client_key.is_some()),
+        ];
+        flags.into_iter().find_map(|(name, is_given)| is_given.then_some(name))
     }
 
     fn trust(&self) -> Result<Trust> {
@@ -91,7 +108,8 @@ impl Credentials {
             (None, None) => None,
             _ => bail!("-client-cert and -client-key go together"),
         };
-        let skip_verify = match setting(self.tls_skip_verify.then_some("true"), "SKIP_VERIFY").as_deref() {
+        let flag = self.tls_skip_verify.map(|skip| skip.to_string());
+        let skip_verify = match setting(flag.as_deref(), "SKIP_VERIFY").as_deref() {
             Some("1" | "t" | "T" | "true" | "True" | "TRUE") => true,
             Some("0" | "f" | "F" | "false" | "False" | "FALSE") | None => false,
             Some(other) => bail!("SKIP_VERIFY must be true or false, not {other:?}"),

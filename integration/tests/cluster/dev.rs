@@ -4,7 +4,7 @@ use std::fs;
 use std::net::{Ipv4Addr, TcpListener};
 use std::path::Path;
 
-use drover_integration::harness::{Journal, Outcome, Ports, text, until};
+use drover_integration::harness::{Drover, Journal, Outcome, Ports, text, until};
 use rustix::process::Signal;
 
 use crate::{cluster, drover, redundant_cluster};
@@ -69,6 +69,25 @@ fn a_service_shows_its_output_and_keeps_a_temporary_cluster_up() {
 }
 
 #[test]
+fn a_hang_up_stops_the_tasks_unless_it_was_to_be_ignored() {
+    let (ports, journal) = (Ports::claim(), Journal::default());
+    let (program, port) = (drover().command(&[]).get_program().display().to_string(), ports.first().to_string());
+    for (disposition, heeds) in [("--default-signal=HUP", true), ("--ignore-signal=HUP", false)] {
+        let env = Drover::new("env").input(journal.service("web", "stay"));
+        let mut dev = env.spawn(&[disposition, &program, "dev", "-", "--port", &port]);
+        dev.until_said("1 of 1 running");
+        let [run] = journal.until_live("web");
+        dev.signal(Signal::HUP);
+        if !heeds {
+            drover().ok(&["job", "restart", "web", &format!("-address=127.0.0.1:{port}")]);
+            dev.signal(Signal::TERM);
+        }
+        dev.finish().exited(0);
+        assert!(!run.is_alive() && journal.live("web").is_empty());
+    }
+}
+
+#[test]
 fn showing_the_output_of_many_tasks_leaves_room_to_read_a_log() {
     let (ports, journal) = (Ports::claim(), Journal::default());
     let (port, job) = (ports.first().to_string(), journal.service("web", "echo out; echo err >&2; stay").count(33));
@@ -88,7 +107,8 @@ fn a_batch_job_ends_the_cluster_with_its_result() {
     let in_turn =
         journal.batch("turns", "sleep 1; echo done").count(2).in_group("constraint { distinct_hosts = true }");
     run(in_turn).exited(0).said("main[0] | done").said("main[1] | done");
-    run(journal.batch("huge", "exit 0").memory(200)).exited(2).said("the largest node has 100 MiB");
+    let huge = run(journal.batch("huge", "exit 0").memory(200)).exited(2);
+    huge.said("the largest node has 100 MiB").said("no node of this cluster could take");
     assert!(ports.are_free());
 }
 
@@ -102,6 +122,9 @@ fn what_keeps_a_cluster_from_starting_is_one_line() {
     let file = scratch.path().join("bad.hcl");
     fs::write(&file, "job \"bad\" {\n  typ = \"batch\"\n}\n").unwrap();
     dev(&ports, &data, &[file.to_str().unwrap()]).exited(1).said("bad.hcl:2");
+    fs::write(&file, Journal::default().batch("far", "exit 0").to_string().replacen('{', "{\nregion = \"eu\"", 1))
+        .unwrap();
+    dev(&ports, &data, &[file.to_str().unwrap()]).refused("add --region \"eu\"");
     assert!(!data.exists());
 
     // Permissions would not stop root.

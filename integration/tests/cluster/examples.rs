@@ -30,6 +30,7 @@ fn every_example_runs_without_a_warning() {
     let (cli, fresh) = (cluster.cli(), scratch.path().join("new.nomad.hcl"));
     cli.ok(&["job", "init", fresh.to_str().unwrap()]);
     cli.run(&["job", "init", fresh.to_str().unwrap()]).refused("File exists");
+    assert_eq!(cli.ok(&["job", "init", "-"]), fs::read_to_string(&fresh).unwrap());
 
     let paths = fs::read_dir(EXAMPLES).unwrap().map(|entry| entry.unwrap().path());
     for file in paths.filter(|path| path.is_file()).chain([fresh]) {

@@ -61,10 +61,12 @@ fn a_canary_waits_for_its_promotion_and_a_failed_release_is_reverted_with_its_re
     until_tags(&cluster, &["canary", "good-2", "good-2"]);
     let id = text(&cluster.api.get("/v1/job/web/deployment")["ID"]);
     cluster.cli().run(&["deployment", "promote", &id[..8]]).refused("0 of 1 healthy canaries");
-    let canary = &cluster.api.list(&format!("/v1/deployment/allocations/{id}"))[0]["ID"];
+    let canary = cluster.api.list(&format!("/v1/deployment/allocations/{id}")).remove(0);
+    // It has the name of the member beside it.
+    cluster.cli().run(&["deployment", "judge", "web", "-healthy", &text(&canary["Name"])]).refused("could be");
     let judged = cluster
         .api
-        .put(&format!("/v1/deployment/allocation-health/{id}"), &json!({"UnhealthyAllocationIDs": [canary]}));
+        .put(&format!("/v1/deployment/allocation-health/{id}"), &json!({"UnhealthyAllocationIDs": [canary["ID"]]}));
     assert_eq!(judged["RevertedJobVersion"], 1);
     until_equal("the revert", || text(&cluster.api.get("/v1/job/web/deployment")["Status"]), "successful");
     until_tags(&cluster, &["good-2", "good-2"]);

@@ -99,7 +99,14 @@ fn names_work_wherever_they_are_shown(cluster: &Cluster) {
         cli.run(&["status", given]).exited(0).said(shown);
     }
     cli.run(&["status", "nothing"]).refused("no job");
+    cli.run(&["status", "-ca-cert", "ca.pem"]).refused("-ca-cert needs an address with https://");
+    cli.run(&["job", "status", "-filter", "Type == none"]).exited(0).said("meet the filter");
     // A completion waits only a second.
     until_equal("a job's name", || cli.run(&["complete", "--", "why", "wa"]).stdout, "waits\n");
     until_equal("a node's name", || cli.run(&["complete", "--", "node", "gc", ""]).stdout, "node-1\n");
+
+    cli.run(&["job", "scale", "waits", "0", "-remove", &name]).exited(0);
+    // The only node is ineligible.
+    let scaled = cli.ok(&["job", "scale", "-detach", "waits", "1"]);
+    cli.run(&["eval", "status", "-monitor", scaled.split_whitespace().last().unwrap()]).exited(2);
 }

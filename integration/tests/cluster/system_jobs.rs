@@ -33,6 +33,6 @@ fn a_system_job_follows_its_nodes_and_is_restarted_on_each_in_turn() {
     let told = || text(&cluster.api.get("/v1/job/agent/restart")["StatusDescription"]);
     until_equal("the first batch", told, "1 of 2 restarted; waiting for the next batch");
     cli.ok(&["job", "restart", "agent", "-cancel"]);
-    cli.run(&["job", "restart", "agent", "-monitor"]).exited(1).said("an operator cancelled it");
+    cli.run(&["job", "restart", "agent", "-monitor"]).exited(1).said("an operator ended it");
     assert_eq!(journal.live("agent").iter().filter(|run| after.contains(run)).count(), 1);
 }

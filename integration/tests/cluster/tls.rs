@@ -37,6 +37,10 @@ fn a_cluster_with_tls_works_through_renewals_of_every_certificate() {
     let doubter = drover().env("NOMAD_ADDR", cluster.api.url());
     doubter.run(&["job", "status"]).refused("-ca-cert");
     doubter.ok(&["job", "status", "-tls-skip-verify"]);
+    let careless = doubter.clone().env("DROVER_SKIP_VERIFY", true);
+    careless.ok(&["job", "status"]);
+    careless.run(&["job", "status", "-tls-skip-verify=false"]).refused("name the cluster's authority");
+    cli.run(&["simulate", "nodes", "-count=1"]).refused("can't join a cluster that has TLS");
     doubter.env("NOMAD_CACERT", word(&files(&cluster, "ca.pem"))).ok(&["job", "status"]);
     cli.run(&["job", "status", "-tls-server-name=state.global.drover"]).refused("not valid for name");
     for name in cluster.processes().keys() {

@@ -14,6 +14,7 @@ use anyhow::{Context, Result, ensure};
 use drover_proto::v1::{
     Allocation, GetAllocationRequest, Job, JobChange, ListAllocationsRequest, StopAllocationRequest,
 };
+use futures_util::future::try_join_all;
 
 use super::{Showing, job};
 use crate::exit::Exit;
@@ -137,8 +138,12 @@ async fn find(session: &Session, id: &str) -> Result<Allocation> {
 }
 
 /// The gateway takes IDs and their starts, and judges whether a start is long enough.
-async fn id_of(session: &Session, given: String) -> Result<String> {
+pub async fn id_of(session: &Session, given: String) -> Result<String> {
     Ok(if is_name(&given) { find_named(session, &given).await?.id } else { given })
+}
+
+pub async fn ids_of(session: &Session, given: Vec<String>) -> Result<Vec<String>> {
+    try_join_all(given.into_iter().map(|it| id_of(session, it))).await
 }
 
 fn is_name(given: &str) -> bool {

@@ -21,8 +21,8 @@ pub struct Action {
     /// The task, if several have such an action
     #[arg(long)]
     task: Option<String>,
-    /// The allocation's ID, or the start of it [default: the group's first that runs]
-    #[arg(long, value_name = "ID", requires = "name")]
+    /// The allocation's name, its ID or the start of that [default: the group's first that runs]
+    #[arg(long, value_name = "ALLOC", requires = "name")]
     alloc: Option<String>,
     /// List the actions as the gRPC API's records, in JSON
     #[arg(long, conflicts_with = "name")]
@@ -46,8 +46,9 @@ impl Action {
         let Some(name) = self.name else { return list(&actions, self.json).map(Exit::from) };
 
         let mut allocations = alloc::of_job(&session, &job).await?;
-        if let Some(prefix) = &self.alloc {
-            allocations.retain(|alloc| alloc.id.starts_with(prefix));
+        if let Some(given) = self.alloc {
+            let prefix = alloc::id_of(&session, given).await?;
+            allocations.retain(|alloc| alloc.id.starts_with(&prefix));
             let [only] = &allocations[..] else {
                 bail!("{} of job {:?} start with {prefix:?}", words::counted(allocations.len(), "allocation"), job.id)
             };

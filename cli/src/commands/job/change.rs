@@ -5,6 +5,7 @@ use drover_proto::v1::{
     EvaluateJobRequest, JobChange, Removal, RevertJobRequest, ScaleJobRequest, StopJobRequest, removal,
 };
 
+use crate::commands::alloc;
 use crate::exit::Exit;
 use crate::output::{say, words};
 use crate::progress::{Following, Goal};
@@ -40,7 +41,7 @@ impl Scale {
             job_id: self.job,
             group: self.group_and_count.pop().unwrap_or_default(),
             count,
-            remove: self.remove.into_iter().map(removal).collect(),
+            remove: alloc::ids_of(&session, self.remove).await?.into_iter().map(removal).collect(),
             message: self.message.unwrap_or_default(),
             request_id: request_id(),
         };

@@ -63,7 +63,8 @@ impl Status {
             let submitted = words::from_now(job.submit_time);
             [job.id.clone(), namespace, kind(job), job.priority.to_string(), submitted, job.reason.clone()]
         });
-        let nothing = format!("No jobs in namespace {:?}", session.namespace);
+        let filtered = words::when(self.filter.is_some(), " meet the filter");
+        let nothing = format!("No jobs in namespace {:?}{filtered}", session.namespace);
         Page::new().listing(&nothing, ["ID", "Namespace", "Type", "Priority", "Submitted", "Status"], rows).print()
     }
 

@@ -101,7 +101,7 @@ impl Validate {
 
 #[derive(clap::Args)]
 pub struct Init {
-    /// Where to write it
+    /// Where to write it, or - for standard output
     #[arg(default_value = "example.nomad.hcl")]
     file: PathBuf,
     /// Leave out the comments
@@ -113,6 +113,9 @@ impl Init {
     pub fn run(self) -> Result<()> {
         let kept = |line: &&str| !(self.short && line.trim_start().starts_with('#'));
         let text: String = drover_jobspec::EXAMPLE.split_inclusive('\n').filter(kept).collect();
+        if self.file.as_os_str() == "-" {
+            return crate::output::write_bytes(text.as_bytes());
+        }
         let path = self.file.display();
         File::create_new(&self.file)
             .and_then(|mut file| file.write_all(text.as_bytes()))

@@ -63,7 +63,7 @@ impl Tx<'_> {
         if !self.is_restarting(id) {
             return Err(Refusal::Conflict(format!("{key} is not being restarted")));
         }
-        self.cancel_restart(id, "an operator cancelled it");
+        self.cancel_restart(id, "an operator ended it");
         Ok(Effect::Done)
     }
 

@@ -75,6 +75,7 @@ fn a_command_has_the_tasks_environment_its_input_and_its_own_exit_code() {
 
     cli.run(&["action", "-job", "work"]).exited(0).said("greet  work   main  /bin/sh -c printf $COLOUR");
     assert_eq!(cli.ok(&["action", "-job", "work", "greet"]), "teal");
+    assert_eq!(cli.ok(&["action", "-job", "work", "-alloc", "work.work[0]", "greet"]), "teal");
     cli.run(&["action", "-job", "work", "wave"]).refused("no such action");
     assert_eq!(cluster.api.get("/v1/job/work/actions")[0]["TaskGroupName"], "work");
 
