@@ -61,7 +61,11 @@ fn each_job_says_what_is_in_its_way_and_no_more_than_the_token_may_know() {
     reader.run(&["demand"]).refused("Permission denied");
 
     until_told(&cli, "fine", "succeeded.");
+    let broken = journal.batch("broken", "").to_string().replace("/bin/sh", "/no/shell");
+    cli.clone().input(broken).ok(&["job", "run", "-detach", "-"]);
+    until_told(&cli, "broken", "out of retries");
     cli.ok(&["system", "gc"]);
+    cli.run(&["why", "broken"]).said("only history has it now").said("can't run \"/no/shell\"");
     until_told(&cli, "fine", "succeeded, and only history has it now");
     cli.run(&["why", "absent"]).refused("not found");
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use drover_model::codec::{self, Wire};
 use drover_model::{
     AllocId, Archived, ArchivedVersion, AuditEntry, Deed, Ending, FinishedAlloc, FinishedJob, Gap, Index, Inquiry, Job,
-    JobKey, Leaf, Life, Sieve, SpecId, TaskEvent, Timestamp, Version,
+    JobKey, Leaf, Life, Outcome, Sieve, SpecId, TaskEvent, Timestamp, Version,
 };
 use sqlx::Row;
 use sqlx::any::AnyRow;
@@ -21,6 +21,8 @@ const MAX_PAGE_ROWS: u32 = 1000;
 /// Each comes with a whole specification.
 const MAX_PAGE_VERSIONS: u32 = 20;
 const MAX_EVENTS: usize = 1000;
+/// A job comes with the events of this many of its allocations, which say why it failed.
+const MAX_FAILURES_TOLD: usize = 3;
 const MAX_GAPS: usize = 100;
 const MAX_CANDIDATES: usize = 5;
 
@@ -113,7 +115,12 @@ impl Store {
         let (jobs, Some(row)) = (jobs(&latest.rows)?, latest.rows.first()) else { return Ok(Archived::default()) };
         let own = named("allocations", key).with_some("life = ?", jobs.first().map(|job| Life::of(&job.record).0));
         let own = own.page(&self.readers, "record", ALLOC_ORDER, &Leaf::default(), MAX_PAGE_ROWS).await?;
-        Ok(Archived { jobs, allocs: allocs(&own.rows)?, spec: self.spec(row).await?, ..Archived::default() })
+        let mut allocs = allocs(&own.rows)?;
+        let failed = allocs.iter_mut().filter(|it| matches!(it.alloc.outcome, Some(Outcome::Failed(_))));
+        for last_try in failed.filter(|it| it.alloc.next.is_none()).take(MAX_FAILURES_TOLD) {
+            self.add_events(last_try).await?;
+        }
+        Ok(Archived { jobs, allocs, spec: self.spec(row).await?, ..Archived::default() })
     }
 
     async fn alloc(&self, prefix: &str) -> Result<Archived> {
