@@ -97,7 +97,11 @@ impl JobView<'_> {
         let wanted = self.excerpt.allocs.iter().filter(|alloc| alloc.is_wanted());
         let awaited = wanted.flat_map(|alloc| &alloc.tasks).find_map(|task| task.awaited());
         let starting = awaited.map_or("waiting to start".to_owned(), |what| format!("waiting for {what}"));
-        let running = format!("of {} running", self.wanted());
+        // Canaries run beside the count, and so does work that is still stopping.
+        let running = match self.wanted() {
+            count if count < self.total(|group| group.running) => format!("running for a count of {count}"),
+            count => format!("of {count} running"),
+        };
         let clauses = [
             (self.total(|group| group.running), running.as_str()),
             (self.total(|group| group.done), "succeeded"),
@@ -150,6 +154,8 @@ mod tests {
         assert_eq!(progress(2, starting, |_| ()), (State::Waiting, "waiting to start".into()));
         let mixed = GroupSummary { running: 1, ..starting };
         assert_eq!(progress(3, mixed, |_| ()), (State::Running, "1 of 3 running, 2 waiting to start".into()));
+        let with_a_canary = GroupSummary { running: 4, ..GroupSummary::default() };
+        assert_eq!(progress(3, with_a_canary, |_| ()).1, "4 running for a count of 3");
     }
 
     #[test]
