@@ -86,9 +86,10 @@ impl Ledger {
         misfits.map(|alloc| alloc.id).collect()
     }
 
-    /// Whether the end of one of the job's allocations may let its blocked work onto other nodes than that one's.
+    /// Whether the end of one of the job's allocations may let its waiting work onto other nodes than that one's. A plan
+    /// that is on its way counts too, since it may be about to call that work blocked.
     pub(crate) fn waits_for_quota(&self, job: Incarnation) -> bool {
-        let Some(job) = self.job(job).filter(|job| job.evals.blocked.is_some()) else { return false };
+        let Some(job) = self.job(job).filter(|job| job.evals.iter().next().is_some()) else { return false };
         let deployment = job.version.deployment.and_then(|id| self.deployment(id));
         let fallbacks = deployment.into_iter().flat_map(|it| it.fallback_specs());
         let mut specs = fallbacks.chain([job.version.spec]).filter_map(|id| self.spec(id));

@@ -1,4 +1,4 @@
-use drover_model::job::{Network, Parameterized, Port};
+use drover_model::job::{Constraint, JobKind, Network, Operator, Parameterized, Port};
 use drover_model::{Absence, Backlog, Circumstances, DispatchInput, Lack, PortHolder, Query};
 
 use super::*;
@@ -47,6 +47,31 @@ fn the_backlog_has_a_line_for_each_shape_and_follows_what_is_placed_or_stopped()
     bench.send(OperatorCommand::StopJob { job, purge: true, no_shutdown_delay: false, eval_priority: None }).unwrap();
     assert_eq!(lines(&bench), [(4, 2)]);
     assert_eq!(bench.ledger.read(&Query::Backlog { namespace: Some("other".into()) }).backlog.unwrap().lines, []);
+}
+
+#[test]
+fn a_plan_that_missed_the_end_of_a_rival_under_distinct_property_blocks_nothing() {
+    let mut bench = Bench::new(0);
+    let attribute = "${node.datacenter}".into();
+    let one_each = Constraint { attribute, operator: Operator::DistinctProperty, value: "1".into() };
+    let edit = |job: &mut Job| (job.kind, job.constraints, job.groups[0].count) = (JobKind::Batch, vec![one_each], 2);
+    bench.send(edited("work", edit)).unwrap();
+    let job = |bench: &Bench| bench.ledger.job_named(&JobKey::new("default", "work")).unwrap().clone();
+    let plan_with = |bench: &Bench, steps| {
+        let (job, seen) = (job(bench), bench.ledger.index());
+        let eval = job.evals.pending.unwrap();
+        Plan { eval, job: job.incarnation, revision: job.revision, seen, groups: vec![steps] }
+    };
+    let first = plan_with(&bench, bench.plan(&[0]).groups.remove(0));
+    assert_eq!(bench.submit(first), PlanResult::Unfinished);
+
+    let blocking = GroupPlan { group: "a".into(), unplaced: Some(Unplaced::default()), ..GroupPlan::default() };
+    let stale = plan_with(&bench, blocking);
+    let id = bench.ledger.assignments(NODE).allocs[0].id;
+    let report = AllocReport { id, sequence: 1, progress: Progress::Succeeded, services: None, tasks: Vec::new() };
+    bench.send(NodeCommand::Report { node: NODE, reports: vec![report] }).unwrap();
+    assert_eq!(bench.submit(stale), PlanResult::Unfinished);
+    assert_eq!(job(&bench).evals.blocked, None);
 }
 
 #[test]

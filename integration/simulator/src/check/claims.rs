@@ -32,32 +32,37 @@ pub(super) fn keep_out(facts: &Facts, job: Incarnation, group: &Group, node: &No
     })
 }
 
-#[derive(Default)]
-pub(super) struct Idleness {
-    /// Since when each claim has been for work that would not fit even after all that ends by itself has ended.
-    useless: BTreeMap<(Incarnation, NodeId), Timestamp>,
+/// The claims for work that would not fit even after all that ends by itself has ended.
+pub(super) fn useless(facts: &Facts) -> Vec<(Incarnation, NodeId)> {
+    let stays = |alloc: &&Allocation| alloc.stop.is_none() && !facts.jobs[&alloc.slot.job].kind.runs_to_completion();
+    let mut found = Vec::new();
+    for eval in facts.open_evals.values().filter(|eval| eval.claims().next().is_some()) {
+        for (name, claim) in eval.unplaced.iter().filter_map(|it| Some((&it.group, it.claim?))) {
+            // It is for a member or for a canary.
+            let specs = [facts.spec(eval.job), &*facts.specs[&facts.next_release(eval.job, name).spec]];
+            let would_fit = |group: &Group| {
+                let staying = facts.holding(claim.node).filter(stays).map(|alloc| facts.group(alloc));
+                let groups: Vec<&Group> = staying.chain([group]).collect();
+                facts.nodes.get(&claim.node).is_some_and(|node| has_room(&node.info, groups.into_iter()))
+            };
+            if !specs.into_iter().filter_map(|spec| spec.group(name)).any(would_fit) {
+                found.push((eval.job, claim.node));
+            }
+        }
+    }
+    found
 }
+
+/// Since when each claim has been [`useless`].
+#[derive(Default)]
+pub(super) struct Idleness(BTreeMap<(Incarnation, NodeId), Timestamp>);
 
 impl Idleness {
     pub fn check(&mut self, facts: &Facts, now: Timestamp) -> Result<()> {
-        let earlier = std::mem::take(&mut self.useless);
-        let stays =
-            |alloc: &&Allocation| alloc.stop.is_none() && !facts.jobs[&alloc.slot.job].kind.runs_to_completion();
-        for eval in facts.open_evals.values().filter(|eval| eval.claims().next().is_some()) {
-            for (name, claim) in eval.unplaced.iter().filter_map(|it| Some((&it.group, it.claim?))) {
-                // It is for a member or for a canary.
-                let specs = [facts.spec(eval.job), &*facts.specs[&facts.next_release(eval.job, name).spec]];
-                let would_fit = |group: &Group| {
-                    let staying = facts.holding(claim.node).filter(stays).map(|alloc| facts.group(alloc));
-                    let groups: Vec<&Group> = staying.chain([group]).collect();
-                    facts.nodes.get(&claim.node).is_some_and(|node| has_room(&node.info, groups.into_iter()))
-                };
-                if !specs.into_iter().filter_map(|spec| spec.group(name)).any(would_fit) {
-                    let key = (eval.job, claim.node);
-                    let since = *self.useless.entry(key).or_insert(earlier.get(&key).copied().unwrap_or(now));
-                    ensure!(now.since(since) < REVIEWED_WITHIN, "{} claims a node where it can't fit", eval.key);
-                }
-            }
+        let earlier = std::mem::take(&mut self.0);
+        for claim @ (job, _) in useless(facts) {
+            let since = *self.0.entry(claim).or_insert(earlier.get(&claim).copied().unwrap_or(now));
+            ensure!(now.since(since) < REVIEWED_WITHIN, "{} claims a node where it can't fit", facts.jobs[&job].key);
         }
         Ok(())
     }

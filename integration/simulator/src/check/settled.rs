@@ -13,6 +13,7 @@ pub(super) fn check(facts: &Facts, truth: &Processes) -> Result<()> {
     for eval in facts.open_evals.values() {
         ensure!(eval.status == EvalStatus::Blocked, "an evaluation of {} is {:?}", eval.key, eval.status);
     }
+    ensure!(super::claims::useless(facts).is_empty(), "a claim that is of no use has yet to be reviewed");
     for (id, _) in truth.running() {
         ensure!(facts.allocs.get(&id).is_some_and(|alloc| alloc.is_wanted()), "{id:?} runs, and is not wanted");
     }
