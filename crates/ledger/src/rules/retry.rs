@@ -28,14 +28,15 @@ impl Tx<'_> {
         if policy_of(self.current_spec(job)) == Some(policy) {
             return;
         }
-        for slot in self.copy_slots(job).into_iter().filter(|slot| slot.key.group == *group && slot.is_member()) {
+        let members = Vec::from_iter(self.group_slots(job, group).filter(|slot| slot.is_member()).cloned());
+        for slot in members {
             let node = match slot.state {
                 // One with no delay was forced.
                 SlotState::Retrying { node, delay, .. } if delay > Span::ZERO => node,
                 SlotState::Exhausted => self.last_node(&slot),
                 _ => continue,
             };
-            self.put_slot(Slot { state: self.after_failure(&slot, node, &policy), ..slot });
+            self.put_slot(Slot { state: self.after_failure(&slot, node, &policy), ..Slot::clone(&slot) });
         }
     }
 
